@@ -1,0 +1,63 @@
+package testhost
+
+import (
+	"cmp"
+	"os"
+	"strings"
+	"time"
+)
+
+// DefaultNomad is the version that runs unless Options or TESTHOST_NOMAD name another.
+const DefaultNomad = "1.11.3"
+
+// SystemPodman stands for the machine's own Podman package, whatever its version.
+const SystemPodman = "system"
+
+// Options describe a host. The zero value is a current Nomad with Docker, Podman and no security.
+type Options struct {
+	// Nomad is the version of the agent and the server: TESTHOST_NOMAD, else DefaultNomad.
+	Nomad string
+	// Podman is Podman's version: TESTHOST_PODMAN, else SystemPodman. See also PodmanForJobs.
+	Podman string
+
+	// ACL turns ACLs on. The harness uses a management token; commands in the host get none.
+	ACL bool
+	// TLS turns mutual TLS on, with the files in TLSDir.
+	TLS bool
+	// Dev runs the agent with -dev and no data_dir, and no separate server.
+	Dev bool
+	// HeartbeatGrace is how long the server waits for a silent client. The default is an hour, so
+	// that a busy machine never loses a node by accident; ExpireNode loses one on purpose.
+	HeartbeatGrace time.Duration
+
+	// HideExit keeps the Podman driver from seeing containers exit, until they are removed.
+	HideExit bool
+	// KeepContainers sets gc { container = false } for both drivers.
+	KeepContainers bool
+	// Rootless adds an unprivileged user's store, RootlessPodman, and points the driver at it.
+	Rootless bool
+	// DockerEndpoint is where the Docker driver connects, if not to Docker's usual socket.
+	DockerEndpoint string
+	// AgentConfig is HCL that the agent loads after the harness's own.
+	AgentConfig string
+
+	// WithoutReaper leaves /usr/bin/reaper out, for those who install it another way.
+	WithoutReaper bool
+}
+
+// PodmanForJobs returns the version that TESTHOST_PODMAN asks for if Nomad's driver can start tasks
+// on it, else SystemPodman. The driver on conda-forge predates Podman 5.
+func PodmanForJobs() string {
+	version := Options{}.withDefaults().Podman
+	if strings.HasPrefix(version, "3.") || strings.HasPrefix(version, "4.") {
+		return version
+	}
+	return SystemPodman
+}
+
+func (o Options) withDefaults() Options {
+	o.Nomad = cmp.Or(o.Nomad, os.Getenv("TESTHOST_NOMAD"), DefaultNomad)
+	o.Podman = cmp.Or(o.Podman, os.Getenv("TESTHOST_PODMAN"), SystemPodman)
+	o.HeartbeatGrace = cmp.Or(o.HeartbeatGrace, time.Hour)
+	return o
+}
