@@ -3,6 +3,7 @@ module reaper
 go 1.26.8
 
 require (
+	al.essio.dev/pkg/shellescape v1.6.1 // indirect
 	github.com/containernetworking/cni v1.3.1 // indirect
 	github.com/containers/podman/v4 v4.9.5 // indirect
 	github.com/coreos/go-systemd/v22 v22.8.0 // indirect

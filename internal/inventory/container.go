@@ -1,0 +1,142 @@
+package inventory
+
+import (
+	"slices"
+	"strings"
+	"time"
+)
+
+// Engine is a kind of container engine. Its value is also the name of Nomad's driver for it.
+type Engine string
+
+// The engines that reaper speaks to.
+const (
+	Docker Engine = "docker"
+	Podman Engine = "podman"
+)
+
+// State is a container's state, in the engine's own word.
+type State string
+
+// The states that reaper tells apart.
+const (
+	StateCreated State = "created"
+	StateRunning State = "running"
+	StatePaused  State = "paused"
+	StateExited  State = "exited"
+	// StateDead is Docker's word for a container whose removal failed.
+	StateDead State = "dead"
+)
+
+// Exited reports whether the container ran and ended. Podman says "stopped" until it has cleaned up.
+func (s State) Exited() bool { return s == StateExited || s == "stopped" }
+
+// Running reports whether the container may hold processes. A state that reaper has never heard
+// of counts as running, which is the careful reading.
+func (s State) Running() bool {
+	return !s.Exited() && !slices.Contains([]State{StateCreated, "configured", "initialized", StateDead, "removing"}, s)
+}
+
+// Container is one container on one engine. It holds no label, variable or mount that reaper
+// does not judge by, so that a snapshot is safe to share.
+type Container struct {
+	ID      string    `json:"id"`
+	Name    string    `json:"name"`
+	Engine  Engine    `json:"engine"`
+	Socket  string    `json:"socket"`
+	Image   string    `json:"image"`
+	State   State     `json:"state"`
+	Created time.Time `json:"created"`
+
+	AllocLabel  string `json:"alloc_label,omitempty"`
+	KeepLabel   bool   `json:"keep_label,omitempty"`
+	NetworkMode string `json:"network_mode,omitempty"`
+	PID         int    `json:"pid,omitempty"`
+
+	// Inspected reports that the fields below were read. A listing alone never leads to a removal.
+	Inspected bool      `json:"inspected,omitempty"`
+	Job       Job       `json:"job,omitzero"`
+	ExitCode  int       `json:"exit_code,omitempty"`
+	Finished  time.Time `json:"finished,omitzero"`
+	// AllocBinds are the bind sources of the form <dir>/<allocation ID>/alloc.
+	AllocBinds []string `json:"alloc_binds,omitempty"`
+	// CSIRoot is the host directory under which a CSI plugin mounts volumes.
+	CSIRoot string   `json:"csi_root,omitempty"`
+	Volumes []string `json:"volumes,omitempty"`
+	// DependsOn lists the containers whose namespaces this one has joined.
+	DependsOn []string `json:"depends_on,omitempty"`
+
+	// The host, not the engine, supplies the rest, and only for a running container.
+	Namespace  Namespace `json:"namespace,omitzero"`
+	MountNS    uint64    `json:"mount_ns,omitempty"`
+	CSIMounted Fact      `json:"csi_mounted,omitempty"`
+}
+
+// The labels that reaper reads.
+const (
+	AllocLabel = "com.hashicorp.nomad.alloc_id"
+	KeepLabel  = "reaper.keep"
+)
+
+// Switched reads the value of a protective label or node metadata key. Anything but a plain
+// "no" turns the protection on, so that "True" or "yes" is not silently ignored.
+func Switched(value string) bool {
+	return !slices.Contains([]string{"", "false", "0", "no", "off"}, strings.ToLower(strings.TrimSpace(value)))
+}
+
+// ReadLabels keeps what reaper needs of the container's labels.
+func (c *Container) ReadLabels(labels map[string]string) {
+	c.AllocLabel = labels[AllocLabel]
+	c.KeepLabel = Switched(labels[KeepLabel])
+}
+
+// ReadEnv keeps the job's name from the container's environment. It is the only record of it
+// once the servers have forgotten the allocation.
+func (c *Container) ReadEnv(env []string) {
+	for _, entry := range env {
+		switch name, value, _ := strings.Cut(entry, "="); name {
+		case "NOMAD_JOB_ID":
+			c.Job.ID = value
+		case "NOMAD_JOB_NAME":
+			c.Job.Name = value
+		case "NOMAD_NAMESPACE":
+			c.Job.Namespace = value
+		}
+	}
+}
+
+// ReadMount keeps what reaper needs of one of the container's mounts.
+func (c *Container) ReadMount(kind, name, source string) {
+	switch {
+	case kind == "volume":
+		c.Volumes = append(c.Volumes, name)
+	case kind != "bind":
+	case isCSIRoot(source):
+		c.CSIRoot = source
+	default:
+		if _, _, ok := splitAllocBind(source); ok {
+			c.AllocBinds = append(c.AllocBinds, source)
+		}
+	}
+}
+
+// ReadNamespaceModes notes the containers named by modes of the form "container:<ID>".
+func (c *Container) ReadNamespaceModes(modes ...string) {
+	for _, mode := range modes {
+		if id, ok := strings.CutPrefix(mode, "container:"); ok && !slices.Contains(c.DependsOn, id) {
+			c.DependsOn = append(c.DependsOn, id)
+		}
+	}
+}
+
+// Needs reports whether c has joined a namespace of other.
+func (c Container) Needs(other Container) bool {
+	return slices.Contains(c.DependsOn, other.ID) || c.Socket == other.Socket && slices.Contains(c.DependsOn, other.Name)
+}
+
+// isCSIRoot matches <state_dir>/csi/<type>/<plugin ID>, which Nomad binds into every CSI plugin.
+func isCSIRoot(source string) bool {
+	return slices.ContainsFunc([]string{"/csi/node/", "/csi/monolith/", "/csi/controller/"}, func(part string) bool {
+		return strings.Contains(source, part)
+	})
+}

@@ -1,0 +1,88 @@
+package policy
+
+// Reason is the stable code of a decision. Tables, JSON, logs and metric labels all carry it.
+type Reason string
+
+// The reasons. Catalogue describes each.
+const (
+	Finished    Reason = "finished"
+	Stuck       Reason = "stuck"
+	Forgotten   Reason = "forgotten"
+	Unwired     Reason = "unwired"
+	NoNamespace Reason = "no-namespace"
+	Untracked   Reason = "untracked"
+
+	Live       Reason = "live"
+	Tracked    Reason = "tracked"
+	Unverified Reason = "unverified"
+	NotNomad   Reason = "not-nomad"
+	Mismatch   Reason = "mismatch"
+	OtherAgent Reason = "other-agent"
+
+	Young          Reason = "young"
+	KeepLabel      Reason = "keep-label"
+	KeepPattern    Reason = "keep-pattern"
+	KeepExited     Reason = "keep-exited"
+	InUse          Reason = "in-use"
+	TasksKept      Reason = "tasks-kept"
+	PauseKept      Reason = "pause-kept"
+	MaybeForeign   Reason = "maybe-foreign"
+	CSIMounted     Reason = "csi-mounted"
+	NetworkBlocked Reason = "network-blocked"
+	Brake          Reason = "brake"
+	Unconfirmed    Reason = "unconfirmed"
+	Paused         Reason = "paused"
+)
+
+// Rule describes a reason to people.
+type Rule struct {
+	Reason  Reason
+	Removes bool
+	// When states the rule, and Change what an operator can do to get another decision.
+	When, Change string
+}
+
+// Catalogue lists every reason. The explain command, the metrics and the manual are built on it.
+func Catalogue() []Rule {
+	const toKeep = "`--keep`, or the label `reaper.keep=true`, keeps it."
+	const never = "Nothing: reaper never touches it."
+	return []Rule{
+		{Finished, true, "The servers say complete or failed, and every task has been dead for longer than the grace.", toKeep},
+		{Stuck, true, "Nomad waits on a task whose container exited, with the agent up, longer ago than `--stuck-after`. Only that container goes.", "A longer `--stuck-after` delays it. " + toKeep},
+		{Forgotten, true, "The servers have ended, stopped, lost or forgotten the allocation, and the client does not track it.", toKeep},
+		{Unwired, true, "Before the agent starts: a pause container that is stopped or has only loopback, and its network.", toKeep},
+		{NoNamespace, true, "Before the agent starts: a network whose namespace no longer exists.", "`--keep` with the job's name keeps it."},
+		{Untracked, true, "Before the agent starts: a stopped task container of an allocation that the client does not track.", toKeep},
+
+		{Live, false, "The servers want the allocation, and call it pending, running or unknown.", "No setting: stop the allocation in Nomad."},
+		{Tracked, false, "The allocation is ending, and the client still tracks it. Nomad is on it.", "Once every task is dead, it goes after `--grace`."},
+		{Unverified, false, "Evidence is missing.", "`reaper doctor` shows what to mend. If only the client's state is missing, `reaper sweep --force ALLOC` stands in for it."},
+		{NotNomad, false, "Nothing about the container says that Nomad made it.", never},
+		{Mismatch, false, "Its name, label, binds or network mode disagree.", never},
+		{OtherAgent, false, "It binds an allocation directory outside this agent's `alloc_dir`.", "If that directory is this agent's, name it with `--alloc-dir`."},
+
+		{Young, false, "The container was created less than the grace ago.", "A shorter `--grace`."},
+		{KeepLabel, false, "The container has the label `reaper.keep=true`.", "No setting: remove it by hand."},
+		{KeepPattern, false, "A `--keep` pattern matches its container, task or job name.", "Take the pattern out of `--keep` and `REAPER_KEEP`."},
+		{KeepExited, false, "The task container stopped less than `--keep-exited` ago.", "A shorter `--keep-exited`."},
+		{InUse, false, "A process or container that stays is using its namespace.", "No setting: end the process or container that is named."},
+		{TasksKept, false, "A pause container or network whose allocation has a running task that stays, or a task that may not be this agent's.", "It follows that task."},
+		{PauseKept, false, "A network whose pause container stays.", "It follows the pause container."},
+		{MaybeForeign, false, "A lone pause container or network, still wired up, with no directory here and unknown to the servers. It may be another cluster's.", "If it is this agent's: `reaper sweep --force ALLOC`."},
+		{CSIMounted, false, "A running CSI plugin that has volumes mounted.", "No setting: unmount the volumes."},
+		{NetworkBlocked, false, "The allocation's network cannot be released. Removing its containers alone would leave its ports dead.", "Install the missing plugins or set `--cni-path`; see the finding."},
+		{Brake, false, "Stopping the allocation's running tasks would exceed `--max-stops`.", "A higher `--max-stops`."},
+		{Unconfirmed, false, "The daemon has not yet seen the running task orphaned for the whole grace.", "A shorter `--grace`, or `reaper sweep`."},
+		{Paused, false, "reaper is paused on this host.", "Remove `/etc/reaper/paused`, and unset the node metadata `reaper.paused`."},
+	}
+}
+
+// Rule describes the reason.
+func (r Reason) Rule() Rule {
+	for _, rule := range Catalogue() {
+		if rule.Reason == r {
+			return rule
+		}
+	}
+	return Rule{Reason: r}
+}
