@@ -1,0 +1,178 @@
+// Package cni reads the CNI cache, and releases an allocation's attachments through libcni and
+// the agent's own plugins. It holds no firewall code.
+package cni
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"sync"
+
+	"github.com/containernetworking/cni/libcni"
+	"github.com/containernetworking/cni/pkg/invoke"
+
+	"reaper/internal/inventory"
+	"reaper/internal/limit"
+)
+
+// Cache is a host's CNI cache, with the plugins that can undo its entries.
+type Cache struct {
+	// Dir holds the results directory.
+	Dir string
+	// PluginDirs is the agent's cni_path.
+	PluginDirs []string
+	// LeaseDirs are the data directories that host-local may have been given.
+	LeaseDirs []string
+	// ScratchDir is a private directory for the time of a release.
+	ScratchDir string
+
+	mu        sync.Mutex
+	addresses map[string]*sync.Mutex
+}
+
+// entry is libcni's record of one attachment.
+type entry struct {
+	ContainerID    string
+	Config         []byte
+	IfName         string
+	NetworkName    string
+	NetNS          string
+	CNIArgs        [][2]string
+	CapabilityArgs map[string]json.RawMessage
+	Result         struct {
+		Interfaces []struct{ Name, Sandbox string }
+		IPs        []struct{ Address netip.Prefix }
+	}
+
+	text []byte
+}
+
+func readEntry(path string) (entry, error) {
+	text, err := limit.ReadText(path, limit.SmallFile)
+	if err != nil {
+		return entry{}, err
+	}
+	e := entry{text: text}
+	if json.Unmarshal(text, &e) != nil || e.ContainerID == "" || e.NetworkName == "" || e.IfName == "" {
+		return entry{}, errors.New("it is not a whole cache entry")
+	}
+	return e, nil
+}
+
+// namespacePath falls back on the result, because Nomad 1.5 records no netns.
+func (e entry) namespacePath() string {
+	path := e.NetNS
+	for _, link := range e.Result.Interfaces {
+		path = cmp.Or(path, link.Sandbox)
+	}
+	return path
+}
+
+func (e entry) addresses() []string {
+	var addresses []string
+	for _, ip := range e.Result.IPs {
+		addresses = append(addresses, ip.Address.Addr().String())
+	}
+	return addresses
+}
+
+func (e entry) arg(name string) string {
+	for _, arg := range e.CNIArgs {
+		if arg[0] == name {
+			return arg[1]
+		}
+	}
+	return ""
+}
+
+// Address is the directory of the cache's entries.
+func (c *Cache) Address() string { return filepath.Join(c.Dir, "results") }
+
+func (c *Cache) files() ([]string, error) {
+	entries, err := os.ReadDir(c.Address())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var files []string
+	for _, e := range entries {
+		if e.Type().IsRegular() {
+			files = append(files, filepath.Join(c.Address(), e.Name()))
+		}
+	}
+	return files, nil
+}
+
+// entryName matches <network>-<UUID>-<interface>. Podman and containerd, which share the cache,
+// use IDs of another form.
+var entryName = regexp.MustCompile(`^.+-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})-.+$`)
+
+// List reads the attachments that belong to allocations. Their namespaces are left unknown.
+func (c *Cache) List() ([]inventory.Network, error) {
+	files, err := c.files()
+	if err != nil {
+		return nil, err
+	}
+	var networks []inventory.Network
+	// Nearly every entry has the same configuration.
+	checked := map[string]inventory.Network{}
+	for _, file := range files {
+		match := entryName.FindStringSubmatch(filepath.Base(file))
+		if match == nil {
+			continue
+		}
+		e, err := readEntry(file)
+		info, statErr := os.Stat(file)
+		switch {
+		case errors.Is(err, fs.ErrNotExist) || statErr != nil: // Nomad has just released it.
+			continue
+		case errors.Is(err, fs.ErrPermission):
+			return nil, fmt.Errorf("%w; run reaper as root", err)
+		case err != nil:
+			networks = append(networks, inventory.Network{Alloc: inventory.AllocID(match[1]), File: file, Damage: err.Error()})
+			continue
+		case e.ContainerID != match[1]:
+			continue
+		}
+		n, seen := checked[string(e.Config)]
+		if !seen {
+			n = c.check(e.Config)
+			checked[string(e.Config)] = n
+		}
+		n.Alloc, n.File, n.Created = inventory.AllocID(e.ContainerID), file, info.ModTime().UTC()
+		n.Name, n.Interface, n.Addresses, n.NamespacePath = e.NetworkName, e.IfName, e.addresses(), e.namespacePath()
+		n.Job = inventory.Job{ID: e.arg("NOMAD_JOB_ID"), Namespace: e.arg("NOMAD_NAMESPACE")}
+		networks = append(networks, n)
+	}
+	return networks, nil
+}
+
+// check finds what would keep a network of that configuration from being released.
+func (c *Cache) check(config []byte) inventory.Network {
+	list, err := libcni.NetworkConfFromBytes(config)
+	if err != nil {
+		return inventory.Network{Damage: "its network configuration does not parse"}
+	}
+	var needed []string
+	for _, plugin := range list.Plugins {
+		needed = append(needed, plugin.Network.Type, plugin.Network.IPAM.Type)
+	}
+	return inventory.Network{MissingPlugins: c.Missing(needed...)}
+}
+
+// Missing lists those of the plugins that are in none of the plugin directories.
+func (c *Cache) Missing(plugins ...string) []string {
+	var missing []string
+	for _, name := range plugins {
+		if _, err := invoke.FindInPath(name, c.PluginDirs); err != nil && name != "" && !slices.Contains(missing, name) {
+			missing = append(missing, name)
+		}
+	}
+	return missing
+}

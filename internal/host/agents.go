@@ -1,0 +1,133 @@
+// Package host reads the machine itself: processes, network namespaces, mounts and firewall
+// rules. Its only changes are the host lock and the removal of an unused namespace.
+package host
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
+)
+
+// AgentProcess is a running "nomad agent".
+type AgentProcess struct {
+	PID int
+	// Args are the arguments after "agent", and Dir is where relative ones start from.
+	Args    []string
+	Dir     string
+	Started time.Time
+	// Trusted reports that it runs as root or as reaper's own user. Anyone can start a process of
+	// that name, and the configuration names the CNI plugins that reaper runs as root.
+	Trusted bool
+}
+
+// Agents lists the Nomad agents of this host, without those that run inside containers.
+func Agents() ([]AgentProcess, error) {
+	processes, err := procfs.AllProcs()
+	if err != nil {
+		return nil, fmt.Errorf("list processes: %w", err)
+	}
+	var agents []AgentProcess
+	for _, p := range processes {
+		// A process that cannot be read has ended meanwhile.
+		if name, err := p.Comm(); err != nil || !strings.HasPrefix(name, "nomad") {
+			continue
+		}
+		args, err := p.CmdLine()
+		if err != nil || len(args) < 2 || args[1] != "agent" || differs(p.PID, "root") || differs(p.PID, "ns/pid") {
+			continue
+		}
+		status, err := p.NewStatus()
+		if err != nil {
+			continue
+		}
+		dir, _ := p.Cwd()
+		uid := status.UIDs[0]
+		agents = append(agents, AgentProcess{
+			PID: p.PID, Args: args[2:], Dir: dir, Started: started(p.PID), Trusted: uid == 0 || uid == uint64(os.Geteuid()),
+		})
+	}
+	return agents, nil
+}
+
+// differs reports whether a link under /proc is known to lead elsewhere for pid than for reaper.
+func differs(pid int, link string) bool {
+	theirs, err := os.Stat(procPath(pid, link))
+	ours, ownErr := os.Stat(filepath.Join("/proc/self", link))
+	return err == nil && ownErr == nil && !os.SameFile(theirs, ours)
+}
+
+func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
+
+// started is when the process started, to the second, or zero.
+func started(pid int) time.Time {
+	p, err := procfs.NewProc(pid)
+	if err != nil {
+		return time.Time{}
+	}
+	stat, err := p.Stat()
+	if err != nil {
+		return time.Time{}
+	}
+	seconds, err := stat.StartTime()
+	if err != nil {
+		return time.Time{}
+	}
+	return time.Unix(int64(seconds)+1, 0).UTC()
+}
+
+// LockHolder reports whether a process holds an exclusive flock on the file, and when that process
+// started. It reads /proc/locks, and so never competes for the lock.
+func LockHolder(path string) (since time.Time, held bool) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return time.Time{}, false
+	}
+	locks, err := os.Open("/proc/locks")
+	if err != nil {
+		return time.Time{}, false
+	}
+	defer func() { _ = locks.Close() }()
+	// On btrfs and overlayfs the device there is not the one that stat gives, so the inode picks
+	// the line and the holder's open files confirm it.
+	inode := ":" + strconv.FormatUint(inodeOf(info), 10)
+	for lines := bufio.NewScanner(locks); lines.Scan(); {
+		// For example: "2: FLOCK  ADVISORY  WRITE 227 fe:00:745697 0 EOF".
+		f := strings.Fields(lines.Text())
+		if len(f) < 6 || f[1] != "FLOCK" || f[3] != "WRITE" || !strings.HasSuffix(f[5], inode) {
+			continue
+		}
+		if pid, err := strconv.Atoi(f[4]); err == nil && hasOpen(pid, info) {
+			return started(pid), true
+		}
+	}
+	return time.Time{}, false
+}
+
+func hasOpen(pid int, file os.FileInfo) bool {
+	dir := procPath(pid, "fd")
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		// Only a link of the right name is followed: another may lead to a hung mount.
+		link := filepath.Join(dir, entry.Name())
+		if target, _ := os.Readlink(link); filepath.Base(target) == file.Name() {
+			if open, err := os.Stat(link); err == nil && os.SameFile(open, file) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func inodeOf(info os.FileInfo) uint64 {
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		return stat.Ino
+	}
+	return 0
+}

@@ -1,0 +1,68 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/moby/sys/mountinfo"
+
+	"reaper/internal/inventory"
+)
+
+// Directories lists the allocations that have a directory in allocDir.
+func (Host) Directories(allocDir string) (map[inventory.AllocID]string, error) {
+	entries, err := os.ReadDir(allocDir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("list the allocations' directories: %w", err)
+	}
+	directories := map[inventory.AllocID]string{}
+	for _, entry := range entries {
+		if id, ok := inventory.ParseAllocID(entry.Name()); ok {
+			directories[id] = filepath.Join(allocDir, entry.Name())
+		}
+	}
+	return directories, nil
+}
+
+// Mounts reads the mount table, and returns a function that lists the mount points below a directory.
+func (Host) Mounts() (below func(dir string) []string, err error) {
+	mounts, err := mountinfo.GetMounts(nil)
+	if err != nil {
+		return nil, fmt.Errorf("read the mount table: %w", err)
+	}
+	return func(dir string) []string {
+		if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+			dir = resolved
+		}
+		var points []string
+		for _, mount := range mounts {
+			if strings.HasPrefix(mount.Mountpoint, dir+"/") {
+				points = append(points, mount.Mountpoint)
+			}
+		}
+		return points
+	}, nil
+}
+
+var ruleOwner = regexp.MustCompile(`name: \\"[^"]*\\" id: \\"(` + uuid.String() + `)\\"`)
+
+// FirewallRules counts, by allocation, the NAT rules that CNI plugins have commented with its ID.
+// They only ever feed a finding, so a host without iptables simply has none.
+func (Host) FirewallRules(ctx context.Context) map[inventory.AllocID]int {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	saved, _ := exec.CommandContext(ctx, "iptables-save", "-t", "nat").Output()
+	rules := map[inventory.AllocID]int{}
+	for _, match := range ruleOwner.FindAllSubmatch(saved, -1) {
+		rules[inventory.AllocID(match[1])]++
+	}
+	return rules
+}

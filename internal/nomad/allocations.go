@@ -1,0 +1,146 @@
+package nomad
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"reaper/internal/inventory"
+)
+
+var errNoLeader = errors.New("the answer is not the leader's; the agent is stopping, or the servers have no leader")
+
+// List is a node's allocations, as far as the token may see them.
+type List struct {
+	Allocations map[inventory.AllocID]inventory.Allocation
+	// Index is what a blocking query waits to see passed.
+	Index uint64
+}
+
+// NodeAllocations lists a node's allocations.
+func (c *Client) NodeAllocations(ctx context.Context, nodeID string) (map[inventory.AllocID]inventory.Allocation, error) {
+	list, err := c.AwaitAllocations(ctx, nodeID, 0, 0)
+	return list.Allocations, err
+}
+
+// AwaitAllocations lists a node's allocations once their index passes the given one, or the wait
+// is over. With index 0 it answers at once.
+func (c *Client) AwaitAllocations(ctx context.Context, nodeID string, index uint64, wait time.Duration) (List, error) {
+	query := api.QueryOptions{WaitIndex: index}
+	if index > 0 {
+		query.WaitTime = wait
+	}
+	allocations := map[inventory.AllocID]inventory.Allocation{}
+	r, err := c.get(ctx, "/v1/node/"+nodeID+"/allocations", query, func(body io.Reader) error {
+		// Each entry carries its whole job, so they are decoded one at a time.
+		decoder := json.NewDecoder(body)
+		if token, err := decoder.Token(); err != nil || token != json.Delim('[') {
+			return errors.New("it is not a list of allocations")
+		}
+		for decoder.More() {
+			var a allocation
+			if err := decoder.Decode(&a); err != nil {
+				return err
+			}
+			allocations[a.ID] = a.plain()
+		}
+		_, err := decoder.Token()
+		return err
+	})
+	if err != nil {
+		return List{}, err
+	}
+	if !r.leader || r.index == 0 {
+		return List{}, errNoLeader
+	}
+	return List{Allocations: allocations, Index: r.index}, nil
+}
+
+// Lookup asks the leader about one allocation.
+func (c *Client) Lookup(ctx context.Context, id inventory.AllocID) (inventory.Answer, inventory.Allocation, error) {
+	var a allocation
+	r, err := c.get(ctx, "/v1/allocation/"+string(id), api.QueryOptions{}, into(&a))
+	// The exact body rules out a proxy's 404.
+	notFound := r.status == http.StatusNotFound && r.refusal == "alloc not found"
+	switch {
+	case r.status == http.StatusInternalServerError && strings.Contains(r.refusal, "Unknown allocation"):
+		return inventory.Hidden, inventory.Allocation{}, nil
+	case err != nil && !notFound:
+		return inventory.NoAnswer, inventory.Allocation{}, err
+	case !r.leader:
+		return inventory.NoAnswer, inventory.Allocation{}, errNoLeader
+	case notFound:
+		return inventory.Gone, inventory.Allocation{}, nil
+	case a.ID != id:
+		return inventory.NoAnswer, inventory.Allocation{}, errors.New("the reply is about another allocation")
+	}
+	return inventory.Found, a.plain(), nil
+}
+
+func into[T allocation | node | nodeMeta | agentSelf](target *T) func(io.Reader) error {
+	return func(body io.Reader) error { return json.NewDecoder(body).Decode(target) }
+}
+
+// allocation names the only fields that are decoded. The rest holds variables and templates.
+type allocation struct {
+	ID            inventory.AllocID
+	NodeID        string
+	Namespace     string
+	JobID         string
+	TaskGroup     string
+	DesiredStatus inventory.Desired
+	ClientStatus  inventory.Status
+	ModifyTime    int64
+	TaskStates    map[string]struct {
+		State                 inventory.TaskState
+		StartedAt, FinishedAt time.Time
+	}
+	Job struct {
+		Name, Type string
+		TaskGroups []struct {
+			Name     string
+			Networks []struct{ Mode string }
+			Tasks    []struct {
+				Name, Driver string
+				Lifecycle    struct {
+					Hook    string
+					Sidecar bool
+				}
+			}
+		}
+	}
+}
+
+func (a allocation) plain() inventory.Allocation {
+	plain := inventory.Allocation{
+		ID: a.ID, NodeID: a.NodeID, Desired: a.DesiredStatus, Status: a.ClientStatus, JobType: a.Job.Type,
+		Job:   inventory.Job{ID: a.JobID, Name: a.Job.Name, Namespace: a.Namespace},
+		Tasks: map[string]inventory.Task{},
+	}
+	if a.ModifyTime > 0 {
+		plain.Modified = time.Unix(0, a.ModifyTime).UTC()
+	}
+	for _, group := range a.Job.TaskGroups {
+		if group.Name != a.TaskGroup {
+			continue
+		}
+		for _, network := range group.Networks {
+			plain.Attached = plain.Attached || network.Mode == "bridge" || strings.HasPrefix(network.Mode, "cni/")
+		}
+		for _, task := range group.Tasks {
+			plain.Tasks[task.Name] = inventory.Task{Driver: task.Driver, Hook: task.Lifecycle.Hook, Sidecar: task.Lifecycle.Sidecar}
+		}
+	}
+	for name, state := range a.TaskStates {
+		task := plain.Tasks[name]
+		task.State, task.Started, task.Finished = state.State, state.StartedAt, state.FinishedAt
+		plain.Tasks[name] = task
+	}
+	return plain
+}

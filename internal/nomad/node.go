@@ -1,0 +1,70 @@
+package nomad
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/hashicorp/nomad/api"
+	"golang.org/x/mod/semver"
+
+	"reaper/internal/inventory"
+)
+
+const oldestVersion = "1.5"
+
+type node struct {
+	ID         string
+	Attributes struct {
+		Version string `json:"nomad.version"`
+	}
+}
+
+// ConfirmNode checks that these servers know the node, and returns its version of Nomad. Another
+// cluster's servers would call every allocation here gone.
+func (c *Client) ConfirmNode(ctx context.Context, nodeID string) (string, error) {
+	var n node
+	r, err := c.get(ctx, "/v1/node/"+nodeID, api.QueryOptions{}, into(&n))
+	switch version := n.Attributes.Version; {
+	case r.status == http.StatusNotFound && !r.leader:
+		return "", errNoLeader
+	case r.status == http.StatusNotFound || err == nil && n.ID != nodeID:
+		return "", fmt.Errorf("these servers do not know node %s; check that the address is this host's cluster", inventory.Short(nodeID))
+	case err != nil:
+		return "", err
+	case semver.IsValid("v"+version) && semver.Compare(semver.MajorMinor("v"+version), "v"+oldestVersion) < 0:
+		return version, fmt.Errorf("this node's Nomad %s is too old; reaper needs %s or later", version, oldestVersion)
+	}
+	return n.Attributes.Version, nil
+}
+
+type nodeMeta struct{ Meta map[string]string }
+
+// NodeMeta reads one key of the node's metadata, from the client itself.
+func (c *Client) NodeMeta(ctx context.Context, nodeID, key string) (string, error) {
+	var meta nodeMeta
+	_, err := c.get(ctx, "/v1/client/metadata", api.QueryOptions{Params: map[string]string{"node_id": nodeID}}, into(&meta))
+	return meta.Meta[key], err
+}
+
+type agentSelf struct {
+	Stats struct {
+		Client struct {
+			NodeID string `json:"node_id"`
+		}
+	}
+}
+
+// NodeID asks the agent for its node ID. That is for a -dev agent only, which writes none to
+// disk: behind a load balancer, the answer would be some other host's.
+func (c *Client) NodeID(ctx context.Context) (string, error) {
+	var self agentSelf
+	if _, err := c.get(ctx, "/v1/agent/self", api.QueryOptions{}, into(&self)); err != nil {
+		return "", err
+	}
+	if _, ok := inventory.ParseAllocID(self.Stats.Client.NodeID); !ok {
+		return "", errors.New("the agent is not a client")
+	}
+	return self.Stats.Client.NodeID, nil
+}

@@ -1,0 +1,164 @@
+// Package docker speaks the Docker Engine API, to Docker or to a Podman too old for the bindings.
+// The SDK's types stay inside.
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/client"
+	"github.com/docker/go-connections/sockets"
+	"github.com/docker/go-connections/tlsconfig"
+
+	"reaper/internal/inventory"
+	"reaper/internal/limit"
+)
+
+// TLS names the files for an endpoint that needs them.
+type TLS struct{ CA, Cert, Key string }
+
+// Client is a connection to one endpoint.
+type Client struct {
+	api       *client.Client
+	transport *http.Transport
+	// Engine and Version say what answered there. Version is empty if it did not say.
+	Engine  inventory.Engine
+	Version string
+}
+
+// Connect pings the endpoint and settles the API version.
+func Connect(ctx context.Context, address string, files TLS) (*Client, error) {
+	host, err := client.ParseHostURL(address)
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{MaxIdleConnsPerHost: 8}
+	if err := sockets.ConfigureTransport(transport, host.Scheme, host.Host); err != nil {
+		return nil, err
+	}
+	transport.Proxy = nil
+	scheme := "http"
+	if files != (TLS{}) {
+		scheme = "https"
+		transport.TLSClientConfig, err = tlsconfig.Client(tlsconfig.Options{CAFile: files.CA, CertFile: files.Cert, KeyFile: files.Key})
+		if err != nil {
+			return nil, fmt.Errorf("load the TLS files: %w", err)
+		}
+	}
+	c := &Client{transport: transport, Engine: inventory.Docker}
+	c.api, err = client.NewClientWithOpts(client.WithHost(address), client.WithScheme(scheme),
+		client.WithHTTPClient(&http.Client{Transport: pingReader{c}, CheckRedirect: client.CheckRedirect}))
+	if err != nil {
+		return nil, err
+	}
+	// The SDK's own negotiation hides a failed ping, and settles on a version that Docker 29 rejects.
+	ping, err := c.api.Ping(ctx)
+	if err == nil && ping.APIVersion == "" {
+		err = errors.New("what answers there is neither Docker nor Podman")
+	}
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	c.api.NegotiateAPIVersionPing(ping)
+	return c, nil
+}
+
+// pingReader learns from the ping's headers, which the SDK drops, what engine is answering.
+type pingReader struct{ *Client }
+
+func (p pingReader) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := limit.Transport{Transport: p.transport}.RoundTrip(request)
+	if err != nil || !strings.HasSuffix(request.URL.Path, "/_ping") {
+		return response, err
+	}
+	if version := response.Header.Get("Libpod-Api-Version"); version != "" {
+		p.Engine, p.Version = inventory.Podman, version
+	} else if server, ok := strings.CutPrefix(response.Header.Get("Server"), "Docker/"); ok {
+		p.Version, _, _ = strings.Cut(server, " ")
+	}
+	return response, nil
+}
+
+// Close drops the client's connections.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+// List lists every container, running or not.
+func (c *Client) List(ctx context.Context) ([]inventory.Container, error) {
+	listed, err := c.api.ContainerList(ctx, container.ListOptions{All: true})
+	containers := make([]inventory.Container, len(listed))
+	for i, entry := range listed {
+		containers[i] = inventory.Container{
+			ID: entry.ID, Name: ownName(entry.Names), Image: entry.Image, State: inventory.State(entry.State),
+			Created: time.Unix(entry.Created, 0).UTC(), NetworkMode: entry.HostConfig.NetworkMode,
+		}
+		containers[i].ReadLabels(entry.Labels)
+		containers[i].ReadNamespaceModes(entry.HostConfig.NetworkMode)
+	}
+	return containers, err
+}
+
+// ownName passes over the names of the form /<other>/<alias> that legacy links add.
+func ownName(names []string) string {
+	for _, name := range names {
+		if name = strings.TrimPrefix(name, "/"); !strings.Contains(name, "/") {
+			return name
+		}
+	}
+	return ""
+}
+
+// Inspect describes a container in full. found is false if it no longer exists.
+func (c *Client) Inspect(ctx context.Context, id string) (described inventory.Container, found bool, err error) {
+	details, err := c.api.ContainerInspect(ctx, id)
+	if err != nil {
+		return inventory.Container{}, false, unlessGone(err)
+	}
+	if details.ContainerJSONBase == nil || details.State == nil || details.Config == nil || details.HostConfig == nil {
+		return inventory.Container{}, false, errors.New("the description is incomplete")
+	}
+	host := details.HostConfig
+	described = inventory.Container{
+		ID: details.ID, Name: strings.TrimPrefix(details.Name, "/"), Image: details.Config.Image, Inspected: true,
+		State: inventory.State(details.State.Status), PID: details.State.Pid, ExitCode: details.State.ExitCode,
+		NetworkMode: string(host.NetworkMode),
+	}
+	// A time that does not parse stays zero, which the policy takes for unknown.
+	described.Created, _ = time.Parse(time.RFC3339Nano, details.Created)
+	described.Finished, _ = time.Parse(time.RFC3339Nano, details.State.FinishedAt)
+	described.ReadLabels(details.Config.Labels)
+	described.ReadEnv(details.Config.Env)
+	described.ReadNamespaceModes(string(host.NetworkMode), string(host.IpcMode), string(host.PidMode))
+	for _, mount := range details.Mounts {
+		described.ReadMount(string(mount.Type), mount.Name, mount.Source)
+	}
+	return described, true, nil
+}
+
+// Unpause lets a frozen container take signals again.
+func (c *Client) Unpause(ctx context.Context, id string) error {
+	return unlessGone(c.api.ContainerUnpause(ctx, id))
+}
+
+// Stop sends the container's stop signal, and SIGKILL after that many seconds.
+func (c *Client) Stop(ctx context.Context, id string, seconds int) error {
+	return unlessGone(c.api.ContainerStop(ctx, id, container.StopOptions{Timeout: &seconds}))
+}
+
+// Remove removes a container unless it is running.
+func (c *Client) Remove(ctx context.Context, id string, volumes bool) error {
+	return unlessGone(c.api.ContainerRemove(ctx, id, container.RemoveOptions{RemoveVolumes: volumes}))
+}
+
+func unlessGone(err error) error {
+	if errdefs.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

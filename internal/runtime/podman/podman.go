@@ -1,0 +1,156 @@
+// Package podman speaks the libpod API of Podman 4 and later.
+//
+// It uses only the root of the bindings, since the packages below it need cgo. It decodes into
+// structs of its own, which leave out the fields whose types changed in Podman 5.
+package podman
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/containers/podman/v4/pkg/bindings"
+
+	"reaper/internal/inventory"
+	"reaper/internal/limit"
+)
+
+// Client is a connection to one socket.
+type Client struct{ connection *bindings.Connection }
+
+// Connect opens the socket.
+func Connect(ctx context.Context, address string) (*Client, error) {
+	connected, err := bindings.NewConnection(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	connection, err := bindings.GetClient(connected)
+	if err != nil {
+		return nil, err
+	}
+	if transport, ok := connection.Client.Transport.(*http.Transport); ok {
+		// The ping's connection may still be busy, and would outlive Close without a timeout.
+		transport.CloseIdleConnections()
+		pooled := transport.Clone()
+		pooled.MaxIdleConnsPerHost = 8
+		connection.Client.Transport = limit.Transport{Transport: pooled}
+	}
+	return &Client{connection}, nil
+}
+
+// Close drops the client's connections.
+func (c *Client) Close() { c.connection.Client.CloseIdleConnections() }
+
+// List lists every container, running or not.
+func (c *Client) List(ctx context.Context) ([]inventory.Container, error) {
+	var listed []struct {
+		ID, Image string
+		Names     []string
+		State     inventory.State
+		Created   time.Time
+		Labels    map[string]string
+		Pid       int
+	}
+	found, err := c.call(ctx, http.MethodGet, "/containers/json", url.Values{"all": {"true"}},
+		func(body *json.Decoder) error { return body.Decode(&listed) })
+	if err != nil {
+		return nil, err
+	}
+	if !found {
+		return nil, fmt.Errorf("the container list gave %d", http.StatusNotFound)
+	}
+	containers := make([]inventory.Container, len(listed))
+	for i, entry := range listed {
+		containers[i] = inventory.Container{ID: entry.ID, Image: entry.Image, State: entry.State, Created: entry.Created, PID: entry.Pid}
+		if len(entry.Names) > 0 {
+			containers[i].Name = entry.Names[0]
+		}
+		containers[i].ReadLabels(entry.Labels)
+	}
+	return containers, nil
+}
+
+// Inspect describes a container in full. found is false if it no longer exists.
+func (c *Client) Inspect(ctx context.Context, id string) (described inventory.Container, found bool, err error) {
+	var details struct {
+		ID, Name, ImageName string
+		Created             time.Time
+		Dependencies        []string
+		State               struct {
+			Status        inventory.State
+			Pid, ExitCode int
+			FinishedAt    time.Time
+		}
+		Config struct {
+			Env    []string
+			Labels map[string]string
+		}
+		HostConfig struct{ NetworkMode string }
+		Mounts     []struct{ Type, Name, Source string }
+	}
+	found, err = c.call(ctx, http.MethodGet, "/containers/"+id+"/json", nil,
+		func(body *json.Decoder) error { return body.Decode(&details) })
+	if !found || err != nil {
+		return inventory.Container{}, false, err
+	}
+	described = inventory.Container{
+		ID: details.ID, Name: details.Name, Image: details.ImageName, Created: details.Created, Inspected: true,
+		State: details.State.Status, PID: details.State.Pid, ExitCode: details.State.ExitCode, Finished: details.State.FinishedAt,
+		NetworkMode: details.HostConfig.NetworkMode, DependsOn: details.Dependencies,
+	}
+	described.ReadLabels(details.Config.Labels)
+	described.ReadEnv(details.Config.Env)
+	described.ReadNamespaceModes(details.HostConfig.NetworkMode)
+	for _, mount := range details.Mounts {
+		described.ReadMount(mount.Type, mount.Name, mount.Source)
+	}
+	return described, true, nil
+}
+
+// Unpause lets a frozen container take signals again.
+func (c *Client) Unpause(ctx context.Context, id string) error {
+	_, err := c.call(ctx, http.MethodPost, "/containers/"+id+"/unpause", nil, nil)
+	return err
+}
+
+// Stop sends the container's stop signal, and SIGKILL after that many seconds.
+func (c *Client) Stop(ctx context.Context, id string, seconds int) error {
+	_, err := c.call(ctx, http.MethodPost, "/containers/"+id+"/stop", url.Values{"timeout": {strconv.Itoa(seconds)}}, nil)
+	return err
+}
+
+// Remove removes a container unless it is running. It never sends depend=true, which would take
+// along containers that were not judged.
+func (c *Client) Remove(ctx context.Context, id string, volumes bool) error {
+	query := url.Values{"v": {strconv.FormatBool(volumes)}, "volumes": {strconv.FormatBool(volumes)}}
+	_, err := c.call(ctx, http.MethodDelete, "/containers/"+id, query, nil)
+	return err
+}
+
+// call sends one request. A 404 is no error: the bindings retry, so even a DELETE may arrive twice.
+func (c *Client) call(ctx context.Context, method, path string, query url.Values, decode func(*json.Decoder) error) (found bool, err error) {
+	response, err := c.connection.DoRequest(ctx, nil, method, path, query, nil)
+	if err != nil {
+		return false, err
+	}
+	defer func() {
+		_, _ = io.Copy(io.Discard, response.Body) // Lets the connection serve the next request.
+		_ = response.Body.Close()
+	}()
+	switch {
+	case response.StatusCode == http.StatusNotFound:
+		return false, nil
+	case !response.IsSuccess() && response.StatusCode != http.StatusNotModified:
+		var failure struct{ Message string }
+		_ = json.NewDecoder(response.Body).Decode(&failure)
+		return true, fmt.Errorf("%d %.300s", response.StatusCode, failure.Message)
+	case decode != nil:
+		return true, decode(json.NewDecoder(response.Body))
+	}
+	return true, nil
+}

@@ -1,0 +1,222 @@
+// Package runtime puts Docker and Podman behind one type. It picks the API by what answers at an
+// endpoint, and gives every call a deadline.
+package runtime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/mod/semver"
+
+	"reaper/internal/inventory"
+	"reaper/internal/runtime/docker"
+	"reaper/internal/runtime/podman"
+)
+
+const (
+	// readTimeout leaves a pass with one hung engine time to finish the other's work within 30 s.
+	readTimeout = 10 * time.Second
+	// changeTimeout bounds a removal, and a stop beyond its graceful period.
+	changeTimeout = 20 * time.Second
+	pollInterval  = 100 * time.Millisecond
+)
+
+// Endpoint is where an engine is expected.
+type Endpoint struct {
+	Engine  inventory.Engine
+	Address string
+	TLS     docker.TLS
+}
+
+type client interface {
+	List(ctx context.Context) ([]inventory.Container, error)
+	Inspect(ctx context.Context, id string) (inventory.Container, bool, error)
+	Unpause(ctx context.Context, id string) error
+	Stop(ctx context.Context, id string, seconds int) error
+	Remove(ctx context.Context, id string, volumes bool) error
+	Close()
+}
+
+// Engine is the engine at one endpoint. It connects at its first use.
+type Engine struct {
+	endpoint Endpoint
+
+	mu      sync.Mutex
+	client  client
+	kind    inventory.Engine
+	version string
+}
+
+// New makes an Engine, and sends nothing.
+func New(endpoint Endpoint) *Engine { return &Engine{endpoint: endpoint, kind: endpoint.Engine} }
+
+// Address is the endpoint's address.
+func (e *Engine) Address() string { return e.endpoint.Address }
+
+// Expected is the kind of engine that the endpoint is configured for.
+func (e *Engine) Expected() inventory.Engine { return e.endpoint.Engine }
+
+// Identity says what has answered at the endpoint, or else what is expected there.
+func (e *Engine) Identity() (kind inventory.Engine, version string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.kind, e.version
+}
+
+// Close drops the connections.
+func (e *Engine) Close() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.client != nil {
+		e.client.Close()
+		e.client = nil
+	}
+}
+
+func (e *Engine) connect(ctx context.Context) (client, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.client != nil {
+		return e.client, nil
+	}
+	compatible, err := docker.Connect(ctx, e.endpoint.Address, e.endpoint.TLS)
+	if err != nil {
+		return nil, err
+	}
+	e.kind, e.version = compatible.Engine, compatible.Version
+	oldest := map[inventory.Engine]string{inventory.Docker: "20.10", inventory.Podman: "3.0"}[e.kind]
+	switch {
+	case olderThan(e.version, oldest):
+		compatible.Close()
+		return nil, fmt.Errorf("version %s is too old; reaper needs %s or later", e.version, oldest)
+	case e.kind == inventory.Docker || olderThan(e.version, "4.0") || e.endpoint.TLS != (docker.TLS{}):
+		e.client = compatible
+	default:
+		compatible.Close()
+		native, err := podman.Connect(ctx, e.endpoint.Address)
+		if err != nil {
+			return nil, err
+		}
+		e.client = native
+	}
+	return e.client, nil
+}
+
+// olderThan compares major and minor versions. A version that does not parse is not older.
+func olderThan(version, oldest string) bool {
+	var major, minor int // Docker wrote versions like 19.03, which are not semantic ones.
+	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil {
+		return false
+	}
+	return semver.Compare("v"+strconv.Itoa(major)+"."+strconv.Itoa(minor), "v"+oldest) < 0
+}
+
+// call runs one operation under a deadline.
+func (e *Engine) call(ctx context.Context, timeout time.Duration, operation func(context.Context, client) error) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	c, err := e.connect(ctx)
+	if err == nil {
+		err = operation(ctx, c)
+	}
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return errTimeout{}
+	}
+	return err
+}
+
+type errTimeout struct{}
+
+func (errTimeout) Error() string { return "no answer in time" }
+func (errTimeout) Unwrap() error { return context.DeadlineExceeded }
+
+// List lists every container, running or not.
+func (e *Engine) List(ctx context.Context) (containers []inventory.Container, err error) {
+	err = e.call(ctx, readTimeout, func(ctx context.Context, c client) error {
+		containers, err = c.List(ctx)
+		return err
+	})
+	if err != nil {
+		return nil, e.explain(err)
+	}
+	for i := range containers {
+		e.stamp(&containers[i])
+	}
+	return containers, nil
+}
+
+// explain replaces the SDK's advice, which speaks of Docker whatever the engine.
+func (e *Engine) explain(err error) error {
+	if path, ok := strings.CutPrefix(e.Address(), "unix://"); ok && !errors.Is(err, context.DeadlineExceeded) {
+		connection, dialErr := net.DialTimeout("unix", path, time.Second)
+		if cause, ok := errors.AsType[*net.OpError](dialErr); ok {
+			err = cause.Err
+		} else if dialErr == nil {
+			_ = connection.Close()
+		}
+	}
+	flag := map[inventory.Engine]string{inventory.Docker: "--docker-host", inventory.Podman: "--podman-socket"}[e.Expected()]
+	return fmt.Errorf("%w; check the engine, or set %s", err, flag)
+}
+
+// Inspect describes a container in full. found is false if it no longer exists.
+func (e *Engine) Inspect(ctx context.Context, id string) (described inventory.Container, found bool, err error) {
+	err = e.call(ctx, readTimeout, func(ctx context.Context, c client) error {
+		described, found, err = c.Inspect(ctx, id)
+		return err
+	})
+	if err == nil && found && described.ID != id {
+		// An engine that has no container of that ID tries it as a name.
+		return inventory.Container{}, false, nil
+	}
+	e.stamp(&described)
+	return described, found, err
+}
+
+func (e *Engine) stamp(c *inventory.Container) {
+	c.Engine, _ = e.Identity()
+	c.Socket = e.Address()
+}
+
+// Stop stops a container, gracefully for as long as the timeout. One that is stopped or gone is success.
+func (e *Engine) Stop(ctx context.Context, target inventory.Container, timeout time.Duration) error {
+	return e.call(ctx, timeout+changeTimeout, func(ctx context.Context, c client) error {
+		if target.State == inventory.StatePaused {
+			// Podman refuses to stop a frozen container. If this fails, so will the stop.
+			_ = c.Unpause(ctx, target.ID)
+		}
+		err := c.Stop(ctx, target.ID, int(math.Ceil(timeout.Seconds())))
+		if err != nil {
+			if now, found, lookErr := c.Inspect(ctx, target.ID); lookErr == nil && (!found || !now.State.Running()) {
+				return nil
+			}
+		}
+		return err
+	})
+}
+
+// Remove removes a container without force, so that one which has started again survives. One
+// that is gone is success, and one that someone else is removing is success once it is gone.
+func (e *Engine) Remove(ctx context.Context, id string, volumes bool) error {
+	return e.call(ctx, changeTimeout, func(ctx context.Context, c client) error {
+		err := c.Remove(ctx, id, volumes)
+		for err != nil {
+			now, found, lookErr := c.Inspect(ctx, id)
+			switch {
+			case lookErr == nil && !found:
+				return nil
+			case lookErr != nil || now.State != "removing":
+				return err
+			}
+			time.Sleep(pollInterval)
+		}
+		return nil
+	})
+}
