@@ -65,14 +65,20 @@ func (h *Host) NodeID(ctx context.Context) (string, error) {
 }
 
 // LoseState kills the agent, deletes its state, and starts it as a new node. All that it ran goes on
-// running, in allocations that the server calls lost; jobs that are still wanted get replacements.
-func (h *Host) LoseState(ctx context.Context) error {
+// running, in allocations that the server calls lost. The jobs named are stopped while the agent is
+// away; the others get replacements.
+func (h *Host) LoseState(ctx context.Context, stopJobs ...string) error {
 	old, err := h.NodeID(ctx)
 	if err != nil {
 		return err
 	}
 	if err := h.KillAgent(ctx); err != nil {
 		return err
+	}
+	for _, id := range stopJobs {
+		if err := h.StopJob(ctx, id); err != nil {
+			return err
+		}
 	}
 	if err := os.RemoveAll(h.DiskPath(StateDir)); err != nil {
 		return err

@@ -28,8 +28,11 @@ func writeTenant(d *diskWriter) {
 	for _, path := range []string{"/etc/subuid", "/etc/subgid"} {
 		d.write(path, tenant+":4700000:65536\n", 0o644)
 	}
-	d.mkdir(tenantHome)
-	d.do(func() error { return os.Chown(filepath.Join(d.root, tenantHome), tenantID, tenantID) })
+	// conda-forge's Podman would keep the user's networks below its own prefix, which is root's.
+	d.write(tenantHome+"/.config/containers/containers.conf", "[network]\nnetwork_config_dir = \""+tenantHome+"/networks\"\n", 0o644)
+	for _, dir := range []string{"", ".config", ".config/containers"} {
+		d.do(func() error { return os.Chown(filepath.Join(d.root, tenantHome, dir), tenantID, tenantID) })
+	}
 	d.link(UnitDir+"/multi-user.target.wants/podman-rootless.service", "../podman-rootless.service")
 	// Nomad would create it closed to other users, who could then mount no task's directories.
 	d.mkdir(AllocDir)
