@@ -31,8 +31,8 @@ var files embed.FS
 // settings are what the templates see.
 type settings struct {
 	Options
-	Role, TLSDir, Image, PodmanSocket, CNIPlugins string
-	FailoverTTL                                   time.Duration
+	Role, TLSDir, Image, PodmanProgram, PodmanSocket, CNIPlugins string
+	FailoverTTL                                                  time.Duration
 }
 
 // DiskPath returns where the machine keeps a path of the host that is under /opt, /root, /tmp,
@@ -54,7 +54,7 @@ func (h *Host) formatDisk() error {
 	}
 	view := settings{
 		Options: h.opts, Role: "client", TLSDir: TLSDir, Image: Image,
-		PodmanSocket: h.driverSocket(), CNIPlugins: h.tools.cniPlugins,
+		PodmanProgram: h.tools.podman, PodmanSocket: h.driverSocket(), CNIPlugins: h.tools.cniPlugins,
 	}
 	writeUnits(d, view)
 	h.writeEngines(d, view)
@@ -92,7 +92,9 @@ func writeUnits(d *diskWriter, view settings) {
 }
 
 func (h *Host) writeEngines(d *diskWriter, view settings) {
-	d.link("/usr/local/bin/podman", h.tools.podman)
+	if h.tools.podman != systemPodman {
+		d.render("/usr/local/bin/podman", "podman.sh", view, 0o755)
+	}
 	d.render("/etc/containers/containers.conf", "containers.conf", view, 0o644)
 	d.write("/etc/containers/policy.json", `{"default": [{"type": "insecureAcceptAnything"}]}`, 0o644)
 }

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path"
+	"strings"
 )
 
 // AllocLabel is the label in which Nomad's Docker driver records the allocation's ID.
@@ -34,7 +35,7 @@ type Seed struct {
 	// AllocDir is the agent's directory for allocations, AllocDir by default. The container's
 	// directories are created in it, so it must be one that DiskPath knows.
 	AllocDir string
-	// Volumes are paths in the container that get an anonymous volume.
+	// Volumes are paths in the container that get an anonymous volume, or "name:path" for a named one.
 	Volumes []string
 }
 
@@ -104,7 +105,11 @@ func (h *Host) prepareSeed(seed Seed) ([]byte, error) {
 	}
 	maps.Copy(request.Labels, seed.Labels)
 	for _, volume := range seed.Volumes {
-		request.Volumes[volume] = struct{}{}
+		if strings.Contains(volume, ":") {
+			request.HostConfig.Binds = append(request.HostConfig.Binds, volume)
+		} else {
+			request.Volumes[volume] = struct{}{}
+		}
 	}
 	if seed.Pause {
 		if seed.State == "running" {
