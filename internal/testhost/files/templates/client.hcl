@@ -30,8 +30,8 @@ plugin "docker" {
 {{- with .DockerEndpoint}}
     endpoint = "{{.}}"
 {{- end}}
-    infra_image      = "{{.Image}}"
-    allow_privileged = true
+    infra_image = "{{.Image}}"
+    allow_caps  = ["all"]
 
     gc {
       image     = false
