@@ -55,7 +55,7 @@ func Catalogue() []Rule {
 		{Untracked, true, "Before the agent starts: a stopped task container of an allocation that the client does not track.", toKeep},
 
 		{Live, false, "The servers want the allocation, and call it pending, running or unknown.", "No setting: stop the allocation in Nomad."},
-		{Tracked, false, "The allocation is ending, and the client still tracks it. Nomad is on it.", "Once every task is dead, it goes after `--grace`."},
+		{Tracked, false, "The client still tracks the allocation, so Nomad is on it.", "Once every task is dead, it goes after `--grace`."},
 		{Unverified, false, "Evidence is missing.", "`reaper doctor` shows what to mend. If only the client's state is missing, `reaper sweep --force ALLOC` stands in for it."},
 		{NotNomad, false, "Nothing about the container says that Nomad made it.", never},
 		{Mismatch, false, "Its name, label, binds or network mode disagree.", never},

@@ -1,18 +1,19 @@
 package policy
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
 	"reaper/internal/inventory"
 )
 
-// Uninspected lists, by ID, the containers that must be inspected before a decision. It leaves
-// out the common case: a running container that is just what a live allocation should have.
-func Uninspected(s *inventory.Snapshot, rules Rules) map[string]bool {
+// Uninspected lists, by ID, the containers that must be inspected before a decision. Unless
+// thorough, it leaves out the common case: a live allocation that runs just what it should.
+func Uninspected(s *inventory.Snapshot, rules Rules, thorough bool) map[string]bool {
 	ids := map[string]bool{}
 	for _, t := range trials(s, rules, s.Taken) {
-		if !rules.Prestart && t.listed.Live() && t.asExpected() {
+		if !thorough && !rules.Prestart && t.listed.Live() && t.asExpected() {
 			continue
 		}
 		for _, c := range t.Containers {
@@ -56,8 +57,10 @@ func (t *trial) asExpected() bool {
 // Suspect is an allocation to ask the witnesses about.
 type Suspect struct {
 	ID inventory.AllocID
-	// Networked reports that it has a pause container or a network, whose users must be found.
-	Networked bool
+	// Namespaces are the inodes of its network namespaces, whose users must be found.
+	Namespaces []uint64
+	// Situation changes when its containers, its networks or its entry in the node's list do.
+	Situation string
 	// Lacking reports that a task has no container. The client reports an exit a moment after it
 	// removes the container, so the servers' word means something only after that moment.
 	Lacking bool
@@ -88,7 +91,16 @@ func Everyone(s *inventory.Snapshot, rules Rules, now time.Time) []Suspect {
 }
 
 func (t *trial) suspect(lacking bool) Suspect {
-	return Suspect{ID: t.ID, Networked: len(t.Networks) > 0 || t.first(Container.isPause) != nil, Lacking: lacking}
+	suspect := Suspect{ID: t.ID, Lacking: lacking, Situation: fmt.Sprint(t.listed.Modified.UnixNano(), len(t.Networks), t.traces.Directory)}
+	for _, c := range t.Containers {
+		suspect.Situation += c.ID + string(c.State)
+	}
+	for _, ns := range t.namespaces() {
+		if ns.Exists == inventory.Yes && !slices.Contains(suspect.Namespaces, ns.Inode) {
+			suspect.Namespaces = append(suspect.Namespaces, ns.Inode)
+		}
+	}
+	return suspect
 }
 
 // undecided reports whether something is kept only because the witnesses have not been heard.

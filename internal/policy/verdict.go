@@ -16,6 +16,10 @@ func (t *trial) verdict() Decision {
 		return t.live(t.listed)
 	case w.Servers == inventory.Found && a.Live():
 		return t.live(a)
+	case w.Servers == inventory.NoAnswer && t.rules.Prestart && w.Tracked == inventory.Yes:
+		return keep(Tracked, both)
+	case w.Servers == inventory.NoAnswer && t.rules.Prestart:
+		return keep(Unverified, both)
 	case w.Servers != inventory.Found && w.Servers != inventory.Gone:
 		return keep(Unverified, w.ServersSay())
 	case t.snapshot.Listed == nil:

@@ -60,9 +60,6 @@ func New(endpoint Endpoint) *Engine { return &Engine{endpoint: endpoint, kind: e
 // Address is the endpoint's address.
 func (e *Engine) Address() string { return e.endpoint.Address }
 
-// Expected is the kind of engine that the endpoint is configured for.
-func (e *Engine) Expected() inventory.Engine { return e.endpoint.Engine }
-
 // Identity says what has answered at the endpoint, or else what is expected there.
 func (e *Engine) Identity() (kind inventory.Engine, version string) {
 	e.mu.Lock()
@@ -162,7 +159,7 @@ func (e *Engine) explain(err error) error {
 			_ = connection.Close()
 		}
 	}
-	flag := map[inventory.Engine]string{inventory.Docker: "--docker-host", inventory.Podman: "--podman-socket"}[e.Expected()]
+	flag := map[inventory.Engine]string{inventory.Docker: "--docker-host", inventory.Podman: "--podman-socket"}[e.endpoint.Engine]
 	return fmt.Errorf("%w; check the engine, or set %s", err, flag)
 }
 
@@ -178,6 +175,18 @@ func (e *Engine) Inspect(ctx context.Context, id string) (described inventory.Co
 	}
 	e.stamp(&described)
 	return described, found, err
+}
+
+// Probe repeats Inspect, or List if id is empty, on a connection of its own.
+func (e *Engine) Probe(ctx context.Context, id string) (err error) {
+	fresh := New(e.endpoint)
+	defer fresh.Close()
+	if id == "" {
+		_, err = fresh.List(ctx)
+	} else {
+		_, _, err = fresh.Inspect(ctx, id)
+	}
+	return err
 }
 
 func (e *Engine) stamp(c *inventory.Container) {

@@ -99,6 +99,11 @@ func (c Config) CNIPaths() []string {
 // KillTimeout is the longest that the agent lets a task take to stop.
 func (c Config) KillTimeout() time.Duration { return cmp.Or(c.MaxKillTimeout, 30*time.Second) }
 
+// KeepsExited lists the drivers that are configured with gc { container = false }.
+func (c Config) KeepsExited() []inventory.Engine {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Drivers)), func(engine inventory.Engine) bool { return !c.Drivers[engine].KeepsExited })
+}
+
 // Address is the URL of the agent's HTTP API, as seen from its own host.
 func (c Config) Address() (string, error) {
 	bound := cmp.Or(c.HTTPAddr, c.BindAddr)

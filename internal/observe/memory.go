@@ -1,0 +1,103 @@
+package observe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"reaper/internal/inventory"
+	"reaper/internal/policy"
+)
+
+// maxBackoff is the longest for which an answer is used again.
+const maxBackoff = 10 * time.Minute
+
+// memory is what an Observer with a Backoff carries from one snapshot to the next.
+type memory struct {
+	answers map[inventory.AllocID]recollection
+	paused  bool
+
+	rules         map[inventory.AllocID]int
+	rulesRead     time.Time
+	rulesNetworks []string
+}
+
+type recollection struct {
+	witnesses inventory.Witnesses
+	situation string
+	asked     time.Time
+	wait      time.Duration
+}
+
+// situation sums up all that could hint at a new answer.
+func (ob *observation) situation(suspect policy.Suspect, last inventory.Witnesses) string {
+	s := ob.snapshot
+	sum := fmt.Sprint(ob.Stamp, s.Agent.NodeID, s.Agent.Running, s.Agent.Started.Unix(), s.Listed == nil, suspect.Situation)
+	// An allocation that is live under an old node ID is not in this node's list, but its
+	// replacement often lands here at the moment that it is called lost.
+	if _, listed := s.Listed[suspect.ID]; !listed && last.Allocation.Live() {
+		sum += fmt.Sprint(slices.Sorted(maps.Keys(s.Listed)))
+	}
+	return sum
+}
+
+// recall fills in the answers that are still good, and returns the suspects that need new ones.
+func (ob *observation) recall(suspects []policy.Suspect) (unknown []policy.Suspect) {
+	s := ob.snapshot
+	current := map[inventory.AllocID]recollection{}
+	for _, suspect := range suspects {
+		r, known := ob.memory.answers[suspect.ID]
+		if known = known && r.situation == ob.situation(suspect, r.witnesses); known {
+			current[suspect.ID] = r
+		}
+		if !known || ob.Fresh || s.Taken.Sub(r.asked) >= r.wait {
+			unknown = append(unknown, suspect)
+			continue
+		}
+		w := r.witnesses
+		w.Remembered = true
+		s.Witnesses[suspect.ID] = w
+		if w.ServersError != "" {
+			ob.record(ob.serversSource(), time.Now(), errors.New(w.ServersError))
+		}
+		if w.ClientError != "" {
+			ob.record(ob.stateSource(), time.Now(), errors.New(w.ClientError))
+		}
+	}
+	if !ob.Fresh { // A fresh look is narrowed, and says nothing of the other suspects.
+		ob.memory.answers = current
+	}
+	return unknown
+}
+
+// remember keeps new answers, for twice as long as the last if nothing has changed.
+func (ob *observation) remember(asked []policy.Suspect) {
+	if ob.Backoff == 0 || ob.memory.answers == nil {
+		return
+	}
+	for _, suspect := range asked {
+		w := ob.snapshot.Witnesses[suspect.ID]
+		last := ob.memory.answers[suspect.ID]
+		wait := ob.Backoff
+		if last.witnesses.ServersSay() == w.ServersSay() && last.witnesses.ClientSays() == w.ClientSays() {
+			wait = max(wait, min(2*last.wait, maxBackoff))
+		}
+		ob.memory.answers[suspect.ID] = recollection{witnesses: w, situation: ob.situation(suspect, w), asked: ob.snapshot.Taken, wait: wait}
+	}
+}
+
+// firewallRules reads the rules again only when the networks have changed, or after maxBackoff.
+func (ob *observation) firewallRules(ctx context.Context) map[inventory.AllocID]int {
+	m := &ob.memory
+	var networks []string
+	for _, n := range ob.snapshot.Networks {
+		networks = append(networks, n.File)
+	}
+	if ob.Backoff == 0 || time.Since(m.rulesRead) > maxBackoff || !slices.Equal(networks, m.rulesNetworks) {
+		m.rules, m.rulesRead, m.rulesNetworks = ob.Host.FirewallRules(ctx), time.Now(), networks
+	}
+	return m.rules
+}

@@ -1,0 +1,146 @@
+package observe
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"reaper/internal/inventory"
+	"reaper/internal/policy"
+)
+
+// reportDelay outlasts the 200 ms for which a Nomad client batches its reports to the servers.
+const reportDelay = time.Second
+
+func (ob *observation) serversSource() inventory.Source {
+	return inventory.Source{Name: inventory.SourceNomad, Address: ob.Servers.Address()}
+}
+
+func (ob *observation) listAllocations(ctx context.Context, agentErr error) {
+	s := ob.snapshot
+	switch {
+	case ob.Servers == nil:
+	case agentErr != nil && ob.Rules.Force:
+		// With no node ID there is no list, and the operator vouches for the cluster.
+		s.Listed = map[inventory.AllocID]inventory.Allocation{}
+	case agentErr != nil && ob.Rules.Prestart: // A first boot, or a wiped one.
+	case agentErr != nil:
+		ob.record(ob.serversSource(), time.Now(), agentErr)
+	default:
+		start := time.Now()
+		listed, err := ob.Servers.NodeAllocations(ctx, s.Agent.NodeID)
+		ob.record(ob.serversSource(), start, err)
+		if err == nil {
+			s.Listed = listed
+		}
+		ob.expectEngines()
+	}
+}
+
+// client is what the local client's state said, if it was read.
+type client struct {
+	read    bool
+	tracked map[inventory.AllocID]bool
+	meta    map[string]string
+	err     error
+}
+
+func (ob *observation) askWitnesses(ctx context.Context, suspects []policy.Suspect) {
+	s := ob.snapshot
+	unknown := ob.recall(suspects)
+	answers := make([]inventory.Witnesses, len(unknown))
+	servers, cancel := ob.withPatience(ctx)
+	defer cancel()
+	var local client
+	if len(unknown) > 0 {
+		ob.askServers(servers, unknown, answers)
+		ob.readClient(ctx, &local)
+	}
+	for i, suspect := range unknown {
+		if local.err != nil {
+			answers[i].ClientError = local.err.Error()
+		} else {
+			answers[i].Tracked = inventory.FactOf(local.tracked[suspect.ID])
+		}
+		s.Witnesses[suspect.ID] = answers[i]
+	}
+	ob.remember(unknown)
+	ob.readPause(ctx, servers, &local, len(unknown) > 0)
+}
+
+func (ob *observation) askServers(ctx context.Context, suspects []policy.Suspect, answers []inventory.Witnesses) {
+	s := ob.snapshot
+	if s.Listed == nil {
+		if s.Failed(inventory.SourceNomad) {
+			for i := range answers {
+				answers[i].ServersError = "the node's allocations could not be listed"
+			}
+		}
+		return
+	}
+	if !ob.Rules.Prestart && slices.ContainsFunc(suspects, func(suspect policy.Suspect) bool { return suspect.Lacking }) {
+		time.Sleep(reportDelay)
+	}
+
+	start, source := time.Now(), ob.serversSource()
+	var err error
+	if s.Agent.NodeID != "" {
+		source.Version, err = ob.Servers.ConfirmNode(ctx, s.Agent.NodeID)
+	}
+	if err == nil {
+		err = ob.lookUp(ctx, suspects, answers)
+	}
+	ob.record(source, start, err)
+	for i := range answers {
+		if answers[i].Servers == inventory.NoAnswer && err != nil {
+			answers[i].ServersError = err.Error()
+		}
+	}
+}
+
+// lookUp gives up once as many look-ups have failed as run at once: the servers are in trouble.
+func (ob *observation) lookUp(ctx context.Context, suspects []policy.Suspect, answers []inventory.Witnesses) error {
+	var workers errgroup.Group
+	workers.SetLimit(parallel)
+	var failures atomic.Int32
+	for i, suspect := range suspects {
+		workers.Go(func() error {
+			if failures.Load() >= parallel {
+				return nil
+			}
+			answer, allocation, err := ob.Servers.Lookup(ctx, suspect.ID)
+			if err != nil {
+				failures.Add(1)
+				return err
+			}
+			answers[i].Servers, answers[i].Allocation = answer, allocation
+			return nil
+		})
+	}
+	return workers.Wait()
+}
+
+// readClient reads the client's state, once.
+func (ob *observation) readClient(ctx context.Context, local *client) {
+	if local.read {
+		return
+	}
+	start := time.Now()
+	local.read = true
+	local.tracked, local.meta, local.err = ob.Agent.Client(ctx, ob.snapshot.Agent)
+	err := local.err
+	// A missing file proves nothing, but it is no fault before an agent's first start.
+	if ob.Rules.Force || ob.Rules.Prestart && errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	ob.record(ob.stateSource(), start, err)
+}
+
+func (ob *observation) stateSource() inventory.Source {
+	return inventory.Source{Name: inventory.SourceState, Address: ob.Agent.StateFile()}
+}
