@@ -1,0 +1,169 @@
+// Package cli is the command line: a file for each command, and the exit codes.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"reaper/internal/config"
+	"reaper/internal/report"
+)
+
+// The exit codes.
+const (
+	exitComplete   = 0
+	exitIncomplete = 1
+	exitUsage      = 2
+	exitWorkToDo   = 3
+)
+
+// Environment is what a command has of its process.
+type Environment struct {
+	Stdout, Stderr io.Writer
+	Getenv         func(string) string
+}
+
+// exit ends a command with a code. Its error, if there is one, is yet to be printed.
+type exit struct {
+	code int
+	err  error
+}
+
+func (e exit) Error() string { return fmt.Sprintf("exit %d: %v", e.code, e.err) }
+
+func usage(err error) error { return exit{exitUsage, err} }
+
+// Run runs a command line, and returns the exit code.
+func Run(ctx context.Context, args []string, env Environment) int {
+	root := Root(env)
+	root.SetArgs(doubleDashes(args))
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitComplete
+	}
+	ended, ok := errors.AsType[exit](err)
+	if !ok { // Cobra has refused the command line. It puts suggestions on lines of their own.
+		ended = exit{exitUsage, fmt.Errorf("%s; see \"%s --help\"", strings.Join(strings.Fields(err.Error()), " "), command.CommandPath())}
+	}
+	if ended.err != nil {
+		env.complain(ended.err.Error())
+	}
+	return ended.code
+}
+
+// Root builds the tree of commands.
+func Root(env Environment) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "reaper",
+		Short: "Remove the containers and networks that Nomad has left behind",
+		Long: `reaper compares Nomad's allocations with this host's Docker and Podman containers,
+and removes what Nomad has left behind. In doubt it keeps, and says why.
+
+It reads the agent's own configuration, so start with: reaper sweep --dry-run`,
+		Version:       release(),
+		SilenceErrors: true, SilenceUsage: true, DisableAutoGenTag: true,
+	}
+	root.SetVersionTemplate(versionLine() + "\n")
+	root.SetOut(env.Stdout)
+	root.SetErr(env.Stderr)
+	root.AddCommand(env.sweep(), env.prestart(), env.run(), env.explain(), env.doctor(), env.snapshot(), env.version(), settingsTopic())
+	return root
+}
+
+// doubleDashes lets a long flag be typed with one dash, as Nomad's own are.
+func doubleDashes(args []string) []string {
+	flags := config.Flags(^config.Group(0))
+	args = slices.Clone(args)
+	for i := 0; i < len(args) && args[i] != "--"; i++ {
+		name, _, hasValue := strings.Cut(strings.TrimLeft(args[i], "-"), "=")
+		if !strings.HasPrefix(args[i], "-") || len(name) < 2 {
+			continue
+		}
+		args[i] = "--" + strings.TrimLeft(args[i], "-")
+		// The word after a flag that takes a value is that value, whatever it looks like.
+		if flag := flags.Lookup(name); flag != nil && flag.NoOptDefVal == "" && !hasValue {
+			i++
+		}
+	}
+	return args
+}
+
+// invocation is one run of a command.
+type invocation struct {
+	Environment
+	name     string
+	args     []string
+	settings *config.Settings
+	// reload works the settings out again.
+	reload func() (*config.Settings, error)
+}
+
+// recorder notes a flag for config.Load, which checks it as it checks a variable.
+type recorder struct {
+	pflag.Value
+	name  string
+	given *[]config.Given
+}
+
+func (r recorder) Set(value string) error {
+	// "--keep --dry-run" must not become a real sweep that keeps "--dry-run".
+	if strings.HasPrefix(value, "-") && r.Type() != "duration" && r.Type() != "number" {
+		return errors.New("that is another flag; the value is missing")
+	}
+	*r.given = append(*r.given, config.Given{Name: r.name, Value: value})
+	return nil
+}
+
+// bind gives a command its flags and its work. An error from run that is not an exit means exit 1.
+func (env Environment) bind(command *cobra.Command, groups config.Group, run func(context.Context, invocation) error) *cobra.Command {
+	var given []config.Given
+	command.Flags().SortFlags = false
+	config.Flags(groups).VisitAll(func(flag *pflag.Flag) {
+		flag.Value = recorder{flag.Value, flag.Name, &given}
+		command.Flags().AddFlag(flag)
+	})
+	command.RunE = func(command *cobra.Command, args []string) error {
+		load := func() (*config.Settings, error) { return config.Load(groups, given, env.Getenv) }
+		settings, err := load()
+		if err != nil {
+			return usage(err)
+		}
+		err = run(command.Context(), invocation{env, command.Name(), args, settings, load})
+		if _, coded := errors.AsType[exit](err); err != nil && !coded {
+			return exit{exitIncomplete, err}
+		}
+		return err
+	}
+	return command
+}
+
+func (env Environment) complain(message string) {
+	_, _ = fmt.Fprintln(env.Stderr, "reaper:", report.Text(message)) // There is nowhere else to say it.
+}
+
+func (env Environment) logger(settings *config.Settings) *slog.Logger {
+	options := &slog.HandlerOptions{Level: settings.LogLevel}
+	if settings.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(env.Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(env.Stderr, options))
+}
+
+func (env Environment) isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd())) && env.Getenv("TERM") != "dumb"
+}
+
+func (env Environment) palette() report.Palette {
+	return report.Palette(env.isTerminal(env.Stdout) && env.Getenv("NO_COLOR") == "")
+}

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"reaper/internal/config"
+	"reaper/internal/inventory"
+	"reaper/internal/observe"
+	"reaper/internal/site"
+	"reaper/internal/sweep"
+)
+
+func (env Environment) prestart() *cobra.Command {
+	return env.bind(&cobra.Command{
+		Use:   "prestart",
+		Short: "Run one pass before the agent starts, as its ExecStartPre",
+		Long: `Run one pass while the agent is stopped. It clears the pause containers and
+networks that a reboot has made useless, and leaves alone every allocation that
+has a running task, so it is safe on a plain restart.
+
+It asks the servers only if --nomad-addr or NOMAD_ADDR names one. It waits a
+third of --deadline for the engines, and always ends within --deadline.
+
+` + exitCodes,
+		Example: "  ExecStartPre=-/usr/bin/reaper prestart",
+		Args:    cobra.NoArgs,
+	}, config.Sources|config.Rules|config.Acting|config.Report|config.Prestart, runPrestart)
+}
+
+func runPrestart(ctx context.Context, in invocation) error {
+	if err := in.checkReportFlags(); err != nil {
+		return err
+	}
+	deadline := in.settings.Deadline
+	late := fmt.Errorf("the --deadline of %s is up", deadline)
+	// The pass is told to end early enough to report. If it is caught in a call that cannot be
+	// cancelled, such as a read from a hung mount, it is left behind.
+	ctx, cancel := context.WithTimeoutCause(ctx, deadline*9/10, late)
+	defer cancel()
+	results := make(chan sweep.Result, 1)
+	go func() { results <- in.prestartPass(ctx) }()
+	select {
+	case result := <-results:
+		if result.Snapshot.Agent.Running == inventory.Yes {
+			in.complain("the agent is running, so the rules for a stopped one were not applied")
+		}
+		return in.conclude(result)
+	case <-time.After(deadline * 29 / 30):
+		return in.conclude(in.unopened(late))
+	}
+}
+
+func (in invocation) prestartPass(ctx context.Context) sweep.Result {
+	s, err := site.Open(in.settings)
+	if err != nil {
+		return in.unopened(err)
+	}
+	defer s.Close()
+	s.BeforeAgent()
+	rules := in.settings.Rules()
+	rules.Prestart = true
+	return in.onePass(ctx, s, observe.Request{Rules: rules, Patience: in.settings.Deadline / 3})
+}

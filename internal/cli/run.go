@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/spf13/cobra"
+
+	"reaper/internal/audit"
+	"reaper/internal/config"
+	"reaper/internal/daemon"
+	"reaper/internal/metrics"
+	"reaper/internal/nomad"
+	"reaper/internal/observe"
+	"reaper/internal/policy"
+	"reaper/internal/site"
+	"reaper/internal/sweep"
+)
+
+func (env Environment) run() *cobra.Command {
+	return env.bind(&cobra.Command{
+		Use:   "run",
+		Short: "Run as a daemon, with Prometheus metrics",
+		Long: `Run a pass at start, at every --interval, when the node's allocations change, and
+when something held back comes due. A running task is stopped only after it has
+been seen orphaned for the whole grace, and at most --max-stops an hour.
+
+SIGHUP rereads the settings. SIGTERM ends it with exit code 0. For a first
+roll-out, --dry-run only observes, with the same metrics.`,
+		Example: "  reaper run --dry-run",
+		Args:    cobra.NoArgs,
+	}, config.Sources|config.Rules|config.Acting|config.Daemon, runDaemon)
+}
+
+func runDaemon(ctx context.Context, in invocation) error {
+	reloads := make(chan os.Signal, 1)
+	signal.Notify(reloads, syscall.SIGHUP)
+	defer signal.Stop(reloads)
+	watcher := daemon.NewWatcher()
+	defer watcher.Close()
+	m := metrics.New(release(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	// With no systemd there is no watchdog, and a notice goes nowhere.
+	watchdog, _ := systemd.SdWatchdogEnabled(false)
+
+	d := &daemon.Daemon{
+		Setup: in.setup(in.settings, watcher), Changes: watcher.Changes(), Reloads: reloads, Watchdog: watchdog,
+		Reload: func() (daemon.Setup, error) { return in.reloadSetup(watcher) },
+		Notify: func(state string) { _, _ = systemd.SdNotify(false, state) },
+		Observe: func(result sweep.Result) {
+			m.Observe(result)
+			debug.FreeOSMemory() // The daemon is idle nearly always, and should be small while it is.
+		},
+	}
+	if address := in.settings.ListenAddress; address != config.Off {
+		stop, err := daemon.Serve(address, in.settings.WebConfig, m, d.Healthy, d.Log)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+	d.Log.Info("started", "version", release(), "dry_run", in.settings.DryRun, "interval", in.settings.Interval.String(), "grace", in.settings.Grace.String())
+	d.Run(ctx)
+	return nil
+}
+
+func (in invocation) reloadSetup(watcher *daemon.Watcher) (daemon.Setup, error) {
+	settings, err := in.reload()
+	if err != nil {
+		return daemon.Setup{}, err
+	}
+	if _, err := settings.ReadToken(); err != nil {
+		return daemon.Setup{}, err
+	}
+	setup := in.setup(settings, watcher)
+	if settings.ListenAddress != in.settings.ListenAddress || settings.WebConfig != in.settings.WebConfig {
+		setup.Log.Warn("--web.listen-address and --web.config.file change only at a restart")
+	}
+	watcher.Close()
+	return setup, nil
+}
+
+func (in invocation) setup(settings *config.Settings, watcher *daemon.Watcher) daemon.Setup {
+	in.settings = settings
+	log := in.logger(settings)
+	auditLog := audit.New(in.name, log)
+	observer := &observe.Observer{Backoff: settings.Interval}
+	pass := func(ctx context.Context, rules policy.Rules, record func(sweep.Event)) sweep.Result {
+		s, err := site.Open(settings)
+		if err != nil {
+			return in.unopened(err)
+		}
+		defer s.Close()
+		if access := s.Nomad; s.NomadErr == nil {
+			s.Sources.Servers = watcher.Serve(s.API, s.Sources.Stamp, func() (daemon.Lister, error) { return nomad.New(access) })
+		}
+		return s.Pass(observer, observe.Request{Rules: rules}, func(event sweep.Event) {
+			auditLog.Record(event)
+			record(event)
+		}).Run(ctx)
+	}
+	return daemon.Setup{Interval: settings.Interval, Rules: settings.Rules(), Log: log, Pass: pass}
+}

@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"reaper/internal/config"
+	"reaper/internal/inventory"
+	"reaper/internal/observe"
+	"reaper/internal/policy"
+	"reaper/internal/site"
+)
+
+func (env Environment) sweep() *cobra.Command {
+	return env.bind(&cobra.Command{
+		Use:   "sweep [ALLOC...]",
+		Short: "Run one pass: find the orphans and remove them",
+		Long: `Run one pass: explain every container and network, and remove the orphans.
+
+Naming allocations narrows the pass to them. A dry run takes a prefix of an ID;
+a removal needs the whole ID.
+
+` + exitCodes,
+		Example: `  reaper sweep --dry-run
+  reaper sweep --keep 'db-*' --json
+  reaper sweep --dry-run --from snapshot.json`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}, config.Sources|config.Rules|config.Acting|config.Report|config.Sweep|config.Replay, runSweep)
+}
+
+func runSweep(ctx context.Context, in invocation) error {
+	settings := in.settings
+	switch {
+	case settings.Force && len(in.args) == 0:
+		return usage(errors.New("--force needs the allocations that you vouch for: reaper sweep --force ALLOC"))
+	case settings.From != "" && !settings.DryRun:
+		return usage(errors.New("--from needs --dry-run: nothing is ever removed on the word of a file"))
+	}
+	if err := in.checkReportFlags(); err != nil {
+		return err
+	}
+	whole, prefixes, err := parseAllocs(in.args, settings.DryRun)
+	if err != nil {
+		return usage(err)
+	}
+
+	if settings.From != "" || len(prefixes) > 0 {
+		v, err := in.openView()
+		if err != nil {
+			return err
+		}
+		defer v.close()
+		if whole, err = in.resolve(ctx, v, whole, prefixes); err != nil {
+			return err
+		}
+		return in.conclude(v.look(ctx, whole, false))
+	}
+
+	if err := site.CheckSockets(settings); err != nil {
+		return err
+	}
+	s, err := site.Open(settings)
+	if err != nil {
+		return in.conclude(in.unopened(err))
+	}
+	defer s.Close()
+	rules := settings.Rules()
+	rules.Only = whole
+	result := in.onePass(ctx, s, observe.Request{Rules: rules})
+	for _, id := range whole {
+		if len(result.Problems()) == 0 && !slices.ContainsFunc(result.Plan.Allocations, func(a policy.Allocation) bool { return a.ID == id }) {
+			in.complain("allocation " + string(id) + " has no container or network on this host")
+		}
+	}
+	return in.conclude(result)
+}
+
+func parseAllocs(args []string, dryRun bool) (whole []inventory.AllocID, prefixes []string, err error) {
+	for _, arg := range args {
+		lower := strings.ToLower(arg)
+		switch id, ok := inventory.ParseAllocID(lower); {
+		case ok:
+			whole = append(whole, id)
+		case lower == "" || len(lower) >= inventory.AllocIDLength || strings.Trim(lower, "0123456789abcdef-") != "":
+			return nil, nil, fmt.Errorf("%q is not an allocation ID; \"reaper sweep --dry-run\" lists them", arg)
+		case !dryRun:
+			return nil, nil, fmt.Errorf("a removal needs the whole allocation ID, not the prefix %s; \"reaper explain %s\" shows it", arg, arg)
+		default:
+			prefixes = append(prefixes, lower)
+		}
+	}
+	return whole, prefixes, nil
+}
+
+// resolve adds the allocations that the prefixes stand for.
+func (in invocation) resolve(ctx context.Context, v view, whole []inventory.AllocID, prefixes []string) ([]inventory.AllocID, error) {
+	if len(prefixes) == 0 {
+		return whole, nil
+	}
+	everything := v.look(ctx, nil, false)
+	for _, prefix := range prefixes {
+		found, err := in.find(everything, prefix, false)
+		if err != nil {
+			return nil, err
+		}
+		whole = append(whole, found.alloc)
+	}
+	return whole, nil
+}

@@ -1,0 +1,185 @@
+// Package config holds reaper's settings, and where each came from. A flag beats the environment,
+// which beats /etc/reaper/reaper.env, which beats what the agent's own configuration says.
+package config
+
+import (
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"reaper/internal/policy"
+)
+
+// Settings is every setting of every command. An empty one is left to the agent's configuration.
+type Settings struct {
+	EnvFile   string
+	LogFormat string
+	LogLevel  slog.Level
+
+	NomadConfig                           []string
+	DataDir, StateDir, AllocDir, CNIPath  string
+	NomadAddr, TokenFile                  string
+	CACert, CAPath, ClientCert, ClientKey string
+	TLSServerName                         string
+	TLSSkipVerify                         bool
+	DockerHost                            string
+	PodmanSockets                         []string
+	// Token and BasicAuth have no flag, since a command line is there for every user to read.
+	Token, BasicAuth string
+
+	Grace, StuckAfter, KeepExited time.Duration
+	Keep                          []string
+	MaxStops                      int
+
+	DryRun, RemoveVolumes bool
+	StopTimeout           time.Duration
+
+	JSON, Check, Force bool
+	From, MetricsFile  string
+	Deadline           time.Duration
+
+	Interval                 time.Duration
+	ListenAddress, WebConfig string
+
+	flags   *pflag.FlagSet
+	origins map[string]string
+}
+
+// Group is a set of settings that commands share.
+type Group uint
+
+// The groups.
+const (
+	// Sources say where Nomad and the engines are, and Rules how to judge. Every command that
+	// looks at the host has both.
+	Sources Group = 1 << iota
+	Rules
+	Acting
+	// Report is for the commands that run one pass and print it.
+	Report
+	Sweep
+	Replay
+	Prestart
+	Daemon
+)
+
+// Off is the value of --docker-host or --podman-socket that leaves the engine out.
+const Off = "none"
+
+// Flags makes a set of flags for the groups, for parsing a command line and printing help.
+func Flags(groups Group) *pflag.FlagSet { return defaults(groups).flags }
+
+func defaults(groups Group) *Settings {
+	s := &Settings{flags: pflag.NewFlagSet("reaper", pflag.ContinueOnError), origins: map[string]string{}}
+	s.flags.SortFlags = false
+	// Every default is set, whichever flags the command takes.
+	all := pflag.NewFlagSet("all", pflag.ContinueOnError)
+	for _, g := range []struct {
+		group  Group
+		define func(*pflag.FlagSet)
+	}{
+		{Acting, s.acting}, {Report, s.report}, {Sweep, s.sweep}, {Replay, s.replay}, {Prestart, s.prestart},
+		{Daemon, s.daemon}, {Rules, s.rules}, {Sources, s.sources},
+	} {
+		if groups&g.group != 0 {
+			g.define(s.flags)
+		} else {
+			g.define(all)
+		}
+	}
+	return s
+}
+
+func (s *Settings) acting(f *pflag.FlagSet) {
+	f.BoolVar(&s.DryRun, "dry-run", false, "decide and report, but change nothing")
+	f.Var(duration(&s.StopTimeout, 0, 0), "stop-timeout", "time that a running task gets to stop (default: the agent's max_kill_timeout, else 30s)")
+	f.BoolVar(&s.RemoveVolumes, "remove-volumes", false, "also delete the anonymous volumes of removed containers")
+}
+
+func (s *Settings) report(f *pflag.FlagSet) {
+	f.BoolVar(&s.JSON, "json", false, "print one JSON object instead of the table")
+	f.BoolVar(&s.Check, "check", false, "with --dry-run, exit 3 if there is something to remove")
+	f.StringVar(&s.MetricsFile, "metrics-file", "", "write the pass's metrics to this `file`, for node_exporter")
+}
+
+func (s *Settings) sweep(f *pflag.FlagSet) {
+	f.BoolVar(&s.Force, "force", false, "for the named allocations, take your word where local evidence is missing")
+}
+
+func (s *Settings) replay(f *pflag.FlagSet) {
+	f.StringVar(&s.From, "from", "", "judge this snapshot `file` instead of the host")
+}
+
+func (s *Settings) prestart(f *pflag.FlagSet) {
+	f.Var(duration(&s.Deadline, 30*time.Second, time.Second), "deadline", "time after which prestart gives way to Nomad")
+}
+
+func (s *Settings) daemon(f *pflag.FlagSet) {
+	f.Var(duration(&s.Interval, 30*time.Second, time.Millisecond), "interval", "time between passes, give or take a tenth")
+	f.StringVar(&s.ListenAddress, "web.listen-address", "127.0.0.1:4649", "`address` for /metrics and /healthz, or none")
+	f.StringVar(&s.WebConfig, "web.config.file", "", "exporter-toolkit `file` that turns on TLS and authentication")
+}
+
+func (s *Settings) rules(f *pflag.FlagSet) {
+	f.Var(duration(&s.Grace, time.Minute, 0), "grace", "leave alone what was created, or has finished, less than this long ago")
+	f.Var(duration(&s.StuckAfter, 2*time.Minute, 0), "stuck-after", "time that Nomad gets to notice that a container has exited")
+	f.Var(&list{&s.Keep, "pattern", checkPattern}, "keep", "never remove what matches this shell pattern by container, task or job name; repeatable, and adds to REAPER_KEEP")
+	f.Var(duration(&s.KeepExited, 0, 0), "keep-exited", "keep exited task containers this long (default: 24h where the agent has gc { container = false }, else 0)")
+	f.Var(count(&s.MaxStops, 25), "max-stops", "most running task containers to stop in a pass, or in an hour for the daemon")
+}
+
+func (s *Settings) sources(f *pflag.FlagSet) {
+	f.Var(&list{&s.NomadConfig, "path", nil}, "nomad-config", "the agent's configuration file or directory; repeatable (default: the running agent's, else /etc/nomad.d)")
+	f.StringVar(&s.DataDir, "data-dir", "", "the agent's data_dir `directory`")
+	f.StringVar(&s.StateDir, "state-dir", "", "the `directory` that holds the client's state.db")
+	f.StringVar(&s.AllocDir, "alloc-dir", "", "the agent's alloc_dir `directory`")
+	f.StringVar(&s.CNIPath, "cni-path", "", "the agent's CNI plugin `directories`, joined by colons")
+	f.Var(&text{&s.NomadAddr, "URL", checkAddress}, "nomad-addr", "Nomad's address, or NOMAD_ADDR (default: the agent's own)")
+	f.Var(&text{&s.TokenFile, "file", checkTokenPath}, "token-file", "file that holds the ACL token, in place of NOMAD_TOKEN")
+	f.StringVar(&s.CACert, "ca-cert", "", "CA certificate `file`, or NOMAD_CACERT (default: the agent's)")
+	f.StringVar(&s.CAPath, "ca-path", "", "`directory` of CA certificates, or NOMAD_CAPATH")
+	f.StringVar(&s.ClientCert, "client-cert", "", "client certificate `file`, or NOMAD_CLIENT_CERT (default: the agent's)")
+	f.StringVar(&s.ClientKey, "client-key", "", "client key `file`, or NOMAD_CLIENT_KEY (default: the agent's)")
+	f.StringVar(&s.TLSServerName, "tls-server-name", "", "`name` to expect in Nomad's certificate, or NOMAD_TLS_SERVER_NAME")
+	f.BoolVar(&s.TLSSkipVerify, "tls-skip-verify", false, "do not verify Nomad's certificate, or NOMAD_SKIP_VERIFY")
+	f.Var(&text{&s.DockerHost, "socket", checkSocket}, "docker-host", "Docker's socket, or none (default: the Docker driver's)")
+	f.Var(&list{&s.PodmanSockets, "socket", checkSocket}, "podman-socket", "a Podman socket, or none; repeatable (default: the Podman driver's)")
+	f.StringVar(&s.EnvFile, "env-file", "/etc/reaper/reaper.env", "`file` of REAPER_* and NOMAD_* settings")
+	s.LogFormat = "text"
+	f.Var(&text{&s.LogFormat, "format", checkLogFormat}, "log-format", "text or json")
+	f.Var(level{&s.LogLevel}, "log-level", "debug, info, warn or error")
+}
+
+// Origin says where a flag's value came from, or is empty for a default.
+func (s *Settings) Origin(flag string) string { return s.origins[flag] }
+
+// Each visits the command's settings in the order of its help.
+func (s *Settings) Each(visit func(name, value string)) {
+	s.flags.VisitAll(func(f *pflag.Flag) { visit(f.Name, f.Value.String()) })
+}
+
+// Rules returns the settings that the policy goes by.
+func (s *Settings) Rules() policy.Rules {
+	return s.Override(policy.Rules{Grace: s.Grace, StuckAfter: s.StuckAfter, MaxStops: s.MaxStops})
+}
+
+// Override lays the settings that were given over other rules, such as a snapshot's.
+func (s *Settings) Override(rules policy.Rules) policy.Rules {
+	if s.Origin("grace") != "" {
+		rules.Grace = s.Grace
+	}
+	if s.Origin("stuck-after") != "" {
+		rules.StuckAfter = s.StuckAfter
+	}
+	if s.Origin("max-stops") != "" {
+		rules.MaxStops = s.MaxStops
+	}
+	if s.Origin("keep-exited") != "" {
+		rules.KeepExited = &s.KeepExited
+	}
+	rules.Keep = slices.Compact(slices.Sorted(slices.Values(slices.Concat(rules.Keep, s.Keep))))
+	rules.Force = s.Force
+	return rules
+}

@@ -1,0 +1,180 @@
+// Package daemon runs passes for as long as it is left running: at an interval, when the node's
+// allocations change, and when something held back comes due.
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"reaper/internal/inventory"
+	"reaper/internal/policy"
+	"reaper/internal/report"
+	"reaper/internal/sweep"
+)
+
+const (
+	// minGap keeps a stream of changes from becoming a stream of passes.
+	minGap = time.Second
+	// stallAfter is how long a pass may go without a step before the daemon counts as hung.
+	// Every wait within a pass is far shorter, except a graceful stop, which is allowed for.
+	stallAfter = 5 * time.Minute
+	// exitWait is how long a cancelled pass gets to record its outcomes.
+	exitWait = time.Second
+)
+
+// Setup is what the settings make of the daemon. A reload replaces it whole.
+type Setup struct {
+	Interval time.Duration
+	Rules    policy.Rules
+	Log      *slog.Logger
+	// Pass runs one pass by the rules, and tells record of each step.
+	Pass func(ctx context.Context, rules policy.Rules, record func(sweep.Event)) sweep.Result
+}
+
+// Daemon is the loop.
+type Daemon struct {
+	Setup
+	// Reload reads the settings again, at each signal on Reloads.
+	Reload  func() (Setup, error)
+	Reloads <-chan os.Signal
+	// Changes signals that the node's allocations have changed.
+	Changes <-chan struct{}
+	// Observe receives the result of each pass.
+	Observe func(sweep.Result)
+	// Notify sends a state to the service manager, and Watchdog is how often that wants a sign of life.
+	Notify   func(state string)
+	Watchdog time.Duration
+
+	restraint  restraint
+	conditions conditions
+	// due is the Unix time in nanoseconds by which the running pass must show progress, or 0.
+	due atomic.Int64
+}
+
+// Healthy reports that no pass is hung. A source that is down does not make the daemon unhealthy.
+func (d *Daemon) Healthy() bool {
+	due := d.due.Load()
+	return due == 0 || time.Now().UnixNano() < due
+}
+
+// expect gives the running pass at least that much longer.
+func (d *Daemon) expect(wait time.Duration) {
+	for due := time.Now().Add(wait).UnixNano(); ; {
+		if old := d.due.Load(); old >= due || d.due.CompareAndSwap(old, due) {
+			return
+		}
+	}
+}
+
+// Run runs passes until the context ends.
+func (d *Daemon) Run(ctx context.Context) {
+	var beats <-chan time.Time
+	if d.Watchdog > 0 {
+		ticker := time.NewTicker(d.Watchdog / 3)
+		defer ticker.Stop()
+		beats = ticker.C
+	}
+	d.Notify("READY=1\nSTATUS=Starting the first pass")
+	defer d.Notify("STOPPING=1")
+
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	var running chan sweep.Result // Nil between passes.
+	var ended time.Time
+	for {
+		// A change or a reload that comes during a pass waits for its end.
+		changes, reloads := d.Changes, d.Reloads
+		if running != nil {
+			changes, reloads = nil, nil
+		}
+		select {
+		case <-timer.C:
+			running = d.start(ctx)
+		case result := <-running:
+			if ctx.Err() != nil { // Its faults are only the cancellation.
+				return
+			}
+			running, ended = nil, time.Now()
+			timer.Reset(d.finish(result))
+		case <-changes:
+			timer.Reset(time.Until(ended.Add(min(minGap, d.Interval*9/10))))
+		case <-reloads:
+			d.reload()
+			timer.Reset(0)
+		case <-beats:
+			if d.Healthy() {
+				d.Notify("WATCHDOG=1")
+			}
+		case <-ctx.Done():
+			if running != nil {
+				select {
+				case <-running:
+				case <-time.After(exitWait):
+				}
+			}
+			return
+		}
+	}
+}
+
+func (d *Daemon) start(ctx context.Context) chan sweep.Result {
+	d.expect(stallAfter)
+	setup, rules := d.Setup, d.restraint.apply(d.Rules, time.Now())
+	running := make(chan sweep.Result, 1)
+	go func() {
+		running <- setup.Pass(ctx, rules, func(event sweep.Event) {
+			d.expect(stallAfter + event.Timeout)
+			logStep(setup.Log, event)
+		})
+	}()
+	return running
+}
+
+// finish takes in a pass's result, and returns the time until the next pass.
+func (d *Daemon) finish(r sweep.Result) time.Duration {
+	d.due.Store(0)
+	d.restraint.note(r, time.Now())
+	d.Observe(r)
+	d.conditions.update(d.Log, r)
+	d.Log.Debug("pass ended", "duration", r.Duration, "containers", len(r.Snapshot.Containers), "problems", len(r.Problems()))
+	d.Notify("STATUS=" + status(r))
+
+	// Jitter keeps a fleet that was started together from asking together.
+	wait := time.Duration(float64(d.Interval) * (0.9 + 0.2*rand.Float64()))
+	if recheck := r.Plan.Recheck(); !recheck.IsZero() {
+		// A sighting counts from when the snapshot was complete, not from when it was begun.
+		due := recheck.Add(r.Observed.Sub(r.Snapshot.Taken) + time.Millisecond)
+		wait = min(wait, max(time.Until(due), minGap))
+	}
+	return wait
+}
+
+func (d *Daemon) reload() {
+	setup, err := d.Reload()
+	if err != nil {
+		d.Log.Error("keeping the old settings", "error", err)
+		return
+	}
+	d.Setup = setup
+	d.Log.Info("reloaded the settings")
+}
+
+// status is the line that "systemctl status" shows.
+func status(r sweep.Result) string {
+	line := fmt.Sprintf("%d containers, %d findings", len(r.Snapshot.Containers), len(r.Plan.Findings))
+	switch {
+	case r.Snapshot.Paused == inventory.Yes:
+		line += "; paused"
+	case r.DryRun:
+		line += fmt.Sprintf("; dry run, %d to remove or release", r.Plan.Work())
+	}
+	if problems := r.Problems(); len(problems) > 0 {
+		line += "; " + report.Text(problems[0].String())
+	}
+	return line
+}

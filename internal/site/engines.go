@@ -1,0 +1,119 @@
+package site
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"reaper/internal/config"
+	"reaper/internal/inventory"
+	"reaper/internal/nomad/agentconfig"
+	"reaper/internal/runtime"
+	"reaper/internal/runtime/docker"
+)
+
+// engines is where engines are to be found.
+type engines struct {
+	endpoints []runtime.Endpoint
+	// absent holds the default socket of each engine that is not installed.
+	absent       map[inventory.Engine]string
+	dockerDriver string
+}
+
+// findEngines lists the endpoints that must answer. An engine is expected if it was named, if its
+// socket exists, or if the agent has a plugin block for it and its program is installed. A block
+// alone is not enough, since fleets share one configuration.
+func findEngines(settings *config.Settings, agent agentconfig.Config) engines {
+	found := engines{absent: map[inventory.Engine]string{}}
+	for _, e := range []struct {
+		engine          inventory.Engine
+		given           []string
+		socket, program string
+	}{
+		{inventory.Docker, strings.Fields(settings.DockerHost), "unix:///var/run/docker.sock", "dockerd"},
+		{inventory.Podman, settings.PodmanSockets, "unix:///run/podman/podman.sock", "podman"},
+	} {
+		driver, configured := agent.Drivers[e.engine]
+		addresses := driver.Endpoints
+		if len(addresses) == 0 {
+			addresses = []string{e.socket}
+		}
+		if e.engine == inventory.Docker && agent.Allows(e.engine) {
+			found.dockerDriver = socketURL(addresses[0])
+		}
+		if len(e.given) > 0 {
+			addresses = e.given
+		}
+		for _, address := range addresses {
+			switch address = socketURL(address); {
+			case address == config.Off:
+			case len(e.given) > 0 || exists(address) || configured && agent.Allows(e.engine) && installed(e.program):
+				found.add(runtime.Endpoint{Engine: e.engine, Address: address, TLS: docker.TLS{CA: driver.CA, Cert: driver.Cert, Key: driver.Key}})
+			default:
+				found.absent[e.engine] = address
+			}
+		}
+	}
+	for _, endpoint := range found.endpoints {
+		delete(found.absent, endpoint.Engine)
+	}
+	return found
+}
+
+// add skips a socket that is another name for one already there.
+func (f *engines) add(endpoint runtime.Endpoint) {
+	if strings.HasPrefix(endpoint.Address, "unix://") {
+		endpoint.TLS = docker.TLS{}
+	}
+	if !slices.ContainsFunc(f.endpoints, func(known runtime.Endpoint) bool {
+		return samePath(socketPath(known.Address), socketPath(endpoint.Address))
+	}) {
+		f.endpoints = append(f.endpoints, endpoint)
+	}
+}
+
+// socketURL writes an address as both clients take it. The Podman driver also accepts
+// "unix://run/podman/podman.sock", with two slashes, and "http://" for TCP.
+func socketURL(address string) string {
+	if rest, ok := strings.CutPrefix(address, "http://"); ok {
+		return "tcp://" + rest
+	}
+	if path, ok := strings.CutPrefix(address, "unix:"); ok || strings.HasPrefix(address, "/") {
+		return "unix:///" + strings.TrimLeft(path, "/")
+	}
+	return address
+}
+
+func socketPath(address string) string { return strings.TrimPrefix(address, "unix://") }
+
+// exists is true unless the address is a Unix socket that is known not to be there.
+func exists(address string) bool {
+	_, err := os.Stat(socketPath(address))
+	return !strings.HasPrefix(address, "unix://") || !errors.Is(err, fs.ErrNotExist)
+}
+
+// installed also looks where the short PATH of a cron job does not reach.
+func installed(program string) bool {
+	return slices.ContainsFunc([]string{"", "/usr/sbin/", "/usr/bin/", "/usr/local/bin/"}, func(dir string) bool {
+		_, err := exec.LookPath(dir + program)
+		return err == nil
+	})
+}
+
+// CheckSockets refuses a socket that the operator has named and that is not there. It is for a
+// sweep, where that is a slip of the hand; to the daemon and prestart it is an engine yet to start.
+func CheckSockets(settings *config.Settings) error {
+	for flag, addresses := range map[string][]string{"docker-host": strings.Fields(settings.DockerHost), "podman-socket": settings.PodmanSockets} {
+		for _, address := range addresses {
+			address = socketURL(address)
+			if info, err := os.Stat(socketPath(address)); !exists(address) || err == nil && address != config.Off && info.Mode().Type() != fs.ModeSocket {
+				return fmt.Errorf("%s: there is no socket at %s; start the engine, or correct the path", settings.Origin(flag), socketPath(address))
+			}
+		}
+	}
+	return nil
+}

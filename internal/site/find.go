@@ -1,0 +1,99 @@
+package site
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"reaper/internal/config"
+	"reaper/internal/host"
+	"reaper/internal/nomad/agentconfig"
+)
+
+const defaultConfigDir = "/etc/nomad.d"
+
+// findAgent reads the configuration that --nomad-config names, else the running client's, else
+// the packaged directory. It then applies the settings that override it.
+func findAgent(settings *config.Settings, running func() ([]host.AgentProcess, error)) (agentconfig.Config, string, error) {
+	agent, origin, err := readAgent(settings, running)
+	if err != nil {
+		return agentconfig.Config{}, "", err
+	}
+	agent = override(agent, settings)
+	if !agent.Dev && (agent.StatePath() == "" || agent.AllocPath() == "") {
+		return agentconfig.Config{}, "", fmt.Errorf("found no Nomad client's data_dir in %s; set --nomad-config or --data-dir", origin)
+	}
+	return agent, origin, nil
+}
+
+func override(agent agentconfig.Config, settings *config.Settings) agentconfig.Config {
+	absolute := func(path, otherwise string) string {
+		if full, err := filepath.Abs(path); path != "" && err == nil {
+			return full
+		}
+		return otherwise
+	}
+	agent.DataDir = absolute(settings.DataDir, agent.DataDir)
+	agent.StateDir = absolute(settings.StateDir, agent.StateDir)
+	agent.AllocDir = absolute(settings.AllocDir, agent.AllocDir)
+	agent.CNIPath = cmp.Or(settings.CNIPath, agent.CNIPath)
+	return agent
+}
+
+func readAgent(settings *config.Settings, running func() ([]host.AgentProcess, error)) (agentconfig.Config, string, error) {
+	if len(settings.NomadConfig) > 0 {
+		agent, err := agentconfig.Load(settings.NomadConfig...)
+		return agent, strings.Join(settings.NomadConfig, ", "), err
+	}
+	processes, err := running()
+	if err != nil {
+		return agentconfig.Config{}, "", err
+	}
+	type client struct {
+		agentconfig.Config
+		pid int
+	}
+	var clients []client
+	var unreadable error
+	for _, p := range processes {
+		if !p.Trusted {
+			continue
+		}
+		// A server may run beside the client, with files of its own.
+		if agent, err := agentconfig.FromArgs(p.Args, p.Dir); err != nil {
+			unreadable = cmp.Or(unreadable, err)
+		} else if agent.Client {
+			clients = append(clients, client{agent, p.PID})
+		}
+	}
+	if len(clients) > 1 && settings.DataDir+settings.StateDir != "" {
+		clients = slices.DeleteFunc(clients, func(c client) bool { return !samePath(c.StatePath(), override(c.Config, settings).StatePath()) })
+	}
+	switch {
+	case len(clients) == 1:
+		return clients[0].Config, fmt.Sprintf("the arguments of the running agent (process %d)", clients[0].pid), nil
+	case len(clients) > 1:
+		return agentconfig.Config{}, "", fmt.Errorf("%d Nomad clients are running; choose one with --nomad-config", len(clients))
+	case unreadable != nil:
+		return agentconfig.Config{}, "", unreadable
+	}
+
+	paths := []string{defaultConfigDir}
+	if _, err := os.Stat(defaultConfigDir); errors.Is(err, fs.ErrNotExist) {
+		paths = nil
+	}
+	agent, err := agentconfig.Load(paths...)
+	return agent, defaultConfigDir, err
+}
+
+// samePath reports whether two paths name one directory or socket, which need not exist yet.
+func samePath(a, b string) bool {
+	first, err := os.Stat(a)
+	second, otherErr := os.Stat(b)
+	return a == b || err == nil && otherErr == nil && os.SameFile(first, second)
+}

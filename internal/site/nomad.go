@@ -1,0 +1,85 @@
+package site
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net/url"
+
+	"github.com/hashicorp/nomad/api"
+
+	"reaper/internal/config"
+	"reaper/internal/inventory"
+	"reaper/internal/nomad"
+	"reaper/internal/nomad/agentconfig"
+)
+
+// nomadConfig works out how to reach the API. The address is filled in even with an error.
+func nomadConfig(settings *config.Settings, agent agentconfig.Config) (nomad.Config, error) {
+	own, err := agent.Address()
+	c := nomad.Config{Address: cmp.Or(settings.NomadAddr, own), BasicAuth: settings.BasicAuth, TLS: api.TLSConfig{
+		CACert: settings.CACert, CAPath: settings.CAPath, ClientCert: settings.ClientCert, ClientKey: settings.ClientKey,
+		TLSServerName: settings.TLSServerName, Insecure: settings.TLSSkipVerify,
+	}}
+	if c.Address == "" {
+		return c, err
+	}
+	if agent.TLS.HTTP {
+		if c.TLS.CACert+c.TLS.CAPath == "" {
+			c.TLS.CACert = agent.TLS.CAFile
+		}
+		if c.TLS.ClientCert+c.TLS.ClientKey == "" {
+			c.TLS.ClientCert, c.TLS.ClientKey = agent.TLS.CertFile, agent.TLS.KeyFile
+		}
+		if c.TLS.TLSServerName == "" && isOwnAddress(c.Address, own) {
+			c.TLS.TLSServerName = certifiedName(agent.TLS)
+		}
+	}
+	c.Token, err = settings.ReadToken()
+	return c, err
+}
+
+// certifiedName is a name from the agent's own certificate, which seldom lists the address that
+// the agent listens on.
+func certifiedName(files agentconfig.TLS) string {
+	pair, err := tls.LoadX509KeyPair(files.CertFile, files.KeyFile)
+	if err != nil || len(pair.Leaf.DNSNames) == 0 {
+		return ""
+	}
+	return pair.Leaf.DNSNames[0]
+}
+
+// isOwnAddress reports whether address leads to the agent that listens at own.
+func isOwnAddress(address, own string) bool {
+	given, err := url.Parse(address)
+	agent, ownErr := url.Parse(own)
+	return err == nil && ownErr == nil && given.Port() == agent.Port() &&
+		(given.Hostname() == agent.Hostname() || given.Hostname() == "localhost" || given.Hostname() == "127.0.0.1")
+}
+
+// BeforeAgent readies the site for prestart, when the agent's own API is down: Nomad is asked
+// only if the operator has given some other address.
+func (s *Site) BeforeAgent() {
+	if own, _ := s.Agent.Address(); s.Settings.NomadAddr == "" || isOwnAddress(s.Settings.NomadAddr, own) {
+		s.Sources.Servers = nil
+	}
+}
+
+// unusable is the API when its token or certificates cannot be read. The pass goes on without it.
+type unusable struct {
+	address string
+	err     error
+}
+
+func (u unusable) Address() string { return u.address }
+
+func (u unusable) NodeAllocations(context.Context, string) (map[inventory.AllocID]inventory.Allocation, error) {
+	return nil, u.err
+}
+
+func (u unusable) ConfirmNode(context.Context, string) (string, error)      { return "", u.err }
+func (u unusable) NodeMeta(context.Context, string, string) (string, error) { return "", u.err }
+
+func (u unusable) Lookup(context.Context, inventory.AllocID) (inventory.Answer, inventory.Allocation, error) {
+	return inventory.NoAnswer, inventory.Allocation{}, u.err
+}
