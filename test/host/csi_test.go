@@ -112,11 +112,13 @@ func (h *host) awaitPlugin(id string) {
 
 func (h *host) registerVolume(plugin, id string) {
 	h.t.Helper()
-	_, err := h.Server().CSIVolumes().Register(&api.CSIVolume{
+	request := api.CSIVolumeRegisterRequest{Volumes: []*api.CSIVolume{{
 		ID: id, Name: id, ExternalID: id, Namespace: api.DefaultNamespace, PluginID: plugin,
 		RequestedCapabilities: []*api.CSIVolumeCapability{{
 			AccessMode: api.CSIVolumeAccessModeSingleNodeWriter, AttachmentMode: api.CSIVolumeAttachmentModeFilesystem,
 		}},
-	}, nil)
+	}}}
+	// The client's own method expects a reply, which older versions do not send.
+	_, err := h.Server().Raw().Write("/v1/volume/csi/"+id, request, nil, nil)
 	h.must(err)
 }
