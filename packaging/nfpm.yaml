@@ -1,0 +1,41 @@
+# packaging/build runs nfpm on this, beside the tree that it has staged in root/.
+name: reaper
+arch: ${ARCH}
+platform: linux
+version: ${PACKAGE_VERSION}
+release: ${RELEASE}
+section: admin
+priority: optional
+maintainer: ${MAINTAINER}
+license: Apache-2.0
+description: |
+  Remove the containers and networks that Nomad left behind
+  reaper runs on a Nomad client host. It removes the Docker and Podman containers,
+  and releases the CNI networks, that neither the servers nor the client still want.
+
+contents:
+  - {src: root/usr/bin/reaper, dst: /usr/bin/reaper}
+  - {src: root/etc/reaper/reaper.env, dst: /etc/reaper/reaper.env, type: config|noreplace, file_info: {mode: 0600}}
+  - {dst: /etc/reaper, type: dir}
+
+  - {src: root/usr/lib/systemd/system/, dst: /usr/lib/systemd/system, packager: deb}
+  - {src: root/usr/lib/systemd/system/, dst: /usr/lib/systemd/system, packager: rpm}
+  - {src: root/etc/init.d/, dst: /etc/init.d, packager: apk}
+
+  - {src: root/usr/share/reaper, dst: /usr/share/reaper, type: tree}
+  - {src: root/usr/share/doc/reaper, dst: /usr/share/doc/reaper, type: tree}
+  - {src: root/usr/share/man/man1/, dst: /usr/share/man/man1}
+
+  - {src: root/usr/share/bash-completion/completions/reaper, dst: /usr/share/bash-completion/completions/reaper}
+  - {src: root/usr/share/fish/vendor_completions.d/reaper.fish, dst: /usr/share/fish/vendor_completions.d/reaper.fish}
+  - {src: root/usr/share/zsh/site-functions/_reaper, dst: /usr/share/zsh/vendor-completions/_reaper, packager: deb}
+  - {src: root/usr/share/zsh/site-functions/_reaper, dst: /usr/share/zsh/site-functions/_reaper, packager: rpm}
+  - {src: root/usr/share/zsh/site-functions/_reaper, dst: /usr/share/zsh/site-functions/_reaper, packager: apk}
+
+overrides:
+  deb:
+    scripts: &systemd
+      postinstall: scripts/postinstall
+      preremove: scripts/preremove
+  rpm:
+    scripts: *systemd
