@@ -23,6 +23,8 @@ type Network struct {
 
 	NamespacePath string    `json:"namespace_path,omitempty"`
 	Namespace     Namespace `json:"namespace,omitzero"`
+	// HasRules reports that NAT rules name the allocation. A reboot leaves none.
+	HasRules bool `json:"has_rules,omitempty"`
 
 	// MissingPlugins are the plugins that a release needs and the agent's cni_path lacks.
 	MissingPlugins []string `json:"missing_plugins,omitempty"`

@@ -1,0 +1,269 @@
+package policy_test
+
+import (
+	"testing"
+	"time"
+
+	"reaper/internal/inventory"
+	"reaper/internal/inventory/sample"
+	"reaper/internal/policy"
+)
+
+const (
+	yes, no, unknown = inventory.Yes, inventory.No, inventory.Unknown
+
+	allGo = "web:+forgotten pause:+forgotten network:+forgotten"
+)
+
+func TestVerdicts(t *testing.T) {
+	recent := sample.Ago(30 * time.Second)
+	cases{
+		"gone and untracked":          {steps(), allGo},
+		"running, gone and untracked": {steps(running), allGo},
+		"gone but tracked":            {steps(tracked(yes)), "web:tracked pause:tracked network:tracked"},
+		"gone, client unknown":        {steps(taskOnly, tracked(unknown)), "web:unverified"},
+		"no answer":                   {steps(taskOnly, answer(inventory.NoAnswer)), "web:unverified"},
+		"hidden":                      {steps(taskOnly, answer(inventory.Hidden)), "web:unverified"},
+		"no node list":                {steps(taskOnly, func(s *scene) { s.Listed = nil }), "web:unverified"},
+
+		"live and untracked":     {steps(running, servers("run", "running", "running")), "web:live pause:live network:live"},
+		"pending":                {steps(taskOnly, servers("run", "pending", "pending")), "web:live"},
+		"disconnected":           {steps(taskOnly, servers("run", "unknown", "running")), "web:live"},
+		"live in the list alone": {steps(taskOnly, running, wanted, answer(inventory.Gone), tracked(no)), "web:live"},
+		"ended in the list alone": {
+			steps(taskOnly, servers("stop", "complete", "dead"), listed, answer(inventory.NoAnswer)), "web:unverified",
+		},
+		"a status never heard of": {steps(taskOnly, servers("run", "hibernating", "dead")), "web:unverified"},
+
+		"lost and untracked":     {steps(taskOnly, running, servers("stop", "lost", "running")), "web:+forgotten"},
+		"lost while wanted":      {steps(taskOnly, servers("run", "lost", "running")), "web:+forgotten"},
+		"evicted and untracked":  {steps(taskOnly, running, servers("evict", "running", "running")), "web:+forgotten"},
+		"lost and tracked":       {steps(taskOnly, running, servers("stop", "lost", "running"), tracked(yes)), "web:tracked"},
+		"in its shutdown delay":  {steps(taskOnly, running, servers("stop", "pending", "pending"), tracked(yes)), "web:tracked"},
+		"lost, every task dead":  {steps(taskOnly, servers("stop", "lost", "dead"), tracked(yes)), "web:tracked"},
+		"finished and tracked":   {steps(servers("stop", "complete", "dead"), tracked(yes)), "web:+finished pause:+finished network:+finished"},
+		"failed, client unknown": {steps(taskOnly, servers("run", "failed", "dead"), tracked(unknown)), "web:+finished"},
+		"failed, a task still running with a finish time": {
+			steps(taskOnly, running, servers("run", "failed", "running"), tracked(yes), task(func(t *inventory.Task) { t.Finished = sample.Ago(time.Hour) })),
+			"web:tracked",
+		},
+		"failed with no task states": {
+			steps(taskOnly, servers("run", "failed", "dead"), tracked(yes), record(func(a *inventory.Allocation) { a.Tasks = nil })), "web:tracked",
+		},
+		"finished at no known time": {
+			steps(taskOnly, servers("run", "failed", "dead"), tracked(yes), record(func(a *inventory.Allocation) { a.Modified = time.Time{} })), "web:tracked",
+		},
+		"a task died within the grace": {
+			steps(taskOnly, servers("stop", "complete", "dead"), tracked(yes), task(func(t *inventory.Task) { t.Finished = recent })), "web:tracked",
+		},
+
+		"forced, client unknown":     {steps(tracked(unknown), forced), allGo},
+		"forced but tracked":         {steps(taskOnly, tracked(yes), forced), "web:tracked"},
+		"forced but live":            {steps(taskOnly, running, servers("run", "running", "running"), tracked(unknown), forced), "web:live"},
+		"forced with no answer":      {steps(taskOnly, answer(inventory.NoAnswer), forced), "web:unverified"},
+		"forced with no allocations": {steps(taskOnly, tracked(unknown), rules(func(r *policy.Rules) { r.Force = true })), "web:unverified"},
+		"narrowed to another":        {steps(rules(func(r *policy.Rules) { r.Only = []inventory.AllocID{sample.ID(2)} })), ""},
+	}.check(t, (*scene).fates)
+}
+
+func TestStuck(t *testing.T) {
+	stopping := servers("stop", "running", "running")
+	hook := func(name string, sidecar bool) step {
+		return task(func(t *inventory.Task) { t.Hook, t.Sidecar = name, sidecar })
+	}
+	kind := func(name string) step { return record(func(a *inventory.Allocation) { a.JobType = name }) }
+	cases{
+		"a wanted service":              {steps(wanted), "web:+stuck pause:live network:live"},
+		"a system job":                  {steps(taskOnly, wanted, kind("system")), "web:+stuck"},
+		"a sidecar":                     {steps(taskOnly, wanted, hook("prestart", true)), "web:+stuck"},
+		"stopping":                      {steps(stopping, tracked(yes)), "web:+stuck pause:tracked network:tracked"},
+		"stopping and pending":          {steps(taskOnly, servers("stop", "pending", "pending"), tracked(yes)), "web:+stuck"},
+		"a stopping batch":              {steps(taskOnly, stopping, tracked(yes), kind("batch")), "web:+stuck"},
+		"despite keep-exited":           {steps(taskOnly, wanted, func(s *scene) { s.Agent.KeepsExited = []inventory.Engine{inventory.Docker} }), "web:+stuck"},
+		"despite a blocked network":     {steps(wanted, network(func(n *inventory.Network) { n.Damage = "empty" })), "web:+stuck pause:live network:live"},
+		"not while waiting to restart":  {steps(taskOnly, wanted, task(func(t *inventory.Task) { t.State = "pending" })), "web:live"},
+		"not a wanted batch":            {steps(taskOnly, wanted, kind("batch")), "web:live"},
+		"not a wanted sysbatch":         {steps(taskOnly, wanted, kind("sysbatch")), "web:live"},
+		"not a prestart task":           {steps(taskOnly, wanted, hook("prestart", false)), "web:live"},
+		"not a poststop task":           {steps(taskOnly, stopping, tracked(yes), hook("poststop", false)), "web:tracked"},
+		"not a task the job lacks":      {steps(taskOnly, wanted, task(func(t *inventory.Task) { t.Driver = "" })), "web:live"},
+		"not while cut off":             {steps(taskOnly, servers("stop", "lost", "running"), tracked(yes)), "web:tracked"},
+		"not on another node":           {steps(taskOnly, wanted, record(func(a *inventory.Allocation) { a.NodeID = "other" })), "web:live"},
+		"not unless tracked":            {steps(taskOnly, wanted, tracked(unknown)), "web:live"},
+		"not on the list's word":        {steps(taskOnly, wanted, unasked), "web:live"},
+		"not with the agent down":       {steps(taskOnly, wanted, func(s *scene) { s.Agent.Running = no }), "web:live"},
+		"not with the agent just up":    {steps(taskOnly, wanted, func(s *scene) { s.Agent.Started = sample.Ago(time.Minute) }), "web:live"},
+		"not with no agent start time":  {steps(taskOnly, wanted, func(s *scene) { s.Agent.Started = time.Time{} }), "web:live"},
+		"not just after the exit":       {steps(taskOnly, wanted, web(func(c *inventory.Container) { c.Finished = sample.Ago(time.Minute) })), "web:live"},
+		"not with no exit time":         {steps(taskOnly, wanted, web(func(c *inventory.Container) { c.Finished = time.Time{} })), "web:live"},
+		"not one that runs again":       {steps(taskOnly, wanted, web(func(c *inventory.Container) { c.State = "running" })), "web:live"},
+		"not one that is being started": {steps(taskOnly, wanted, web(func(c *inventory.Container) { c.State = "created" })), "web:live"},
+		"not one that is to be kept":    {steps(taskOnly, wanted, keeping("web")), "web:keep-pattern"},
+	}.check(t, (*scene).fates)
+}
+
+func TestHolds(t *testing.T) {
+	young := func(c *inventory.Container) { c.Created = sample.Ago(30 * time.Second) }
+	label := func(c *inventory.Container) { c.KeepLabel = true }
+	gcOff := func(s *scene) { s.Agent.KeepsExited = []inventory.Engine{inventory.Docker} }
+	retain := func(d time.Duration) step { return rules(func(r *policy.Rules) { r.KeepExited = &d }) }
+	csi := func(mounted inventory.Fact) step {
+		return web(func(c *inventory.Container) { c.CSIRoot, c.CSIMounted = "/csi/node/ebs", mounted })
+	}
+	budget := func(n int) step { return rules(func(r *policy.Rules) { r.MaxStops = n }) }
+	seen := func(ago time.Duration) step {
+		return rules(func(r *policy.Rules) { r.Sightings = map[string]time.Time{"web@00000001": sample.Ago(ago)} })
+	}
+	joins := func(name, other string) step {
+		return container(name, func(c *inventory.Container) { c.DependsOn = []string{other + "@00000001"} })
+	}
+	const followers = " pause:tasks-kept network:tasks-kept"
+	cases{
+		"a young running task": {steps(running, web(young)), "web:young" + followers},
+		"a young pause":        {steps(pause(young)), "web:+forgotten pause:young network:pause-kept"},
+		"no creation time":     {steps(taskOnly, web(func(c *inventory.Container) { c.Created = time.Time{} })), "web:unverified"},
+		"an uninspected task":  {steps(web(func(c *inventory.Container) { c.Inspected = false })), "web:unverified" + followers},
+
+		"a label on a running task": {steps(running, web(label)), "web:keep-label" + followers},
+		"a label on an exited task": {steps(web(label)), "web:keep-label pause:+forgotten network:+forgotten"},
+		"a container's name":        {steps(taskOnly, keeping("x", "web-0000*")), "web:keep-pattern"},
+		"a task's name":             {steps(running, keeping("web")), "web:keep-pattern" + followers},
+		"a forgotten job's name":    {steps(keeping("sh*")), "web:keep-pattern pause:keep-pattern network:keep-pattern"},
+		"a periodic job's parent": {
+			steps(taskOnly, keeping("backup"), web(func(c *inventory.Container) { c.Job.Name = "backup/periodic-1700000000" })), "web:keep-pattern",
+		},
+		"a pattern that does not match": {steps(keeping("db*")), allGo},
+		"a pattern that does not parse": {steps(taskOnly, keeping("[")), "web:keep-pattern"},
+		"a job that a silent engine could name": {
+			steps(without("web"), keeping("shop"), fail(inventory.SourcePodman), traces(func(t *inventory.Traces) { t.Directory = "/d" })),
+			"pause:unverified network:unverified",
+		},
+
+		"gc off":                    {steps(gcOff), "web:keep-exited pause:+forgotten network:+forgotten"},
+		"gc off, the other engine":  {steps(taskOnly, gcOff, without("web"), sibling("db", inventory.Podman, "exited")), "db:+forgotten"},
+		"gc off, still running":     {steps(gcOff, running), allGo},
+		"gc off, overridden":        {steps(gcOff, retain(0)), allGo},
+		"gc off, stopped by reaper": {steps(gcOff, rules(func(r *policy.Rules) { r.Stopped = map[string]bool{"web@00000001": true} })), allGo},
+		"within keep-exited":        {steps(taskOnly, retain(45*time.Minute)), "web:keep-exited"},
+		"past keep-exited":          {steps(taskOnly, retain(15*time.Minute)), "web:+forgotten"},
+
+		"a plugin with volumes":   {steps(running, csi(yes)), "web:csi-mounted" + followers},
+		"a plugin, mounts unread": {steps(running, csi(unknown)), "web:csi-mounted" + followers},
+		"a plugin with none":      {steps(running, csi(no)), allGo},
+		"an exited plugin":        {steps(csi(yes)), allGo},
+
+		"the brake":               {steps(running, budget(0)), "web:brake" + followers},
+		"the brake spares exited": {steps(budget(0)), allGo},
+		"the brake takes all or none": {
+			steps(taskOnly, running, sibling("db", inventory.Podman, "running"), sibling("init", inventory.Docker, "exited"), budget(1)),
+			"db:brake init:+forgotten web:brake",
+		},
+		"the brake is shared": {
+			steps(taskOnly, running, budget(1), func(s *scene) { sample.AddOrphan(s.Snapshot, sample.ID(2), "running") }),
+			"web:+forgotten web:brake" + followers,
+		},
+		"never seen before":       {steps(running, rules(func(r *policy.Rules) { r.Sightings = map[string]time.Time{} })), "web:unconfirmed" + followers},
+		"seen for half the grace": {steps(running, seen(30*time.Second)), "web:unconfirmed" + followers},
+		"seen for the grace":      {steps(running, seen(61*time.Second)), allGo},
+		"exited needs no watch":   {steps(seen(0)), allGo},
+
+		"paused":        {steps(func(s *scene) { s.Paused = yes }), "web:paused pause:paused network:paused"},
+		"pause unknown": {steps(taskOnly, func(s *scene) { s.Paused = unknown }), "web:unverified"},
+
+		"a chain of dependants": {
+			steps(taskOnly, running, sibling("a", inventory.Docker, "running"), sibling("z", inventory.Docker, "running"),
+				joins("z", "web"), joins("web", "a"), container("z", label)),
+			"a:in-use web:in-use z:keep-label",
+		},
+		"a stopped dependant on Podman": {
+			steps(taskOnly, without("web"), sibling("a", inventory.Podman, "exited"), sibling("z", inventory.Podman, "exited"), joins("z", "a"), container("z", label)),
+			"a:in-use z:keep-label",
+		},
+		"an uninspected sibling": {
+			steps(taskOnly, sibling("z", inventory.Docker, "running"), container("z", func(c *inventory.Container) { c.Inspected = false })),
+			"web:in-use z:unverified",
+		},
+	}.check(t, (*scene).fates)
+}
+
+func TestNetworking(t *testing.T) {
+	unwired := func(s *scene) {
+		s.Networks[0].Namespace = inventory.Namespace{Exists: no}
+		pause(func(c *inventory.Container) { c.Namespace.Wired = no })(s)
+	}
+	const inUse = "web:+forgotten pause:in-use network:in-use"
+	const unverified = "web:+forgotten pause:unverified network:unverified"
+	const blocked = "web:network-blocked pause:network-blocked network:network-blocked"
+	cases{
+		"only its own processes":         {steps(running, process(inventory.Process{MountNS: 1, InNamespace: true}), process(inventory.Process{MountNS: 2, InNamespace: true})), allGo},
+		"an exec task in the namespace":  {steps(process(inventory.Process{MountNS: 9, InNamespace: true})), inUse},
+		"a process of unknown container": {steps(process(inventory.Process{InNamespace: true})), inUse},
+		"a bearer elsewhere":             {steps(process(inventory.Process{MountNS: 9})), allGo},
+		"a bearer, an engine silent":     {steps(process(inventory.Process{MountNS: 9}), fail(inventory.SourcePodman)), inUse},
+		"an engine silent":               {steps(fail(inventory.SourcePodman)), allGo},
+		"processes unread":               {steps(traces(func(t *inventory.Traces) { t.Scanned = false })), unverified},
+		"the namespace's path unknown":   {steps(network(func(n *inventory.Network) { n.Namespace = inventory.Namespace{} })), unverified},
+		"the pause's process unseen":     {steps(pause(func(c *inventory.Container) { c.Namespace = inventory.Namespace{} })), unverified},
+
+		"lone and wired":            {steps(without("web")), "pause:maybe-foreign network:maybe-foreign"},
+		"a lone wired network":      {steps(without("web", "pause")), "network:maybe-foreign"},
+		"lone, wiring unknown":      {steps(without("web", "network"), pause(func(c *inventory.Container) { c.Namespace.Wired = unknown })), "pause:maybe-foreign"},
+		"lone and unwired":          {steps(without("web"), unwired), "pause:+forgotten network:+forgotten"},
+		"lone with a directory":     {steps(without("web"), traces(func(t *inventory.Traces) { t.Directory = "/d" })), "pause:+forgotten network:+forgotten"},
+		"lone but known to servers": {steps(without("web"), servers("stop", "lost", "running")), "pause:+forgotten network:+forgotten"},
+		"lone and vouched for":      {steps(without("web"), forced), "pause:+forgotten network:+forgotten"},
+		"another agent's task": {
+			steps(unwired, web(func(c *inventory.Container) { c.AllocBinds[0] = "/other" + c.AllocBinds[0] })),
+			"web:other-agent pause:tasks-kept network:tasks-kept",
+		},
+		"a pause that is a near miss": {steps(pause(func(c *inventory.Container) { c.NetworkMode = "host" })), "web:+forgotten pause:mismatch network:pause-kept"},
+
+		"plugins missing":      {steps(running, network(func(n *inventory.Network) { n.MissingPlugins = []string{"portmap"} })), blocked},
+		"a damaged entry":      {steps(network(func(n *inventory.Network) { n.Damage, n.Namespace = "empty", inventory.Namespace{} })), blocked},
+		"the cache unreadable": {steps(without("network"), fail(inventory.SourceCNI)), "web:unverified pause:unverified"},
+	}.check(t, (*scene).fates)
+}
+
+func TestPrestart(t *testing.T) {
+	const nothing = "web:tracked pause:tracked network:tracked"
+	cases{
+		"after a reboot":      {steps(rebooted), "web:tracked pause:+unwired network:+unwired"},
+		"a stopped pause":     {steps(rebooted, pause(func(c *inventory.Container) { c.State, c.Namespace = "exited", inventory.Namespace{} })), "web:tracked pause:+unwired network:+unwired"},
+		"a Podman group":      {steps(rebooted, without("pause"), traces(func(t *inventory.Traces) { t.Processes = nil })), "web:tracked network:+no-namespace"},
+		"untracked":           {steps(rebooted, tracked(no)), "web:+untracked pause:+unwired network:+unwired"},
+		"no state file":       {steps(rebooted, tracked(unknown)), "web:unverified pause:+unwired network:+unwired"},
+		"live by the servers": {steps(rebooted, func(s *scene) { s.Listed = sample.Snapshot().Listed }, wanted), "web:live pause:+unwired network:+unwired"},
+
+		"a task runs":             {steps(rebooted, running), nothing},
+		"an untracked task runs":  {steps(rebooted, running, tracked(no)), "web:unverified pause:unverified network:unverified"},
+		"an exec task runs":       {steps(rebooted, process(inventory.Process{MountNS: 9})), nothing},
+		"processes unread":        {steps(rebooted, traces(func(t *inventory.Traces) { t.Scanned = false })), nothing},
+		"an engine is silent":     {steps(rebooted, fail(inventory.SourcePodman)), nothing},
+		"the agent runs":          {steps(rebooted, func(s *scene) { s.Agent.Running = yes }), nothing},
+		"the agent may run":       {steps(rebooted, func(s *scene) { s.Agent.Running = unknown }), nothing},
+		"the pause is wired":      {steps(rebooted, pause(func(c *inventory.Container) { c.Namespace.Wired = yes })), "web:tracked pause:tracked network:pause-kept"},
+		"its wiring is unknown":   {steps(rebooted, pause(func(c *inventory.Container) { c.Namespace.Wired = unknown })), "web:tracked pause:tracked network:pause-kept"},
+		"the namespace is there":  {steps(rebooted, without("pause"), traces(func(t *inventory.Traces) { t.Processes = nil }), network(func(n *inventory.Network) { n.Namespace = sample.Wired() })), "web:tracked network:tracked"},
+		"not in an ordinary pass": {steps(rebooted, rules(func(r *policy.Rules) { r.Prestart = false })), "web:unverified pause:unverified network:unverified"},
+		"the lease cannot be released": {
+			steps(rebooted, network(func(n *inventory.Network) { n.MissingPlugins = []string{"bridge"} })),
+			"web:tracked pause:network-blocked network:network-blocked",
+		},
+	}.check(t, (*scene).fates)
+}
+
+func TestRecheckIsWhenAHoldRunsOut(t *testing.T) {
+	recent := sample.Ago(20 * time.Second)
+	cases{
+		"nothing waits": {steps(), "never"},
+		"young":         {steps(web(func(c *inventory.Container) { c.Created = recent })), "40s"},
+		"just finished": {steps(servers("stop", "complete", "dead"), tracked(yes), task(func(t *inventory.Task) { t.Finished = recent })), "40s"},
+		"just exited":   {steps(wanted, web(func(c *inventory.Container) { c.Finished = recent })), "1m40s"},
+		"just seen":     {steps(running, rules(func(r *policy.Rules) { r.Sightings = map[string]time.Time{"web@00000001": recent} })), "40s"},
+	}.check(t, func(s *scene, _ *testing.T) string {
+		if at := s.decide().Recheck(); !at.IsZero() {
+			return at.Sub(s.Taken).String()
+		}
+		return "never"
+	})
+}
