@@ -3,6 +3,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -194,21 +195,34 @@ func (e *Engine) stamp(c *inventory.Container) {
 	c.Socket = e.Address()
 }
 
-// Stop stops a container, gracefully for as long as the timeout. One that is stopped or gone is success.
-func (e *Engine) Stop(ctx context.Context, target inventory.Container, timeout time.Duration) error {
-	return e.call(ctx, timeout+changeTimeout, func(ctx context.Context, c client) error {
+// Stop stops a container, gracefully for as long as the timeout, and returns it with its new
+// state and exit code. Success means that it was then seen to be stopped, or gone.
+func (e *Engine) Stop(ctx context.Context, target inventory.Container, timeout time.Duration) (inventory.Container, error) {
+	err := e.call(ctx, timeout+changeTimeout, func(ctx context.Context, c client) error {
 		if target.State == inventory.StatePaused {
 			// Podman refuses to stop a frozen container. If this fails, so will the stop.
 			_ = c.Unpause(ctx, target.ID)
 		}
-		err := c.Stop(ctx, target.ID, int(math.Ceil(timeout.Seconds())))
-		if err != nil {
-			if now, found, lookErr := c.Inspect(ctx, target.ID); lookErr == nil && (!found || !now.State.Running()) {
+		stopErr := c.Stop(ctx, target.ID, int(math.Ceil(timeout.Seconds())))
+		// Someone else may be stopping it too, in which case Podman answers before it has ended.
+		for {
+			now, found, err := c.Inspect(ctx, target.ID)
+			switch {
+			case err != nil:
+				return cmp.Or(stopErr, err)
+			case !found:
+				return nil
+			case now.State == "stopping":
+				time.Sleep(pollInterval)
+			case now.State.Running():
+				return cmp.Or(stopErr, fmt.Errorf("it is still %s", now.State))
+			default:
+				target.State, target.ExitCode = now.State, now.ExitCode
 				return nil
 			}
 		}
-		return err
 	})
+	return target, err
 }
 
 // Remove removes a container without force, so that one which has started again survives. One

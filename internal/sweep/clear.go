@@ -29,8 +29,9 @@ func (a *actor) clear(ctx context.Context, planned policy.Allocation) policy.All
 	planned = revise(planned, alloc)
 
 	if slices.ContainsFunc(alloc.Containers, policy.Container.Stops) {
-		if !a.stopTasks(ctx, alloc) {
-			// A task that still runs keeps its network. Those that were stopped already can go.
+		var stopped bool
+		if alloc.Containers, stopped = a.stopTasks(ctx, alloc); !stopped {
+			// A task that still runs keeps its network. Those that have stopped can go.
 			a.removeAll(ctx, alloc, func(c policy.Container) bool { return !isPause(c) && !c.State.Running() })
 			return planned
 		}
@@ -71,32 +72,40 @@ func revise(planned, newer policy.Allocation) policy.Allocation {
 
 func isPause(c policy.Container) bool { return c.Identity.Kind == inventory.KindPause }
 
-// step records the intent, takes the step, and records the outcome.
-func (a *actor) step(event Event, take func() error) error {
-	a.Record(event)
-	event.Done, event.Err = true, take()
-	a.Record(event)
+// step records the intent, takes the step, and records the outcome, which take may add to.
+func (a *actor) step(event *Event, take func() error) error {
+	a.Record(*event)
+	event.Err = take()
+	event.Done = true
+	a.Record(*event)
 	if event.Err != nil {
 		return fmt.Errorf("%s: %w", event.Step, event.Err)
 	}
 	return nil
 }
 
-func (a *actor) stop(ctx context.Context, alloc policy.Allocation, c policy.Container, timeout time.Duration) error {
-	return a.step(Event{Step: Stop, Allocation: alloc, Container: c, Timeout: timeout}, func() error {
-		return a.Hands.Engines[c.Socket].Stop(ctx, c.Container, timeout)
+// stop returns the container as it is afterwards.
+func (a *actor) stop(ctx context.Context, alloc policy.Allocation, c policy.Container, timeout time.Duration) (policy.Container, error) {
+	event := &Event{Step: Stop, Allocation: alloc, Container: c, Timeout: timeout}
+	err := a.step(event, func() (err error) {
+		event.Container.Container, err = a.Hands.Engines[c.Socket].Stop(ctx, c.Container, timeout)
+		return err
 	})
+	return event.Container, err
 }
 
-// stopTasks stops the running tasks together, and then the CSI plugins among them.
-func (a *actor) stopTasks(ctx context.Context, alloc policy.Allocation) bool {
+// stopTasks stops the running tasks together, and then the CSI plugins among them. It returns the
+// allocation's containers as they are afterwards, and whether every stop succeeded.
+func (a *actor) stopTasks(ctx context.Context, alloc policy.Allocation) ([]policy.Container, bool) {
+	after := slices.Clone(alloc.Containers)
 	var failed atomic.Bool
 	for _, csi := range []bool{false, true} {
 		var all sync.WaitGroup
-		for _, c := range alloc.Containers {
+		for i, c := range alloc.Containers {
 			if c.Stops() && isCSI(c) == csi {
 				all.Go(func() {
-					if err := a.stop(ctx, alloc, c, a.StopTimeout); err != nil {
+					var err error
+					if after[i], err = a.stop(ctx, alloc, c, a.StopTimeout); err != nil {
 						a.settle(c.ID, Removed, err)
 						failed.Store(true)
 					}
@@ -104,10 +113,10 @@ func (a *actor) stopTasks(ctx context.Context, alloc policy.Allocation) bool {
 			}
 		}
 		if all.Wait(); failed.Load() {
-			return false
+			return after, false
 		}
 	}
-	return true
+	return after, true
 }
 
 func (a *actor) releaseNetworks(ctx context.Context, alloc policy.Allocation) bool {
@@ -116,7 +125,7 @@ func (a *actor) releaseNetworks(ctx context.Context, alloc policy.Allocation) bo
 		if ctx.Err() != nil {
 			return false
 		}
-		err := a.step(Event{Step: Release, Allocation: alloc, Network: n}, func() error {
+		err := a.step(&Event{Step: Release, Allocation: alloc, Network: n}, func() error {
 			return a.Hands.Networks.Release(ctx, n.Network, func() error {
 				if i < len(alloc.Networks)-1 { // Another attachment still needs the namespace.
 					return nil
@@ -139,10 +148,10 @@ func (a *actor) removeAll(ctx context.Context, alloc policy.Allocation, chosen f
 		}
 		var err error
 		if isPause(c) && c.State.Running() {
-			err = a.stop(ctx, alloc, c, min(a.StopTimeout, pauseStopTimeout))
+			c, err = a.stop(ctx, alloc, c, min(a.StopTimeout, pauseStopTimeout))
 		}
 		if err == nil {
-			err = a.step(Event{Step: Remove, Allocation: alloc, Container: c, RemoveVolumes: a.RemoveVolumes}, func() error {
+			err = a.step(&Event{Step: Remove, Allocation: alloc, Container: c, RemoveVolumes: a.RemoveVolumes}, func() error {
 				return a.Hands.Engines[c.Socket].Remove(ctx, c.ID, a.RemoveVolumes)
 			})
 		}
