@@ -41,7 +41,7 @@ func (c *Cache) Release(ctx context.Context, n inventory.Network, afterwards fun
 	if e.namespacePath() != n.NamespacePath || !slices.Equal(e.addresses(), n.Addresses) {
 		return errors.New("the allocation has been attached afresh since it was judged")
 	}
-	if err := c.del(ctx, e, n); err != nil {
+	if err := c.detach(ctx, e, n); err != nil {
 		return err
 	}
 	if err := afterwards(); err != nil {
@@ -68,30 +68,38 @@ func (c *Cache) lockAddresses(addresses []string) (unlock func()) {
 	return lock.Unlock
 }
 
-func (c *Cache) del(ctx context.Context, e entry, n inventory.Network) error {
+// detach picks the namespace for the DEL: the real one while it exists, else none.
+func (c *Cache) detach(ctx context.Context, e entry, n inventory.Network) error {
 	list, err := libcni.NetworkConfFromBytes(e.Config)
 	if err != nil {
 		return errors.New("its network configuration does not parse")
 	}
-	// The firewall plugin deletes by address alone, and would cut the address's new holder off
-	// from every other machine.
-	if c.addressReused(e, n.File, list) {
-		list.Plugins = slices.DeleteFunc(list.Plugins, func(p *libcni.PluginConfig) bool { return p.Network.Type == "firewall" })
-	}
-
-	run := &libcni.RuntimeConf{ContainerID: e.ContainerID, IfName: e.IfName, Args: e.CNIArgs, CapabilityArgs: map[string]any{}}
-	for name, value := range e.CapabilityArgs {
-		run.CapabilityArgs[name] = value
-	}
-	if n.Namespace.Exists == inventory.Yes {
-		run.NetNS = n.NamespacePath
-	}
-	if n.Namespace.Wired != inventory.Yes && masquerades(list) {
-		// Without a stand-in the release still works, and the rules that it leaves are a finding.
+	// A stand-in is only an improvement: the plugin fails with one if the rules have gone
+	// meanwhile, and what a plain DEL leaves is reported as a finding.
+	if n.HasRules && n.Namespace.Wired != inventory.Yes && masquerades(list) {
 		if path, discard, err := standIn(e); err == nil {
 			defer discard()
-			run.NetNS = path
+			if c.del(ctx, e, *list, n.File, path) == nil {
+				return nil
+			}
 		}
+	}
+	if n.Namespace.Exists == inventory.Yes {
+		return c.del(ctx, e, *list, n.File, n.NamespacePath)
+	}
+	return c.del(ctx, e, *list, n.File, "")
+}
+
+func (c *Cache) del(ctx context.Context, e entry, list libcni.NetworkConfigList, file, namespace string) error {
+	// The firewall plugin deletes by address alone, and would cut the address's new holder off
+	// from every other machine.
+	if c.addressReused(e, file, &list) {
+		list.Plugins = slices.DeleteFunc(slices.Clone(list.Plugins), func(p *libcni.PluginConfig) bool { return p.Network.Type == "firewall" })
+	}
+
+	run := &libcni.RuntimeConf{ContainerID: e.ContainerID, NetNS: namespace, IfName: e.IfName, Args: e.CNIArgs, CapabilityArgs: map[string]any{}}
+	for name, value := range e.CapabilityArgs {
+		run.CapabilityArgs[name] = value
 	}
 
 	// libcni takes the plugins' earlier result from its cache, and then deletes the entry. It
@@ -108,7 +116,7 @@ func (c *Cache) del(ctx context.Context, e entry, n inventory.Network) error {
 	plugins := &invoke.DefaultExec{RawExec: &invoke.RawExec{Stderr: io.Discard}, PluginDecoder: version.PluginDecoder{}}
 	done := make(chan error, 1)
 	go func() {
-		done <- libcni.NewCNIConfigWithCacheDir(c.PluginDirs, c.ScratchDir, plugins).DelNetworkList(ctx, list, run)
+		done <- libcni.NewCNIConfigWithCacheDir(c.PluginDirs, c.ScratchDir, plugins).DelNetworkList(ctx, &list, run)
 	}()
 	// A killed plugin's child may keep its output open, and libcni would wait for that for ever.
 	select {

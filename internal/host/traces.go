@@ -55,7 +55,7 @@ func (Host) Mounts() (below func(dir string) []string, err error) {
 var ruleOwner = regexp.MustCompile(`name: \\"[^"]*\\" id: \\"(` + uuid.String() + `)\\"`)
 
 // FirewallRules counts, by allocation, the NAT rules that CNI plugins have commented with its ID.
-// They only ever feed a finding, so a host without iptables simply has none.
+// No decision rests on them, so a host without iptables simply has none.
 func (Host) FirewallRules(ctx context.Context) map[inventory.AllocID]int {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()

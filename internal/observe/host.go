@@ -22,10 +22,12 @@ func (ob *observation) listNetworks(ctx context.Context) {
 
 	// Read after the cache: Nomad deletes the rules first, so rules seen now without an entry
 	// were not caught in the middle of a release.
-	if !ob.Rules.Prestart {
-		for id, count := range ob.firewallRules(ctx) {
-			ob.trace(id, func(t *inventory.Traces) { t.FirewallRules = count })
-		}
+	rules := ob.firewallRules(ctx)
+	for id, count := range rules {
+		ob.trace(id, func(t *inventory.Traces) { t.FirewallRules = count })
+	}
+	for i := range networks {
+		networks[i].HasRules = rules[networks[i].Alloc] > 0
 	}
 }
 
