@@ -1,0 +1,186 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"reaper/internal/testhost"
+)
+
+// kinds lists the faults. Their shares add up to a round.
+func kinds() []kind {
+	wholeHost := []part{agentPart, dockerPart, podmanPart, reaperPart}
+	return []kind{
+		{"agent restart", 2, []part{agentPart}, 8 * time.Second, (*run).restartAgent},
+		{"agent kill -9", 2, []part{agentPart}, 8 * time.Second, (*run).killAgent},
+		{"lost client state", 2, []part{agentPart}, 3 * time.Second, (*run).loseState},
+		{"dockerd restart", 2, []part{dockerPart}, 4 * time.Second, (*run).restartDocker},
+		{"Podman restart", 2, []part{podmanPart}, 4 * time.Second, (*run).restartPodman},
+		{"server restart", 1, []part{serverPart}, 4 * time.Second, (*run).restartServer},
+		{"partition", 2, []part{linkPart}, 16 * time.Second, (*run).partition},
+		{"reboot", 1, wholeHost, 8 * time.Second, (*run).reboot},
+		{"reboot, data_dir wiped", 1, wholeHost, 2 * time.Second, (*run).rebootWiped},
+		{"drain", 2, []part{drainPart}, 5 * time.Second, (*run).drain},
+		{"server garbage collection", 4, nil, 0, (*run).collectGarbage},
+		{"reaper kill -9", 4, []part{reaperPart}, 8 * time.Second, (*run).killReaper},
+	}
+}
+
+// startAgent runs prestart and starts the agent, which may find no server and no engine.
+func (r *run) startAgent(ctx context.Context) error { return r.host.Systemctl(ctx, "start", "nomad") }
+
+// endAgent is kill -9 for an agent that may have exited by itself.
+func (r *run) endAgent(ctx context.Context) error {
+	if err := r.host.KillAgent(ctx); err != nil {
+		return r.host.StopAgent(ctx)
+	}
+	return nil
+}
+
+func (r *run) restartAgent(ctx context.Context, f fault) error { return r.restart(ctx, f, "nomad") }
+
+func (r *run) restartDocker(ctx context.Context, f fault) error { return r.restart(ctx, f, "docker") }
+
+func (r *run) restartPodman(ctx context.Context, f fault) error {
+	return r.restart(ctx, f, "podman.socket", "podman.service")
+}
+
+// restart stops the units, and starts the first of them again.
+func (r *run) restart(ctx context.Context, f fault, units ...string) error {
+	if err := r.host.Systemctl(ctx, append([]string{"stop"}, units...)...); err != nil {
+		return err
+	}
+	pause(ctx, f.outage)
+	return testhost.Await(ctx, units[0]+" to start", func() error { return r.host.Systemctl(ctx, "start", units[0]) })
+}
+
+func (r *run) killAgent(ctx context.Context, f fault) error {
+	if err := r.endAgent(ctx); err != nil {
+		return err
+	}
+	pause(ctx, f.outage)
+	return r.startAgent(ctx)
+}
+
+// loseState brings the agent back as a new node, with all that it ran still running.
+func (r *run) loseState(ctx context.Context, f fault) error {
+	if err := r.endAgent(ctx); err != nil {
+		return err
+	}
+	if err := r.wipe(testhost.StateDir); err != nil {
+		return err
+	}
+	pause(ctx, f.outage)
+	return r.startAgent(ctx)
+}
+
+// wipe deletes a directory that holds the state of the agent, which must be dead.
+func (r *run) wipe(dir string) error {
+	if err := r.oracle.StateLost(); err != nil {
+		return err
+	}
+	return os.RemoveAll(r.host.DiskPath(dir))
+}
+
+func (r *run) restartServer(ctx context.Context, f fault) error {
+	if err := r.host.StopServer(); err != nil {
+		return err
+	}
+	pause(ctx, f.outage)
+	return r.host.StartServer(ctx)
+}
+
+// partition cuts off the whole host, or the agent alone.
+func (r *run) partition(ctx context.Context, f fault) error {
+	cut := r.host.Partition
+	if f.variant {
+		cut = r.host.PartitionAgent
+	}
+	if err := cut(); err != nil {
+		return err
+	}
+	pause(ctx, f.outage)
+	return r.host.Heal()
+}
+
+func (r *run) reboot(ctx context.Context, f fault) error {
+	if err := r.host.Crash(); err != nil {
+		return err
+	}
+	return r.powerOn(ctx, f)
+}
+
+func (r *run) rebootWiped(ctx context.Context, f fault) error {
+	if err := r.host.Crash(); err != nil {
+		return err
+	}
+	if err := r.wipe(testhost.DataDir); err != nil {
+		return err
+	}
+	return r.powerOn(ctx, f)
+}
+
+// powerOn starts the daemon and prestart together, as a boot does.
+func (r *run) powerOn(ctx context.Context, f fault) error {
+	pause(ctx, f.outage)
+	if err := r.host.PowerOn(ctx); err != nil {
+		return err
+	}
+	return r.host.Systemctl(ctx, "start", "reaper", "nomad")
+}
+
+// drain drains the newest node, by force or with a deadline, and then opens it to jobs again.
+func (r *run) drain(ctx context.Context, f fault) error {
+	spec := &api.DrainSpec{Deadline: 2 * time.Second}
+	if f.variant {
+		spec.Deadline = -1
+	}
+	nodes, write := r.host.Server().Nodes(), new(api.WriteOptions).WithContext(ctx)
+	var id string
+	err := testhost.Await(ctx, "a node to drain", func() error {
+		listed, _, err := nodes.List(new(api.QueryOptions).WithContext(ctx))
+		if err != nil || len(listed) == 0 {
+			return err
+		}
+		id = listed[0].ID
+		_, err = nodes.UpdateDrain(id, spec, false, write)
+		return err
+	})
+	if err != nil || id == "" { // Every node may be down and collected.
+		return err
+	}
+	pause(ctx, f.outage)
+	return testhost.Await(ctx, "the drain to end", func() error {
+		_, err := nodes.UpdateDrain(id, nil, true, write)
+		if answer, ok := errors.AsType[api.UnexpectedResponseError](err); ok && strings.Contains(answer.Body(), "not found") {
+			return nil // The node went down, and was collected.
+		}
+		return err
+	})
+}
+
+func (r *run) collectGarbage(ctx context.Context, _ fault) error {
+	return testhost.Await(ctx, "the server to collect garbage", func() error { return r.host.CollectGarbage(ctx) })
+}
+
+// killReaper strikes in the middle of a change, if one comes before the outage is up. The daemon
+// comes back asking either the agent or the server, and so does prestart from then on.
+func (r *run) killReaper(ctx context.Context, f fault) error {
+	if err := r.configure(ctx, f.variant); err != nil {
+		return err
+	}
+	select {
+	case <-r.oracle.Acting():
+		r.log.Printf("fault %d strikes during a change", f.number)
+	case <-time.After(f.outage):
+	}
+	// It may be between two lives.
+	return testhost.Await(ctx, "reaper to be killed", func() error {
+		return r.host.Systemctl(ctx, "kill", "--kill-who=main", "--signal=KILL", "reaper")
+	})
+}

@@ -1,0 +1,156 @@
+package oracle
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// AgentLog is where the agent logs, inside the host.
+const AgentLog = "/var/log/nomad.log"
+
+// AgentConfig makes the agent log every step of its allocations' lives, before it takes the step.
+const AgentConfig = `
+log_level = "trace"
+log_json  = true
+log_file  = "` + AgentLog + `"
+`
+
+// logLine is what the ledger needs from a line of the agent's log.
+type logLine struct {
+	Module  string `json:"@module"`
+	Message string `json:"@message"`
+	AllocID string `json:"alloc_id"`
+	Task    string `json:"task"`
+	Type    string `json:"type"`
+	State   string `json:"state"`
+}
+
+// life is an allocation as the client has told it.
+type life struct {
+	// running holds from the client's setting the allocation up until its tearing it down.
+	running bool
+	tasks   map[string]taskLife
+}
+
+type taskLife struct{ dead, killed bool }
+
+func (l *life) wanted() bool {
+	for _, task := range l.tasks {
+		if !task.dead {
+			return l.running
+		}
+	}
+	return l.running && len(l.tasks) == 0
+}
+
+// ledger follows the agent's log. Every question reads the log to its end first.
+type ledger struct {
+	path string
+
+	mu     sync.Mutex
+	offset int64
+	lives  map[string]*life // since the state was last lost
+	setUp  map[string]bool  // every allocation that a client has set up
+}
+
+func newLedger(path string) *ledger {
+	return &ledger{path: path, lives: map[string]*life{}, setUp: map[string]bool{}}
+}
+
+// ask brings the ledger up to date, and runs the function with it locked.
+func (l *ledger) ask(read func()) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.catchUp(); err != nil {
+		return fmt.Errorf("read the agent's log: %w", err)
+	}
+	read()
+	return nil
+}
+
+func (l *ledger) wanted() (ids []string, err error) {
+	err = l.ask(func() {
+		for id, life := range l.lives {
+			if life.wanted() {
+				ids = append(ids, id)
+			}
+		}
+	})
+	slices.Sort(ids)
+	return ids, err
+}
+
+// killed reports whether the client has begun to stop a task for good.
+func (l *ledger) killed(allocID, task string) (killed bool, err error) {
+	err = l.ask(func() { killed = l.lives[allocID] != nil && l.lives[allocID].tasks[task].killed })
+	return killed, err
+}
+
+func (l *ledger) allocations() (count int, err error) {
+	err = l.ask(func() { count = len(l.setUp) })
+	return count, err
+}
+
+func (l *ledger) forget() error { return l.ask(func() { clear(l.lives) }) }
+
+func (l *ledger) catchUp() error {
+	file, err := os.Open(l.path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	if _, err := file.Seek(l.offset, io.SeekStart); err != nil {
+		return err
+	}
+	for lines := bufio.NewReader(file); ; {
+		text, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			return nil // A line with no end yet is read again next time.
+		}
+		if err != nil {
+			return err
+		}
+		l.offset += int64(len(text))
+		// Other lines use the same keys for other types.
+		if line := new(logLine); json.Unmarshal(text, line) == nil && line.AllocID != "" {
+			l.apply(line)
+		}
+	}
+}
+
+func (l *ledger) apply(line *logLine) {
+	alloc := l.lives[line.AllocID]
+	if alloc == nil {
+		alloc = &life{tasks: map[string]taskLife{}}
+		l.lives[line.AllocID] = alloc
+	}
+	switch line.Module {
+	case "client":
+		if strings.HasPrefix(line.Message, "found an alloc without any local state") || line.Message == "error restoring alloc" {
+			alloc.running = false
+		}
+	case "client.alloc_runner":
+		switch line.Message {
+		case "running pre-run hooks":
+			alloc.running, l.setUp[line.AllocID] = true, true
+		case "running post-run hooks":
+			alloc.running = false
+		}
+	case "client.alloc_runner.task_runner":
+		task := alloc.tasks[line.Task]
+		switch line.Message {
+		case "setting task state":
+			task.dead = line.State == "dead"
+		case "Task event":
+			task.killed = task.killed || line.Type == "Killing"
+		}
+		alloc.tasks[line.Task] = task
+	}
+}

@@ -1,0 +1,44 @@
+package oracle
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestLedger(t *testing.T) {
+	hooks := func(which string) string {
+		return fmt.Sprintf(`{"@module":"client.alloc_runner","@message":"running %s hooks","alloc_id":%q}`+"\n", which, testID)
+	}
+	state := func(task, state string) string {
+		return fmt.Sprintf(`{"@module":"client.alloc_runner.task_runner","@message":"setting task state","alloc_id":%q,"task":%q,"state":%q}`+"\n",
+			testID, task, state)
+	}
+	path := filepath.Join(t.TempDir(), "log")
+	l := newLedger(path)
+	var log strings.Builder
+	expect := func(after, text string, want bool) {
+		t.Helper()
+		log.WriteString(text)
+		if err := os.WriteFile(path, []byte(log.String()), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if ids, err := l.wanted(); err != nil || (len(ids) == 1) != want {
+			t.Fatalf("after %s: wanted %v, %v; want %t", after, ids, err, want)
+		}
+	}
+
+	expect("half a line", "not JSON\n"+hooks("pre-run")[:20], false)
+	expect("the set-up", hooks("pre-run")[20:], true)
+	expect("one task's end", state("web", "running")+state("poststop", "pending")+state("web", "dead"), true)
+	expect("the last task's end", state("poststop", "dead"), false)
+	expect("a task's revival", state("web", "pending"), true)
+	expect("the teardown", hooks("post-run"), false)
+	expect("a second set-up", hooks("pre-run"), true)
+	if err := l.forget(); err != nil {
+		t.Fatal(err)
+	}
+	expect("the loss of state", "", false)
+}

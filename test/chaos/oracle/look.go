@@ -1,0 +1,106 @@
+package oracle
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+	"regexp"
+	"strings"
+	"time"
+
+	"reaper/internal/testhost"
+)
+
+var errNoContainer = errors.New("no such container")
+
+// uuid matches an allocation's ID.
+var uuid = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+
+// allocIDIn returns the allocation that a name or a rule mentions, or "".
+func allocIDIn(text string) string { return uuid.FindString(text) }
+
+// container is what an engine says of one container.
+type container struct {
+	id, name, state string
+	pid             int
+	finished        time.Time
+}
+
+func (o *Oracle) inspect(ctx context.Context, engine testhost.Engine, id string) (container, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://engine/containers/"+id+"/json", nil)
+	if err != nil {
+		return container{}, err
+	}
+	request.Close = true
+	response, err := o.host.EngineTransport(engine).RoundTrip(request)
+	if err != nil {
+		return container{}, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode == http.StatusNotFound {
+		return container{}, errNoContainer
+	}
+	if response.StatusCode != http.StatusOK {
+		return container{}, fmt.Errorf("inspect %s on %s: %s", id, engine, response.Status)
+	}
+	var reply struct {
+		ID, Name string
+		State    struct {
+			Status     string
+			Pid        int
+			FinishedAt time.Time
+		}
+	}
+	err = json.NewDecoder(response.Body).Decode(&reply)
+	return container{
+		id: reply.ID, name: strings.TrimPrefix(reply.Name, "/"),
+		state: reply.State.Status, pid: reply.State.Pid, finished: reply.State.FinishedAt,
+	}, err
+}
+
+// signsOfLife is what an allocation has that works.
+type signsOfLife struct {
+	// running is whether a task's container runs.
+	running bool
+	// wired is whether its network namespace exists, with an interface besides loopback.
+	wired bool
+}
+
+func (o *Oracle) signsOfLife(ctx context.Context, allocID string) (signs signsOfLife, err error) {
+	containers, err := o.host.Containers(ctx)
+	if err != nil {
+		return signs, err
+	}
+	namespace := "/run/netns/" + allocID
+	for _, c := range containers {
+		switch {
+		case !c.Of(allocID) || c.State != "running":
+		case c.Name != testhost.PauseName(allocID):
+			signs.running = true
+		default:
+			pause, err := o.inspect(ctx, c.Engine, c.ID)
+			if err != nil {
+				return signs, err
+			}
+			namespace = fmt.Sprintf("/proc/%d/ns/net", pause.pid)
+		}
+	}
+	interfaces, err := o.host.Run(ctx, "sh", "-c", `[ ! -e "$0" ] || nsenter --net="$0" cat /proc/net/dev 2>/dev/null || true`, namespace)
+	signs.wired = strings.Contains(interfaces, "eth0:")
+	return signs, err
+}
+
+// leases maps each reserved address to the allocation that holds it.
+func (o *Oracle) leases(ctx context.Context) (map[string]string, error) {
+	found, err := o.host.Shell(ctx, `grep -Hs . /run/cni/nomad/*.*.*.* /var/lib/cni/networks/nomad/*.*.*.* || true`)
+	holders := map[string]string{}
+	for line := range strings.Lines(found) {
+		if file, text, _ := strings.Cut(line, ":"); allocIDIn(text) != "" {
+			holders[path.Base(file)] = allocIDIn(text)
+		}
+	}
+	return holders, err
+}

@@ -1,0 +1,108 @@
+// Package oracle judges reaper from outside, on a test host. It learns what reaper does by standing
+// between it and the engines and CNI plugins, and what the client wants from the agent's own log.
+// It shares no code with reaper, and reads neither of reaper's witnesses to decide what is wanted.
+package oracle
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"slices"
+	"sync"
+	"time"
+
+	"reaper/internal/testhost"
+)
+
+// Violation is one breach of what reaper promises.
+type Violation struct {
+	Time time.Time
+	Kind Kind
+	// Detail names the thing, and says why it is wrong.
+	Detail string
+}
+
+// Kind is the promise that a Violation breaks.
+type Kind string
+
+// The kinds of violation.
+const (
+	// Harm is a change to something that the client wanted.
+	Harm Kind = "harm"
+	// Leftover is an orphan that is still there once the host has settled.
+	Leftover Kind = "leftover"
+	// Unseen is a change that reaper's audit log claims, and that did not pass the oracle.
+	Unseen Kind = "unseen"
+)
+
+func (v Violation) String() string {
+	return fmt.Sprintf("%s %s: %s", v.Time.Format("15:04:05.000"), v.Kind, v.Detail)
+}
+
+// Oracle watches one host. Its methods may be called from several goroutines.
+type Oracle struct {
+	host       *testhost.Host
+	log        *log.Logger
+	ledger     *ledger
+	stuckAfter time.Duration
+	acting     chan struct{}
+
+	mu         sync.Mutex
+	listings   int
+	acts       []act
+	violations []Violation
+	excused    map[Allowance]map[string]bool // the allocations that needed each
+	reported   map[string]bool               // leftovers that are violations already
+}
+
+// Watch installs the taps that Settings points reaper at. The agent must run with AgentConfig, and
+// reaper with stuckAfter as its --stuck-after.
+func Watch(ctx context.Context, host *testhost.Host, stuckAfter time.Duration, log *log.Logger) (*Oracle, error) {
+	o := &Oracle{
+		host: host, log: log, ledger: newLedger(host.DiskPath(AgentLog)), stuckAfter: stuckAfter,
+		acting: make(chan struct{}), excused: map[Allowance]map[string]bool{}, reported: map[string]bool{},
+	}
+	if err := o.installTaps(ctx); err != nil {
+		return nil, fmt.Errorf("install the oracle's taps: %w", err)
+	}
+	return o, nil
+}
+
+// Wanted returns the allocations that the client wants now.
+func (o *Oracle) Wanted() ([]string, error) { return o.ledger.wanted() }
+
+// StateLost tells the oracle that the agent is dead, and that its state is about to be deleted.
+func (o *Oracle) StateLost() error { return o.ledger.forget() }
+
+// Acting yields to a waiting receiver just as a change by reaper is passed on.
+func (o *Oracle) Acting() <-chan struct{} { return o.acting }
+
+// Passes counts the times that the daemon has listed Docker's containers.
+func (o *Oracle) Passes() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.listings
+}
+
+// Violations returns those found so far, oldest first.
+func (o *Oracle) Violations() []Violation {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.Clone(o.violations)
+}
+
+func (o *Oracle) violate(kind Kind, detail string) {
+	o.log.Printf("VIOLATION %s: %s", kind, detail)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.violations = append(o.violations, Violation{Time: time.Now(), Kind: kind, Detail: detail})
+}
+
+func (o *Oracle) excuse(allowance Allowance, allocID string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.excused[allowance] == nil {
+		o.excused[allowance] = map[string]bool{}
+	}
+	o.excused[allowance][allocID] = true
+}

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"reaper/internal/testhost"
+	"reaper/test/chaos/oracle"
+)
+
+// roundLength is the number of faults between two looks for leftovers. One look at the end would
+// not do, since every reboot clears the firewall and the leases.
+const roundLength = 25
+
+// options are the choices for one run.
+type options struct {
+	seed   uint64
+	faults int
+	mutant bool
+	dryRun bool
+	logDir string
+}
+
+// run is a host under chaos.
+type run struct {
+	options
+	log    *log.Logger
+	host   *testhost.Host
+	oracle *oracle.Oracle
+	jobs   *workload
+	struck map[string]int // faults so far, by kind
+}
+
+// play makes one run, and logs its timeline. With an error, the summary covers what came before it.
+func play(ctx context.Context, opts options, log *log.Logger) (result summary, err error) {
+	start := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute+time.Duration(opts.faults)*15*time.Second)
+	defer cancel()
+
+	r := &run{options: opts, log: log, struck: map[string]int{}}
+	result = summary{options: opts, struck: r.struck}
+	if r.host, err = boot(ctx); err != nil {
+		return result, err
+	}
+	defer func() { err = errors.Join(err, r.host.Close()) }()
+	if err := r.install(ctx); err != nil {
+		return result, err
+	}
+	if err = r.perform(ctx); err != nil {
+		err = fmt.Errorf("%w\n%s", err, r.host.Logs())
+	}
+
+	// A run that failed or was interrupted still has figures and logs.
+	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	tally, tallyErr := r.oracle.Conclude(ctx)
+	result.Tally, result.nomad, result.duration = tally, r.host.Options().Nomad, time.Since(start)
+	return result, errors.Join(err, tallyErr, r.saveLogs(ctx))
+}
+
+func (r *run) perform(ctx context.Context) error {
+	if err := r.slowStop(ctx); err != nil {
+		return err
+	}
+	for faults := range slices.Chunk(plan(r.seed, r.faults), roundLength) {
+		if err := r.round(ctx, faults); err != nil {
+			return err
+		}
+	}
+	return r.windDown(ctx)
+}
+
+// round has jobs come and go through the faults, and then lets the host settle.
+func (r *run) round(ctx context.Context, faults []fault) error {
+	if err := r.warmUp(ctx); err != nil {
+		return err
+	}
+	churning, calm := context.WithCancel(ctx)
+	var round errgroup.Group
+	round.Go(func() error { r.jobs.churn(churning); return nil })
+	round.Go(func() error { defer calm(); return r.inflict(ctx, faults) })
+	if err := round.Wait(); err != nil {
+		return err
+	}
+	return r.settle(ctx)
+}
+
+func (r *run) saveLogs(ctx context.Context) error {
+	if r.logDir == "" {
+		return nil
+	}
+	if err := os.MkdirAll(r.logDir, 0o755); err != nil {
+		return err
+	}
+	agent, agentErr := os.ReadFile(r.host.DiskPath(oracle.AgentLog))
+	journal, journalErr := r.host.Run(ctx, "journalctl", "--no-hostname", "--output=short-precise")
+	return errors.Join(agentErr, journalErr,
+		os.WriteFile(filepath.Join(r.logDir, "agent.log"), agent, 0o644),
+		os.WriteFile(filepath.Join(r.logDir, "journal.log"), []byte(journal+"\n"), 0o644))
+}
+
+// pause waits for the time to pass, and reports whether the context has lasted that long.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

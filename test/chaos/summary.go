@@ -1,0 +1,47 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"reaper/test/chaos/oracle"
+)
+
+// summary holds the figures of a run.
+type summary struct {
+	options
+	oracle.Tally
+	nomad    string
+	duration time.Duration
+	struck   map[string]int
+}
+
+func (s summary) String() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "seed %d, Nomad %s, %s\n", s.seed, s.nomad, s.duration.Round(time.Second))
+	text.WriteString(counts("faults", s.struck))
+	fmt.Fprintf(&text, "%5d allocations\n", s.Allocations)
+	fmt.Fprintf(&text, "%5d engine requests and plugin runs judged\n", s.Judged)
+	text.WriteString(counts("outcomes in the audit log", s.Changes))
+	fmt.Fprintf(&text, "%5d changes missing from the audit log\n", s.Unlogged)
+	text.WriteString(counts("allowances", s.Allowances))
+	fmt.Fprintf(&text, "%5d violations\n", len(s.Violations))
+	for _, violation := range s.Violations {
+		fmt.Fprintf(&text, "      %s\n", violation)
+	}
+	return text.String()
+}
+
+// counts gives a total, and below it the parts.
+func counts[Name ~string](title string, parts map[Name]int) string {
+	var lines strings.Builder
+	total := 0
+	for _, name := range slices.Sorted(maps.Keys(parts)) {
+		total += parts[name]
+		fmt.Fprintf(&lines, "%11d %s\n", parts[name], name)
+	}
+	return fmt.Sprintf("%5d %s\n%s", total, title, &lines)
+}
