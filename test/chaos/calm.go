@@ -63,7 +63,13 @@ func (r *run) warmUp(ctx context.Context) error {
 	if err := r.jobs.fill(ctx); err != nil {
 		return err
 	}
-	_, err := r.awaitWanted(ctx, 10*time.Second, func(count int) bool { return count >= slots/2 })
+	return r.awaitWork(ctx, 10*time.Second)
+}
+
+// awaitWork gives the client a chance to take allocations on, and then to start their containers.
+func (r *run) awaitWork(ctx context.Context, patience time.Duration) error {
+	_, err := r.awaitWanted(ctx, patience, func(count int) bool { return count >= slots/2 })
+	pause(ctx, 2*time.Second)
 	return err
 }
 

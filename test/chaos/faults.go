@@ -131,7 +131,7 @@ func (r *run) powerOn(ctx context.Context, f fault) error {
 	if err := r.host.PowerOn(ctx); err != nil {
 		return err
 	}
-	return r.host.Systemctl(ctx, "start", "reaper", "nomad")
+	return r.startServices(ctx, "reaper", "nomad")
 }
 
 // drain drains the newest node, by force or with a deadline, and then opens it to jobs again.

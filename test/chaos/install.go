@@ -84,7 +84,15 @@ func (r *run) install(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return r.host.Systemctl(ctx, "start", "reaper")
+	return r.startServices(ctx, "reaper")
+}
+
+// startServices finishes a boot. Until it is flushed, the journal is in /run and would not outlast one.
+func (r *run) startServices(ctx context.Context, units ...string) error {
+	if _, err := r.host.Run(ctx, "journalctl", "--flush"); err != nil {
+		return err
+	}
+	return r.host.Systemctl(ctx, append([]string{"start"}, units...)...)
 }
 
 // configure writes reaper's settings. With direct, the daemon and prestart ask the server itself.

@@ -46,6 +46,8 @@ type fault struct {
 	outage time.Duration
 	// variant picks between two forms of the kind, where it has them.
 	variant bool
+	// respite keeps the next fault off the agent until it has had time to start some jobs.
+	respite bool
 }
 
 // plan deals faults from shuffled decks, so that even a short run has its share of each kind. A
@@ -63,8 +65,9 @@ func plan(seed uint64, count int) []fault {
 			length := random.Float64()
 			faults = append(faults, fault{
 				kind: deck[i], number: len(faults) + 1, variant: random.IntN(2) == 0,
-				gap:    time.Duration(random.Int64N(int64(3 * time.Second))),
-				outage: time.Duration(length * length * float64(deck[i].longest)).Round(time.Millisecond),
+				respite: slices.Contains(deck[i].parts, agentPart) && random.IntN(3) > 0,
+				gap:     time.Duration(random.Int64N(int64(2 * time.Second))),
+				outage:  time.Duration(length * length * float64(deck[i].longest)).Round(time.Millisecond),
 			})
 		}
 	}
@@ -94,6 +97,9 @@ func (r *run) inflict(ctx context.Context, faults []fault) error {
 				return fmt.Errorf("fault %d, %s: %w", f.number, f.name, err)
 			}
 			r.log.Printf("fault %d is over", f.number)
+			if f.respite {
+				return r.awaitWork(groupCtx, 3*time.Second)
+			}
 			return nil
 		})
 	}

@@ -55,13 +55,14 @@ type ledger struct {
 	path string
 
 	mu     sync.Mutex
+	ended  map[string]bool // every allocation that a client has begun to tear down
 	offset int64
 	lives  map[string]*life // since the state was last lost
 	setUp  map[string]bool  // every allocation that a client has set up
 }
 
 func newLedger(path string) *ledger {
-	return &ledger{path: path, lives: map[string]*life{}, setUp: map[string]bool{}}
+	return &ledger{path: path, lives: map[string]*life{}, setUp: map[string]bool{}, ended: map[string]bool{}}
 }
 
 // ask brings the ledger up to date, and runs the function with it locked.
@@ -91,6 +92,11 @@ func (l *ledger) wanted() (ids []string, err error) {
 func (l *ledger) killed(allocID, task string) (killed bool, err error) {
 	err = l.ask(func() { killed = l.lives[allocID] != nil && l.lives[allocID].tasks[task].killed })
 	return killed, err
+}
+
+func (l *ledger) tornDown(allocID string) (ended bool, err error) {
+	err = l.ask(func() { ended = l.ended[allocID] })
+	return ended, err
 }
 
 func (l *ledger) allocations() (count int, err error) {
@@ -141,7 +147,7 @@ func (l *ledger) apply(line *logLine) {
 		case "running pre-run hooks":
 			alloc.running, l.setUp[line.AllocID] = true, true
 		case "running post-run hooks":
-			alloc.running = false
+			alloc.running, l.ended[line.AllocID] = false, true
 		}
 	case "client.alloc_runner.task_runner":
 		task := alloc.tasks[line.Task]

@@ -55,7 +55,12 @@ func (o *Oracle) Conclude(ctx context.Context) (Tally, error) {
 			tally.Changes["failed to "+line.Step]++
 		default:
 			tally.Changes[line.Outcome+", "+line.Reason]++
-			if !o.saw(line.Step, subject) {
+			// A release runs no plugin if the client's own teardown has just got there first.
+			overtaken, err := o.ledger.tornDown(subject)
+			if err != nil {
+				return tally, err
+			}
+			if !overtaken && !o.saw(line.Step, subject) {
 				o.violate(Unseen, fmt.Sprintf("the audit log has %s %s", line.Outcome, subject))
 			}
 		}
