@@ -26,7 +26,7 @@ func TestHealthyHostHasNoFindings(t *testing.T) {
 	native := testhost.Task("main", docker, "")
 	native.Driver, native.Config = "raw_exec", nil
 	native.SetConfig("command", "/bin/sleep").SetConfig("args", []string{"infinity"})
-	h.start(testhost.Web("docker", docker, 8080), testhost.Web("podman", podman, 8081), testhost.Bridged(testhost.Job("native", native), 0))
+	allocs := h.start(testhost.Web("docker", docker, 8080), testhost.Web("podman", podman, 8081), testhost.Bridged(testhost.Job("native", native), 0))
 
 	restarting := testhost.Bridged(testhost.Job("restarting", testhost.Task("main", docker, "false")), 0)
 	restarting.TaskGroups[0].RestartPolicy = &api.RestartPolicy{Attempts: new(1), Delay: new(time.Hour), Interval: new(24 * time.Hour)}
@@ -53,6 +53,7 @@ func TestHealthyHostHasNoFindings(t *testing.T) {
 	h.changesNothing(func() {
 		r := h.sweep(complete, stuckSoon)
 		r.expectAllKept()
+		r.expectNetwork(kept("live"), allocs...)
 		if len(r.Findings) > 0 {
 			t.Errorf("findings: %+v", r.Findings)
 		}
@@ -117,6 +118,7 @@ func TestLeftovers(t *testing.T) {
 
 func TestDockerDriverOnPodmansSocket(t *testing.T) {
 	h := boot(t, testhost.Options{DockerEndpoint: "unix://" + podman.Socket()})
+	// A cluster that has never had an allocation cannot vouch for the absence of one.
 	h.must(h.Submit(h.ctx, withoutRetries(testhost.Batch("any", testhost.Task("main", podman, "").SetConfig("no_such_option", true)))))
 	h.must(h.AwaitStatus(h.ctx, h.allocationOf("any"), "run", "failed"))
 	orphan := h.plant(testhost.Seed{Engine: podman})

@@ -65,7 +65,11 @@ func TestPlainRestart(t *testing.T) {
 			h.run("docker", damage, testhost.PauseName(allocs[0]))
 			h.awaitContainer(testhost.PauseName(allocs[0]), map[string]string{"kill": "exited", "start": "running"}[damage])
 			h.awaitContainer("web-"+allocs[0], "running")
-			h.changesNothing(func() { h.prestart(complete).expectAllKept() })
+			h.changesNothing(func() {
+				r := h.prestart(complete)
+				r.expect(kept("tracked"), "web-"+allocs[0])
+				r.expectAllKept()
+			})
 		})
 	}
 }
@@ -78,9 +82,9 @@ func TestPrestartOnLocalEvidence(t *testing.T) {
 
 	h.step("it does nothing beside a running agent", func(h *host) {
 		h.changesNothing(func() {
-			result, err := h.Exec(h.ctx, "reaper", "prestart", "--json", "--grace=0s")
-			h.must(err)
-			h.decode(result).expectAllKept()
+			r := h.prestart(complete)
+			r.expect(kept("unverified"), untracked...)
+			h.expectText("standard error", r.stderr, "the agent is running")
 		})
 	})
 
