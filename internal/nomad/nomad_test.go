@@ -1,0 +1,170 @@
+package nomad_test
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"reaper/internal/inventory"
+	"reaper/internal/inventory/sample"
+	"reaper/internal/nomad"
+)
+
+const token = "5ec2e700-0000-0000-0000-000000000000"
+
+type reply struct {
+	status        int
+	leader, index string
+	body          string
+}
+
+func (r reply) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("X-Nomad-KnownLeader", r.leader)
+	w.Header().Set("X-Nomad-Index", r.index)
+	w.Header().Set("Location", "/elsewhere")
+	w.WriteHeader(r.status)
+	_, _ = fmt.Fprint(w, r.body)
+}
+
+func connect(t *testing.T, address string) *nomad.Client {
+	t.Helper()
+	client, err := nomad.New(nomad.Config{Address: address, Token: token})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(client.Close)
+	return client
+}
+
+func serve(t *testing.T, handler http.Handler) *nomad.Client {
+	t.Helper()
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return connect(t, server.URL)
+}
+
+func checkError(t *testing.T, name string, err error, want string) {
+	t.Helper()
+	if (err == nil) != (want == "") || err != nil && (!strings.Contains(err.Error(), want) || strings.Contains(err.Error(), token)) {
+		t.Errorf("%s: got error %v, want %q", name, err, want)
+	}
+}
+
+func TestOnlyTheLeadersExactWordMeansGone(t *testing.T) {
+	id := sample.ID(1)
+	found := fmt.Sprintf(`{"ID": %q}`, id)
+	for name, test := range map[string]struct {
+		reply reply
+		want  inventory.Answer
+		err   string
+	}{
+		"gone":                 {reply{404, "true", "7", "alloc not found"}, inventory.Gone, ""},
+		"found":                {reply{200, "true", "7", found}, inventory.Found, ""},
+		"hidden":               {reply{500, "", "", `rpc error: Unknown allocation "x"`}, inventory.Hidden, ""},
+		"a stopping agent":     {reply{404, "false", "0", "alloc not found"}, inventory.NoAnswer, "not the leader's"},
+		"no headers":           {reply{404, "", "", "alloc not found"}, inventory.NoAnswer, "not the leader's"},
+		"found with no leader": {reply{200, "false", "7", found}, inventory.NoAnswer, "not the leader's"},
+		"a proxy's 404":        {reply{404, "true", "7", "404 page not found"}, inventory.NoAnswer, "404 404 page"},
+		"another allocation":   {reply{200, "true", "7", `{"ID": "x"}`}, inventory.NoAnswer, "another allocation"},
+		"a web page":           {reply{200, "true", "7", "<html>"}, inventory.NoAnswer, "Nomad is what listens"},
+		"a redirect":           {reply{302, "true", "7", ""}, inventory.NoAnswer, "302"},
+		"an echo of the token": {reply{403, "", "", "bad token " + token}, inventory.NoAnswer, "403 bad token [token]"},
+	} {
+		got, _, err := serve(t, test.reply).Lookup(t.Context(), id)
+		if checkError(t, name, err, test.err); got != test.want {
+			t.Errorf("%s: got %q, want %q", name, got, test.want)
+		}
+	}
+}
+
+func TestAnEmptyListCountsOnlyFromTheLeader(t *testing.T) {
+	for name, test := range map[string]struct {
+		reply reply
+		err   string
+	}{
+		"empty":            {reply{200, "true", "1", "[]"}, ""},
+		"a stopping agent": {reply{200, "false", "0", "[]"}, "not the leader's"},
+		"no leader":        {reply{200, "false", "5", "[]"}, "not the leader's"},
+		"index 0":          {reply{200, "true", "0", "[]"}, "not the leader's"},
+		"cut short":        {reply{200, "true", "1", `[{"ID": "a"}`}, "read the reply"},
+		"not a list":       {reply{200, "true", "1", "{}"}, "not a list"},
+	} {
+		list, err := serve(t, test.reply).NodeAllocations(t.Context(), sample.NodeID)
+		if checkError(t, name, err, test.err); (list != nil) != (err == nil) {
+			t.Errorf("%s: got the list %v with the error %v", name, list, err)
+		}
+	}
+}
+
+func TestConfirmNode(t *testing.T) {
+	node := func(version string) string {
+		return fmt.Sprintf(`{"ID": %q, "Attributes": {"nomad.version": %q}}`, sample.NodeID, version)
+	}
+	for name, test := range map[string]struct {
+		reply reply
+		err   string
+	}{
+		"1.5":              {reply{200, "true", "1", node("1.5.0-beta.1")}, ""},
+		"2.0":              {reply{200, "true", "1", node("2.0.5+ent")}, ""},
+		"1.4":              {reply{200, "true", "1", node("1.4.14")}, "Nomad 1.4.14 is too old; reaper needs 1.5"},
+		"another cluster":  {reply{404, "true", "1", "node not found"}, "do not know node 99999999"},
+		"a stopping agent": {reply{404, "false", "0", "node not found"}, "not the leader's"},
+	} {
+		_, err := serve(t, test.reply).ConfirmNode(t.Context(), sample.NodeID)
+		checkError(t, name, err, test.err)
+	}
+}
+
+func TestLookupKeepsNothingOfTheJobsSpecification(t *testing.T) {
+	id := sample.ID(1)
+	_, got, err := serve(t, reply{200, "true", "7", fmt.Sprintf(`{
+		"ID": %q, "NodeID": "n", "Namespace": "prod", "JobID": "shop", "TaskGroup": "b", "ModifyTime": 1000000000,
+		"DesiredStatus": "run", "ClientStatus": "running", "SignedIdentities": {"web": "secret"},
+		"TaskStates": {"web": {"State": "running", "StartedAt": "2000-01-01T00:00:00Z", "FinishedAt": null}},
+		"Job": {"Name": "Shop", "Type": "service", "TaskGroups": [
+			{"Name": "a", "Tasks": [{"Name": "other"}]},
+			{"Name": "b", "Networks": [{"Mode": "cni/x"}], "Tasks": [
+				{"Name": "web", "Driver": "docker", "Lifecycle": null, "Env": {"PASSWORD": "secret"}},
+				{"Name": "flush", "Driver": "exec", "Lifecycle": {"Hook": "poststop"}}]}]}}`, id)}).Lookup(t.Context(), id)
+	want := inventory.Allocation{
+		ID: id, NodeID: "n", Job: inventory.Job{ID: "shop", Name: "Shop", Namespace: "prod"}, JobType: "service",
+		Desired: "run", Status: "running", Attached: true, Modified: time.Unix(1, 0),
+		// A task with no state yet is there too, so that "every task is dead" cannot overlook it.
+		Tasks: map[string]inventory.Task{"web": {Driver: "docker", State: "running", Started: sample.Now()}, "flush": {Driver: "exec", Hook: "poststop"}},
+	}
+	if diff := cmp.Diff(want, got); diff != "" || err != nil {
+		t.Error(diff, err)
+	}
+}
+
+func TestRequestsAreNeverStaleOrForAnotherRegion(t *testing.T) {
+	t.Setenv("NOMAD_REGION", "elsewhere")
+	t.Setenv("NOMAD_NAMESPACE", "other")
+	socket := filepath.Join(t.TempDir(), "s")
+	listener, err := net.Listen("unix", socket)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var requests []string
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		requests = append(requests, r.Header.Get("X-Nomad-Token")+" "+r.URL.String())
+		reply{200, "true", "9", "[]"}.ServeHTTP(w, r)
+	}))
+	_ = server.Listener.Close()
+	server.Listener = listener
+	server.Start()
+	client := connect(t, "unix://"+socket)
+	_, _ = client.AwaitAllocations(t.Context(), "n", 8, time.Minute)
+	_, _, _ = client.Lookup(t.Context(), "a")
+	server.Close()
+	if diff := cmp.Diff([]string{token + " /v1/node/n/allocations?index=8&wait=60000ms", token + " /v1/allocation/a"}, requests); diff != "" {
+		t.Error(diff)
+	}
+}
