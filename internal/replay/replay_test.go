@@ -1,0 +1,71 @@
+package replay_test
+
+import (
+	"bytes"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"reaper/internal/inventory"
+	"reaper/internal/inventory/sample"
+	"reaper/internal/policy"
+	"reaper/internal/replay"
+	"reaper/internal/report"
+	"reaper/internal/sweep"
+)
+
+func recorded(tb testing.TB) (*inventory.Snapshot, policy.Rules, []byte) {
+	s := sample.Snapshot()
+	sample.AddOrphan(s, sample.ID(1), inventory.StateExited)
+	s.Listed[sample.ID(2)] = sample.Allocation(sample.ID(2), "run", "running", "running")
+	rules := policy.Rules{Grace: 1500 * time.Millisecond, StuckAfter: time.Minute, Keep: []string{"db"}, KeepExited: new(time.Duration(0)), MaxStops: 3}
+	var file bytes.Buffer
+	if err := replay.Write(&file, s, rules, "1"); err != nil {
+		tb.Fatal(err)
+	}
+	return s, rules, file.Bytes()
+}
+
+func TestWhatIsWrittenReadsBackWhole(t *testing.T) {
+	s, rules, text := recorded(t)
+	gotSnapshot, gotRules, err := replay.Parse(text)
+	if diff := cmp.Diff(s, gotSnapshot) + cmp.Diff(rules, gotRules); diff != "" || err != nil {
+		t.Error(diff, err)
+	}
+}
+
+func TestDamageIsNamed(t *testing.T) {
+	_, _, whole := recorded(t)
+	for text, want := range map[string]string{
+		"":                                 "is damaged (unexpected end",
+		string(whole[:len(whole)/2]):       "is damaged (unexpected end",
+		`{"version": 1, "containers": []}`: "is not a reaper snapshot",
+		`{"version": 2, "snapshot": []}`:   "has format version 2, and this reaper reads up to 1; upgrade reaper",
+		strings.Replace(string(whole), `"alloc_id": "0`, `"alloc_id": "`, 1): "a network has no allocation ID",
+	} {
+		if _, _, err := replay.Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func FuzzReplay(f *testing.F) {
+	_, _, whole := recorded(f)
+	f.Add(whole)
+	f.Fuzz(func(t *testing.T, text []byte) {
+		s, rules, err := replay.Parse(text)
+		if err != nil {
+			return
+		}
+		result := sweep.Judge(s, rules)
+		if got := len(report.NewDocument("sweep", result).Containers); got != len(s.Containers) {
+			t.Errorf("%d decisions about %d containers", got, len(s.Containers))
+		}
+		if err := report.WriteTable(io.Discard, result, false); err != nil {
+			t.Error(err)
+		}
+	})
+}
