@@ -42,8 +42,9 @@ func (f fixture) write(name, text string) {
 	}
 }
 
-// attach writes an entry as Nomad 1.5 does, with the namespace only in the result.
+// attach writes a lease, and an entry as Nomad 1.5 does, with the namespace only in the result.
 func (f fixture) attach(id, address string) {
+	f.write("new/nomad/"+address, id+"\r\neth0")
 	config := fmt.Sprintf(`{"cniVersion": "0.4.0", "name": "nomad", "plugins": [
 		{"type": "bridge", "ipam": {"type": "host-local", "dataDir": "%s/new"}}, {"type": "firewall"},
 		{"type": "portmap", "capabilities": {"portMappings": true}}]}`, f.dir)
@@ -107,18 +108,19 @@ func TestReleaseUsesTheNamespaceOnlyIfItExists(t *testing.T) {
 	}
 }
 
-func TestTheFirewallIsLeftOutWhenTheAddressHasANewHolder(t *testing.T) {
+func TestTheFirewallRunsOnlyWhileTheAddressIsItsOwn(t *testing.T) {
 	dead, live := string(sample.ID(1)), string(sample.ID(2))
 	for name, test := range map[string]struct {
 		arrange  func(fixture)
 		firewall bool
 	}{
-		"its own lease":        {func(f fixture) { f.write("new/nomad/172.26.64.2", dead+"\r\neth0") }, true},
-		"another address":      {func(f fixture) { f.attach(live, "172.26.64.3"); f.write("new/nomad/172.26.64.3", live) }, true},
-		"another attachment":   {func(f fixture) { f.attach(live, "172.26.64.2") }, false},
-		"Podman's attachment":  {func(f fixture) { f.attach(strings.Repeat("ab", 32), "172.26.64.2") }, false},
+		"its own lease":        {func(fixture) {}, true},
+		"another address":      {func(f fixture) { f.attach(live, "172.26.64.3") }, true},
+		"another attachment":   {func(f fixture) { f.attach(live, "172.26.64.2"); f.attach(dead, "172.26.64.2") }, false},
+		"Podman's attachment":  {func(f fixture) { f.attach(strings.Repeat("ab", 32), "172.26.64.2"); f.attach(dead, "172.26.64.2") }, false},
 		"another lease":        {func(f fixture) { f.write("new/nomad/172.26.64.2", live+"\r\neth0") }, false},
 		"in another directory": {func(f fixture) { f.write("old/nomad/172.26.64.2", live) }, false},
+		"free for the taking":  {func(f fixture) { _ = os.RemoveAll(f.dir + "/new") }, false},
 	} {
 		f := newFixture(t)
 		f.attach(dead, "172.26.64.2")

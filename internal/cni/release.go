@@ -93,7 +93,7 @@ func (c *Cache) detach(ctx context.Context, e entry, n inventory.Network) error 
 func (c *Cache) del(ctx context.Context, e entry, list libcni.NetworkConfigList, file, namespace string) error {
 	// The firewall plugin deletes by address alone, and would cut the address's new holder off
 	// from every other machine.
-	if c.addressReused(e, file, &list) {
+	if !c.ownsAddresses(e, file, &list) {
 		list.Plugins = slices.DeleteFunc(slices.Clone(list.Plugins), func(p *libcni.PluginConfig) bool { return p.Network.Type == "firewall" })
 	}
 

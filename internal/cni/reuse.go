@@ -12,45 +12,60 @@ import (
 	"github.com/containernetworking/cni/libcni"
 )
 
-// addressReused reports whether another attachment or lease may have one of the entry's addresses.
-// After a reboot the leases start afresh, and a dead allocation's address is the first given out.
-func (c *Cache) addressReused(e entry, file string, list *libcni.NetworkConfigList) bool {
+// ownsAddresses reports whether the entry's addresses are surely still its own. After a reboot the
+// leases start afresh, and a dead allocation's address is the first to be given out again.
+//
+// With host-local it is not enough that nobody else has the address yet, since Nomad may lease it
+// at any moment. Only the entry's own lease keeps that from happening, and the plugins run in
+// reverse, so the lease is the last thing to go.
+func (c *Cache) ownsAddresses(e entry, file string, list *libcni.NetworkConfigList) bool {
 	addresses := e.addresses()
 	files, err := c.files()
 	if err != nil {
-		return true
+		return false
 	}
 	for _, path := range files {
 		other, err := readEntry(path)
 		if path != file && err == nil && slices.ContainsFunc(other.addresses(), func(a string) bool { return slices.Contains(addresses, a) }) {
-			return true
+			return false
 		}
 	}
 
-	dirs := slices.Clone(c.LeaseDirs)
+	dirs, leased := slices.Clone(c.LeaseDirs), false
 	for _, plugin := range list.Plugins {
+		leased = leased || plugin.Network.IPAM.Type == "host-local"
 		if dir := optionsOf(plugin).IPAM.DataDir; dir != "" {
 			dirs = append(dirs, dir)
 		}
 	}
-	return slices.ContainsFunc(dirs, func(dir string) bool { return leasedToOther(dir, addresses, e.ContainerID) })
-}
-
-// leasedToOther reads host-local's files: <dir>/<network>/<address>, which start with the holder's ID.
-func leasedToOther(dir string, addresses []string, id string) bool {
-	networks, err := os.ReadDir(dir)
-	if err != nil {
-		return !errors.Is(err, fs.ErrNotExist)
-	}
-	for _, network := range networks {
-		for _, address := range addresses {
-			lease, err := os.ReadFile(filepath.Join(dir, network.Name(), address))
-			if network.IsDir() && !errors.Is(err, fs.ErrNotExist) && !strings.HasPrefix(string(lease), id) {
-				return true
-			}
+	for _, address := range addresses {
+		holders, err := leaseHolders(dirs, address)
+		if err != nil || leased && len(holders) == 0 || slices.ContainsFunc(holders, func(id string) bool { return id != e.ContainerID }) {
+			return false
 		}
 	}
-	return false
+	return true
+}
+
+// leaseHolders reads host-local's files, <dir>/<network>/<address>, whose first line is the holder's ID.
+func leaseHolders(dirs []string, address string) ([]string, error) {
+	var holders []string
+	for _, dir := range dirs {
+		networks, err := os.ReadDir(dir)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		for _, network := range networks {
+			lease, err := os.ReadFile(filepath.Join(dir, network.Name(), address))
+			if !network.IsDir() || errors.Is(err, fs.ErrNotExist) {
+				continue
+			}
+			// A lease that cannot be read has a holder all the same.
+			holder, _, _ := strings.Cut(string(lease), "\n")
+			holders = append(holders, strings.TrimSpace(holder))
+		}
+	}
+	return holders, nil
 }
 
 // options are the settings of a plugin that bear on a release.
