@@ -2,11 +2,9 @@ package host
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/vishvananda/netlink"
@@ -82,28 +80,4 @@ func namespaceOf(pid int, kind string) (uint64, error) {
 		return 0, err
 	}
 	return inodeOf(info), nil
-}
-
-// RemoveNamespace removes the namespace that Nomad mounts for a group without Docker tasks,
-// unless a process is in it. One that is not there is success.
-func (h Host) RemoveNamespace(id inventory.AllocID) error {
-	path := filepath.Join("/run/netns", string(id))
-	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	users, err := h.Processes(map[uint64][]inventory.AllocID{inodeOf(info): {id}}, false)
-	if err != nil || len(users[id]) > 0 {
-		return err
-	}
-	// In a sandbox the unmount may be refused, or reach only reaper's own view. Unlinking the
-	// file is what detaches it everywhere.
-	_ = unix.Unmount(path, unix.MNT_DETACH)
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("remove the namespace: %w", err)
-	}
-	return nil
 }
