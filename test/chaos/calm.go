@@ -79,12 +79,22 @@ func (r *run) settle(ctx context.Context) error {
 	if err := r.startAgent(ctx); err != nil { // In case it has exited by itself.
 		return err
 	}
+	before := len(r.oracle.Violations())
 	if err := r.oracle.AwaitClean(ctx, settleTime); err != nil {
 		return err
+	}
+	if len(r.oracle.Violations()) > before {
+		r.explain(ctx)
 	}
 	wanted, err := r.oracle.Wanted()
 	r.log.Printf("settled, with %d allocations wanted", len(wanted))
 	return err
+}
+
+// explain puts reaper's side of the story in the timeline.
+func (r *run) explain(ctx context.Context) {
+	story, err := r.host.Exec(ctx, "sh", "-c", "journalctl --no-hostname --unit=reaper --lines=10; reaper sweep --dry-run 2>&1")
+	r.log.Printf("the daemon's last words, and what a sweep would do (error: %v):\n%s", err, story.Stdout)
 }
 
 // windDown stops every job, after which the host should be bare.

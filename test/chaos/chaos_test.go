@@ -28,7 +28,7 @@ func playFor(t *testing.T, opts options) summary {
 
 func TestShortRun(t *testing.T) {
 	result := playFor(t, options{seed: shortSeed, faults: 15})
-	for _, violation := range result.Violations {
+	for _, violation := range result.violations {
 		t.Error(violation)
 	}
 	if result.Judged == 0 {
@@ -38,7 +38,7 @@ func TestShortRun(t *testing.T) {
 
 func TestOracleCatchesTheMutant(t *testing.T) {
 	result := playFor(t, options{seed: shortSeed, mutant: true})
-	if !slices.ContainsFunc(result.Violations, func(v oracle.Violation) bool { return v.Kind == oracle.Harm }) {
+	if !slices.ContainsFunc(result.violations, func(v oracle.Violation) bool { return v.Kind == oracle.Harm }) {
 		t.Error("the oracle saw no harm from a reaper with no client witness")
 	}
 }

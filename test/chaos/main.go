@@ -36,7 +36,7 @@ func exitCode() int {
 	case err != nil:
 		fmt.Fprintln(os.Stderr, "chaos:", err)
 		return 2
-	case len(result.Violations) > 0:
+	case len(result.violations) > 0:
 		return 1
 	}
 	return 0

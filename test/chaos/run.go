@@ -61,8 +61,12 @@ func play(ctx context.Context, opts options, log *log.Logger) (result summary, e
 	// A run that failed or was interrupted still has figures and logs.
 	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
+	if _, err := r.host.Run(ctx, "true"); errors.Is(err, testhost.ErrDown) {
+		_ = r.host.PowerOn(ctx) // If it fails, so does the next step.
+	}
 	tally, tallyErr := r.oracle.Conclude(ctx)
 	result.Tally, result.nomad, result.duration = tally, r.host.Options().Nomad, time.Since(start)
+	result.violations = r.oracle.Violations()
 	return result, errors.Join(err, tallyErr, r.saveLogs(ctx))
 }
 

@@ -14,9 +14,10 @@ import (
 type summary struct {
 	options
 	oracle.Tally
-	nomad    string
-	duration time.Duration
-	struck   map[string]int
+	violations []oracle.Violation
+	nomad      string
+	duration   time.Duration
+	struck     map[string]int
 }
 
 func (s summary) String() string {
@@ -28,8 +29,8 @@ func (s summary) String() string {
 	text.WriteString(counts("outcomes in the audit log", s.Changes))
 	fmt.Fprintf(&text, "%5d changes missing from the audit log\n", s.Unlogged)
 	text.WriteString(counts("allowances", s.Allowances))
-	fmt.Fprintf(&text, "%5d violations\n", len(s.Violations))
-	for _, violation := range s.Violations {
+	fmt.Fprintf(&text, "%5d violations\n", len(s.violations))
+	for _, violation := range s.violations {
 		fmt.Fprintf(&text, "      %s\n", violation)
 	}
 	return text.String()

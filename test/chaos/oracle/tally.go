@@ -22,7 +22,6 @@ type Tally struct {
 	Unlogged int
 	// Allowances counts the allocations that needed each.
 	Allowances map[Allowance]int
-	Violations []Violation
 }
 
 // auditLine is an entry of reaper's audit log.
@@ -68,7 +67,6 @@ func (o *Oracle) Conclude(ctx context.Context) (Tally, error) {
 	if tally.Allocations, err = o.ledger.allocations(); err != nil {
 		return tally, err
 	}
-	tally.Violations = o.Violations()
 
 	o.mu.Lock()
 	defer o.mu.Unlock()
