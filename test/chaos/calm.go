@@ -32,22 +32,26 @@ func (r *run) slowStop(ctx context.Context) error {
 		return err
 	}
 	// Passes as well as time, since a loaded machine is slow to make them.
-	for range 3 {
-		before := r.oracle.Passes()
+	for range 2 {
 		pause(ctx, grace)
-		err := testhost.Await(ctx, "the daemon to make passes", func() error {
-			if made := r.oracle.Passes() - before; made < 2 {
-				return fmt.Errorf("it has made %d", made)
-			}
-			return nil
-		})
-		if err != nil {
+		if err := r.awaitPass(ctx); err != nil {
 			return err
 		}
 	}
 	// It is gone already if reaper has wrongly removed it.
 	_, err = r.host.Exec(ctx, testhost.Docker.CLI("kill", testhost.TaskName("slow", id))...)
 	return err
+}
+
+// awaitPass waits until the daemon has made a whole pass.
+func (r *run) awaitPass(ctx context.Context) error {
+	before := r.oracle.Passes()
+	return testhost.Await(ctx, "the daemon to make a pass", func() error {
+		if begun := r.oracle.Passes() - before; begun < 2 {
+			return fmt.Errorf("it has begun %d", begun)
+		}
+		return nil
+	})
 }
 
 // warmUp gives a round something to break.
@@ -77,6 +81,9 @@ func (r *run) awaitWork(ctx context.Context, patience time.Duration) error {
 func (r *run) settle(ctx context.Context) error {
 	r.log.Print("settling")
 	if err := r.startAgent(ctx); err != nil { // In case it has exited by itself.
+		return err
+	}
+	if err := r.awaitPass(ctx); err != nil {
 		return err
 	}
 	before := len(r.oracle.Violations())

@@ -102,7 +102,7 @@ func (r *run) configure(ctx context.Context, direct bool) error {
 		"REAPER_GRACE="+grace.String(), "REAPER_INTERVAL="+interval.String(), "REAPER_STUCK_AFTER="+stuckAfter.String(),
 		"REAPER_MAX_STOPS=100000", "REAPER_STOP_TIMEOUT=2s", fmt.Sprint("REAPER_DRY_RUN=", r.dryRun))
 	if direct {
-		settings = append(settings, "NOMAD_ADDR="+r.host.ServerURL())
+		settings = append(settings, "REAPER_NOMAD_ADDR="+r.host.ServerURL())
 	}
 	// Renamed into place, since a reaper that started with half of it would bypass the oracle.
 	const file = "/etc/reaper/reaper.env"
