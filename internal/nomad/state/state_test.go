@@ -27,14 +27,14 @@ func must(tb testing.TB, err error) {
 }
 
 // open makes a state file as a client would, with allocations 0 to count-1, and holds its lock.
-func open(tb testing.TB, version string, count int) (*bbolt.DB, string) {
+func open(tb testing.TB, count int) (*bbolt.DB, string) {
 	tb.Helper()
 	dir := tb.TempDir()
 	db, err := bbolt.Open(state.File(dir), 0o600, &bbolt.Options{NoSync: true, PageSize: pageSize, Timeout: time.Second})
 	must(tb, err)
 	tb.Cleanup(func() { _ = db.Close() })
 	must(tb, db.Update(func(tx *bbolt.Tx) error {
-		put(tb, tx, "meta", "version", version)
+		put(tb, tx, "meta", "version", "3")
 		// MessagePack for {"reaper.paused": "true", "unset": nil}.
 		put(tb, tx, "nodemeta", "meta", "\x82\xadreaper.paused\xa4true\xa5unset\xc0")
 		for n := range count {
@@ -60,7 +60,7 @@ func track(tb testing.TB, tx *bbolt.Tx, id inventory.AllocID) {
 }
 
 func image(tb testing.TB, count int) []byte {
-	_, dir := open(tb, "3", count)
+	_, dir := open(tb, count)
 	content, err := os.ReadFile(state.File(dir))
 	must(tb, err)
 	return content
@@ -73,7 +73,7 @@ func readImage(t *testing.T, dir string, content []byte) (state.State, error) {
 
 func TestReadsAFileWhoseLockIsHeldAndLeavesNoCopy(t *testing.T) {
 	for _, count := range []int{0, 1, 300} {
-		_, dir := open(t, "3", count)
+		_, dir := open(t, count)
 		scratch := t.TempDir()
 		t.Setenv("TMPDIR", scratch)
 		got, err := state.Read(t.Context(), dir)
@@ -89,7 +89,7 @@ func TestReadsAFileWhoseLockIsHeldAndLeavesNoCopy(t *testing.T) {
 }
 
 func TestReadsWithNoTemporaryDirectory(t *testing.T) {
-	_, dir := open(t, "3", 1)
+	_, dir := open(t, 1)
 	t.Setenv("TMPDIR", "/nonexistent")
 	if got, err := state.Read(t.Context(), dir); !got.Tracked[sample.ID(0)] {
 		t.Error(got, err)
@@ -98,7 +98,7 @@ func TestReadsWithNoTemporaryDirectory(t *testing.T) {
 
 func TestEveryReadUnderChurnIsOfOneCommit(t *testing.T) {
 	const count = 400
-	db, dir := open(t, "3", count)
+	db, dir := open(t, count)
 	stop := make(chan struct{})
 	var writer sync.WaitGroup
 	writer.Go(func() {

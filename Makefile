@@ -1,0 +1,65 @@
+# Each target sets up whatever it needs. Those that boot a test host need root.
+
+ROOT := $(filter 0,$(shell id -u))
+SEED ?= 1
+FAULTS ?= 500
+FUZZTIME ?= 30s
+GOLANGCI_LINT ?= golangci-lint
+
+.PHONY: build test test-matrix demo example chaos fuzz bench lint docs package install clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/reaper ./cmd/reaper
+
+# One package at a time, since the host tests and the chaos run each fill two cores.
+test:
+	go test -count=1 -timeout 30m $(if $(ROOT),-p 1) ./...
+	@$(if $(ROOT),true,echo "Not root: every test ran but the host tests. Run 'sudo make test' for those.")
+
+# Every version of Nomad and of Podman is in one pair. "system" is Debian's Podman.
+MATRIX ?= 1.5.6/3.4.4 1.9.7/4.8.1 1.11.3/system 1.11.3/5.8.2
+test-matrix:
+	@failed=; for pair in $(MATRIX); do \
+		echo "Nomad $${pair%/*}, Podman $${pair#*/}"; \
+		CI=true TESTHOST_NOMAD=$${pair%/*} TESTHOST_PODMAN=$${pair#*/} go test -count=1 -timeout 30m ./test/host || failed="$$failed $$pair"; \
+	done; test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
+
+ifeq ($(ROOT),)
+demo:
+	@echo "Not root, so no test host: replaying a snapshot that was recorded on one. Run 'sudo make demo' for the real thing."
+	go run ./cmd/reaper sweep --dry-run --from examples/snapshot.json
+else
+demo:
+	go run ./test/demo
+endif
+
+example:
+	go run ./test/demo -record examples/snapshot.json
+
+chaos:
+	go run ./test/chaos -seed $(SEED) -faults $(FAULTS)
+
+fuzz:
+	for package in inventory replay nomad/agentconfig nomad/state; do \
+		go test ./internal/$$package -run '^$$' -fuzz . -fuzztime $(FUZZTIME) || exit; \
+	done
+
+bench:
+	go test ./test/bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m
+
+lint:
+	$(GOLANGCI_LINT) run ./...
+	go vet ./...
+	cd test/host/csiplugin && $(GOLANGCI_LINT) run ./... && go vet ./...
+
+docs:
+	go test ./internal/manual -run Generated -update
+
+package:
+	packaging/build
+
+install:
+	packaging/install
+
+clean:
+	rm -rf bin dist
