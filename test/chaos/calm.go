@@ -32,7 +32,7 @@ func (r *run) slowStop(ctx context.Context) error {
 		return err
 	}
 	// Passes as well as time, since a loaded machine is slow to make them.
-	for range 2 {
+	for range 3 {
 		pause(ctx, grace)
 		if err := r.awaitPass(ctx); err != nil {
 			return err
