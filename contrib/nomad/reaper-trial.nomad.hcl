@@ -1,6 +1,7 @@
-# Runs "reaper sweep --dry-run" once on every Linux client that has raw_exec. It changes nothing.
+# Runs "reaper sweep --dry-run" once on every Linux client that has raw_exec. It changes nothing,
+# and needs nothing installed.
 #
-#   nomad job run -var url=https://files.example.com/reaper reaper-trial.nomad.hcl
+#   nomad job run -var url=https://files.example.com/reaper -var 'sha256={amd64="..."}' reaper-trial.nomad.hcl
 #   nomad alloc logs ALLOC
 #
 # With ACLs, first give the job's own identity the policy. No token has to be handed out:
@@ -10,9 +11,13 @@
 # An allocation is "complete" if reaper could ask every source there, and "failed" if not.
 
 variable "url" {
-  description = "A directory that serves reaper-linux-ARCH and SHA256SUMS from dist/. If empty, the job runs /usr/bin/reaper."
+  description = "A directory that serves the reaper-linux-ARCH programs from dist/."
   type        = string
-  default     = ""
+}
+
+variable "sha256" {
+  description = "The program's checksum from SHA256SUMS, for each architecture in the cluster: amd64, arm64."
+  type        = map(string)
 }
 
 variable "flags" {
@@ -30,53 +35,51 @@ job "reaper-trial" {
     value     = "linux"
   }
 
-  group "trial" {
-    restart {
-      attempts = 0
-      mode     = "fail"
-    }
+  dynamic "group" {
+    for_each = var.sha256
+    iterator = arch
+    labels   = [arch.key]
 
-    ephemeral_disk {
-      size = 100
-    }
+    content {
+      constraint {
+        attribute = "${attr.cpu.arch}"
+        value     = arch.key
+      }
 
-    task "sweep" {
-      # reaper has to see the host's own processes, namespaces and sockets, as root.
-      driver = "raw_exec"
+      restart {
+        attempts = 0
+        mode     = "fail"
+      }
 
-      dynamic "artifact" {
-        for_each = var.url == "" ? [] : [var.url]
+      task "sweep" {
+        # reaper has to see the host's own processes, namespaces and sockets, as root.
+        driver = "raw_exec"
 
-        content {
-          source      = "${artifact.value}/reaper-linux-$${attr.cpu.arch}"
+        artifact {
+          source      = "${var.url}/reaper-linux-${arch.key}"
           destination = "local/reaper"
           mode        = "file"
 
           options {
-            checksum = "file:${artifact.value}/SHA256SUMS"
+            checksum = "sha256:${arch.value}"
           }
         }
-      }
 
-      config {
-        command = var.url == "" ? "/usr/bin/reaper" : "local/reaper"
-        # The last flag wins, so none of var.flags can turn the dry run off.
-        args = concat(["sweep"], var.flags, ["--dry-run"])
-      }
+        config {
+          command = "local/reaper"
+          # The last flag wins, so none of var.flags can turn the dry run off.
+          args = concat(["sweep"], var.flags, ["--dry-run"])
+        }
 
-      # Sets NOMAD_TOKEN.
-      identity {
-        env = true
-      }
+        # Sets NOMAD_TOKEN.
+        identity {
+          env = true
+        }
 
-      logs {
-        max_files     = 1
-        max_file_size = 5
-      }
-
-      resources {
-        cpu    = 50
-        memory = 128
+        resources {
+          cpu    = 50
+          memory = 128
+        }
       }
     }
   }

@@ -1,0 +1,109 @@
+// Package contrib_test checks the shipped files as far as that needs no host.
+package contrib_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"reaper/internal/config"
+	"reaper/internal/policy"
+	"reaper/test/contrib/debian"
+)
+
+const repo = "../../"
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+// matches returns the first group of every match in a file of the repository, and insists on one.
+func matches(t *testing.T, name, pattern string) []string {
+	t.Helper()
+	var found []string
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(read(t, repo+name), -1) {
+		found = append(found, match[1])
+	}
+	if len(found) == 0 {
+		t.Fatalf("nothing in %s matches %s", name, pattern)
+	}
+	return found
+}
+
+func TestAlertRules(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it may have to download promtool")
+	}
+	promtool, err := debian.Promtool(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, args := range [][]string{{"check", "rules", "alerts.yml"}, {"test", "rules", "alerts_test.yml"}} {
+		cmd := exec.CommandContext(t.Context(), promtool, args...)
+		cmd.Dir = repo + "contrib/prometheus"
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Errorf("%s: %v\n%s", cmd, err, out)
+		}
+	}
+}
+
+func TestEveryAlertHasATest(t *testing.T) {
+	tested := matches(t, "contrib/prometheus/alerts_test.yml", `alertname: (\w+)`)
+	for _, alert := range matches(t, "contrib/prometheus/alerts.yml", `alert: (\w+)`) {
+		if !slices.Contains(tested, alert) {
+			t.Errorf("%s has none", alert)
+		}
+	}
+}
+
+// The rules' own tests make up their series, and would pass with a name that reaper does not export.
+func TestAlertsUseRealMetrics(t *testing.T) {
+	documented := matches(t, "docs/metrics.md", `(reaper_\w+)`)
+	for _, metric := range matches(t, "contrib/prometheus/alerts.yml", `(reaper_\w+)`) {
+		if !slices.Contains(documented, metric) {
+			t.Errorf("there is no %s", metric)
+		}
+	}
+}
+
+func TestRunbookCoversAlertsAndFindings(t *testing.T) {
+	want := matches(t, "contrib/prometheus/alerts.yml", `alert: (\w+)`)
+	for _, code := range policy.Codes() {
+		want = append(want, string(code))
+	}
+	if diff := cmp.Diff(want, matches(t, "docs/runbook.md", `(?m)^### (.+)$`)); diff != "" {
+		t.Errorf("the runbook's entries (-want +got):\n%s", diff)
+	}
+}
+
+func TestBothServicesHaveOneSandbox(t *testing.T) {
+	const sandbox = `(?s)(# The sandbox.*?\n)(?:\n|$)`
+	if diff := cmp.Diff(matches(t, "contrib/systemd/reaper.service", sandbox), matches(t, "contrib/systemd/reaper-sweep.service", sandbox)); diff != "" {
+		t.Errorf("-daemon +sweep:\n%s", diff)
+	}
+}
+
+func TestSettingsFile(t *testing.T) {
+	const name = "contrib/systemd/reaper.env"
+	if active := regexp.MustCompile(`(?m)^[^#\n].*`).FindString(read(t, repo+name)); active != "" {
+		t.Errorf("it must change no default, yet has %s", active)
+	}
+	path := filepath.Join(t.TempDir(), "reaper.env")
+	if err := os.WriteFile(path, []byte(strings.Join(matches(t, name, `(?m)^#(\w+=.*)$`), "\n")), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := config.Load(^config.Group(0), []config.Given{{Name: "env-file", Value: path}}, func(string) string { return "" }); err != nil {
+		t.Errorf("with every example turned on: %v", err)
+	}
+}
