@@ -38,6 +38,9 @@ const (
 	// MaybeForeign lets a wired pause container or network stay, if its allocation has no task
 	// container and no directory, and the server does not know it.
 	MaybeForeign Allowance = "maybe foreign"
+	// BareNamespace lets a file under /run/netns stay, if its allocation has nothing else and reaper
+	// never released its network. It holds no address or port, and nothing ties it to Nomad.
+	BareNamespace Allowance = "bare namespace"
 )
 
 // act is one change that reaper has asked for: of a container, or of a network through one plugin.

@@ -72,6 +72,11 @@ func (o *Oracle) leftovers(ctx context.Context) (map[string][]thing, error) {
 	}
 	o.mu.Unlock()
 	for id, things := range left {
+		if len(things) == 1 && things[0].what == "/run/netns/"+id && !o.saw(stepRelease, id) {
+			o.excuse(BareNamespace, id)
+			delete(left, id)
+			continue
+		}
 		foreign, err := o.maybeForeign(ctx, id, things)
 		if err != nil {
 			return nil, err
