@@ -6,9 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"runtime"
 
-	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"reaper/internal/inventory"
@@ -29,32 +28,53 @@ func (h Host) RemoveNamespace(id inventory.AllocID) error {
 	if err != nil || len(users[id]) > 0 {
 		return err
 	}
-	// In a sandbox the unmount may be refused, or reach only reaper's own view. Unlinking the
-	// file is what detaches it everywhere.
-	_ = unix.Unmount(path, unix.MNT_DETACH)
-	err = os.Remove(path)
-	if errors.Is(err, unix.EBUSY) {
-		uncover(path)
+	return inHostMounts(func() error {
+		// It may be a plain file by now. If it is still mounted, unlinking says so.
 		_ = unix.Unmount(path, unix.MNT_DETACH)
-		err = os.Remove(path)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("remove the namespace: %w", err)
-	}
-	return nil
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("remove the namespace: %w", err)
+		}
+		return nil
+	})
 }
 
-// uncover lays bare the second mount of a namespace. Nomad binds /run/netns onto itself, so each
-// namespace is mounted both on that bind and beneath it. On the host one unmount takes both. In a
-// sandbox it does not, and the one beneath keeps the file from being unlinked. The bind goes only
-// from reaper's own view, where what lies beneath it shows the same namespaces.
-func uncover(path string) {
+// inHostMounts runs do in the mount namespace of process 1. A systemd sandbox holds copies of the
+// host's mounts that no path leads to, and from inside it those keep a mount point from being unlinked.
+func inHostMounts(do func() error) error {
 	own, err := namespaceOf(os.Getpid(), "mnt")
 	hosts, hostErr := namespaceOf(1, "mnt")
-	dir := filepath.Dir(path)
-	mounts, _ := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return m.Mountpoint != dir, false })
-	// An unmount never travels from a slave to its master.
-	if err == nil && hostErr == nil && own != hosts && len(mounts) > 0 && strings.Contains(mounts[len(mounts)-1].Optional, "master:") {
-		_ = unix.Unmount(dir, unix.MNT_DETACH)
+	if err != nil || hostErr != nil || own == hosts {
+		return do()
 	}
+	return onThrowawayThread(func() error {
+		namespace, err := os.Open(procPath(1, "ns/mnt"))
+		if err != nil {
+			return err
+		}
+		defer func() { _ = namespace.Close() }()
+		// A thread that shares its root directory with others may not change its mounts.
+		if err = unix.Unshare(unix.CLONE_FS); err == nil {
+			err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNS)
+		}
+		if err != nil {
+			return fmt.Errorf("enter the host's mount namespace: %w", err)
+		}
+		return do()
+	})
+}
+
+// onThrowawayThread runs do on a thread that ends with it.
+func onThrowawayThread(do func() error) error {
+	result := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() == os.Getpid() {
+			// The main thread never ends, and /proc/self shows its view. Holding it forces another.
+			defer runtime.UnlockOSThread()
+			result <- onThrowawayThread(do)
+			return
+		}
+		result <- do()
+	}()
+	return <-result
 }
