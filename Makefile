@@ -41,7 +41,7 @@ chaos:
 
 fuzz:
 	for package in inventory replay nomad/agentconfig nomad/state; do \
-		go test ./internal/$$package -run '^$$' -fuzz . -fuzztime $(FUZZTIME) || exit; \
+		go test ./internal/$$package -run '^$$' -fuzz . -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || exit; \
 	done
 
 bench:

@@ -30,7 +30,7 @@ const (
 // Environment is what a command has of its process.
 type Environment struct {
 	Stdout, Stderr io.Writer
-	Getenv         func(string) string
+	Variables      map[string]string
 }
 
 // exit ends a command with a code. Its error, if there is one, is yet to be printed.
@@ -133,7 +133,7 @@ func (env Environment) bind(command *cobra.Command, groups config.Group, run fun
 		command.Flags().AddFlag(flag)
 	})
 	command.RunE = func(command *cobra.Command, args []string) error {
-		load := func() (*config.Settings, error) { return config.Load(groups, given, env.Getenv) }
+		load := func() (*config.Settings, error) { return config.Load(groups, given, env.Variables) }
 		settings, err := load()
 		if err != nil {
 			return usage(err)
@@ -161,9 +161,9 @@ func (env Environment) logger(settings *config.Settings) *slog.Logger {
 
 func (env Environment) isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) && env.Getenv("TERM") != "dumb"
+	return ok && term.IsTerminal(int(file.Fd())) && env.Variables["TERM"] != "dumb"
 }
 
 func (env Environment) palette() report.Palette {
-	return report.Palette(env.isTerminal(env.Stdout) && env.Getenv("NO_COLOR") == "")
+	return report.Palette(env.isTerminal(env.Stdout) && env.Variables["NO_COLOR"] == "")
 }

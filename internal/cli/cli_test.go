@@ -9,6 +9,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"reaper/internal/cli"
+	"reaper/internal/config"
 )
 
 // The scripts cover what needs no host: usage, bad input and replays. Each line of the form
@@ -30,8 +31,12 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exit": func(ts *testscript.TestScript, _ bool, args []string) {
+			variables := map[string]string{}
+			for _, name := range config.Variables() {
+				variables[name] = ts.Getenv(name)
+			}
 			var stderr strings.Builder
-			code := cli.Run(t.Context(), args[2:], cli.Environment{Stdout: ts.Stdout(), Stderr: &stderr, Getenv: ts.Getenv})
+			code := cli.Run(t.Context(), args[2:], cli.Environment{Stdout: ts.Stdout(), Stderr: &stderr, Variables: variables})
 			_, _ = ts.Stderr().Write([]byte(stderr.String()))
 			if strconv.Itoa(code) != args[0] {
 				ts.Fatalf("exit code %d", code)

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-
-	"github.com/prometheus/client_golang/prometheus"
+	"slices"
 
 	"reaper/internal/audit"
 	"reaper/internal/metrics"
 	"reaper/internal/observe"
+	"reaper/internal/policy"
 	"reaper/internal/report"
 	"reaper/internal/site"
 	"reaper/internal/sweep"
@@ -22,7 +22,7 @@ const exitCodes = `Exit codes:
   3  with --dry-run --check: there is something to remove`
 
 func (in invocation) checkReportFlags() error {
-	if in.settings.Check && !in.settings.DryRun {
+	if in.settings.Check && in.settings.Typed("check") && !in.settings.DryRun {
 		return usage(errors.New("--check needs --dry-run"))
 	}
 	return nil
@@ -50,6 +50,11 @@ func (in invocation) unopened(err error) sweep.Result {
 
 // conclude prints a pass's result, and turns it into the exit code.
 func (in invocation) conclude(result sweep.Result) error {
+	for _, id := range result.Rules.Only {
+		if len(result.Problems()) == 0 && !slices.ContainsFunc(result.Plan.Allocations, func(a policy.Allocation) bool { return a.ID == id }) {
+			in.complain("allocation " + string(id) + " has no container or network on this host")
+		}
+	}
 	var err error
 	switch {
 	case in.settings.JSON:
@@ -57,17 +62,17 @@ func (in invocation) conclude(result sweep.Result) error {
 	case len(result.Plan.Allocations)+len(result.Plan.Findings) > 0 || len(result.Problems()) == 0:
 		err = report.WriteTable(in.Stdout, result, in.palette())
 	}
-	if path := in.settings.MetricsFile; path != "" {
-		m := metrics.New(release())
-		m.Observe(result)
-		if writeErr := prometheus.WriteToTextfile(path, m); writeErr != nil {
+	// A file that is set for every command stands for the whole of this host.
+	partial := in.settings.From != "" || len(result.Rules.Only) > 0
+	if path := in.settings.MetricsFile; path != "" && (!partial || in.settings.Typed("metrics-file")) {
+		if writeErr := metrics.WriteFile(path, release(), result); writeErr != nil {
 			err = fmt.Errorf("write --metrics-file %s: %w", path, writeErr)
 		}
 	}
 	if failed := in.reportProblems(result); err != nil || failed != nil {
 		return exit{exitIncomplete, err}
 	}
-	if in.settings.Check && result.Plan.Work() > 0 {
+	if in.settings.Check && in.settings.DryRun && (result.Plan.Work() > 0 || result.Plan.Has(policy.Paused)) {
 		return exit{code: exitWorkToDo}
 	}
 	return nil

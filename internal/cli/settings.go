@@ -4,15 +4,12 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"reaper/internal/config"
 )
 
 // settingsTopic is the page of "reaper help settings".
 func settingsTopic() *cobra.Command {
-	var variables strings.Builder
-	config.Flags(^config.Group(0)).VisitAll(func(flag *pflag.Flag) { variables.WriteString("\n  " + config.Variable(flag.Name)) })
 	return &cobra.Command{
 		Use:   "settings",
 		Short: "Where settings come from",
@@ -22,6 +19,7 @@ agent's own configuration. Patterns for --keep add up from all three instead.
 NOMAD_ADDR, NOMAD_TOKEN, NOMAD_HTTP_AUTH and Nomad's TLS variables work in the
 environment and in the file. So does a variable for each flag, with commas
 between the values of a repeatable one:
-` + variables.String(),
+
+  ` + strings.Join(config.Variables(), "\n  "),
 	}
 }

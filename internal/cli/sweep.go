@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,7 +11,6 @@ import (
 	"reaper/internal/config"
 	"reaper/internal/inventory"
 	"reaper/internal/observe"
-	"reaper/internal/policy"
 	"reaper/internal/site"
 )
 
@@ -61,7 +59,7 @@ func runSweep(ctx context.Context, in invocation) error {
 		return in.conclude(v.look(ctx, whole, false))
 	}
 
-	if err := site.CheckSockets(settings); err != nil {
+	if err := site.CheckTyped(settings); err != nil {
 		return err
 	}
 	s, err := site.Open(settings)
@@ -71,13 +69,7 @@ func runSweep(ctx context.Context, in invocation) error {
 	defer s.Close()
 	rules := settings.Rules()
 	rules.Only = whole
-	result := in.onePass(ctx, s, observe.Request{Rules: rules})
-	for _, id := range whole {
-		if len(result.Problems()) == 0 && !slices.ContainsFunc(result.Plan.Allocations, func(a policy.Allocation) bool { return a.ID == id }) {
-			in.complain("allocation " + string(id) + " has no container or network on this host")
-		}
-	}
-	return in.conclude(result)
+	return in.conclude(in.onePass(ctx, s, observe.Request{Rules: rules}))
 }
 
 func parseAllocs(args []string, dryRun bool) (whole []inventory.AllocID, prefixes []string, err error) {

@@ -32,7 +32,7 @@ func (in invocation) openView() (view, error) {
 			return sweep.Judge(snapshot, rules)
 		}}, nil
 	}
-	if err := site.CheckSockets(in.settings); err != nil {
+	if err := site.CheckTyped(in.settings); err != nil {
 		return view{}, err
 	}
 	s, err := site.Open(in.settings)

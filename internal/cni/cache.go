@@ -59,6 +59,10 @@ func readEntry(path string) (entry, error) {
 	if err != nil {
 		return entry{}, err
 	}
+	return parseEntry(text)
+}
+
+func parseEntry(text []byte) (entry, error) {
 	e := entry{text: text}
 	if json.Unmarshal(text, &e) != nil || e.ContainerID == "" || e.NetworkName == "" || e.IfName == "" {
 		return entry{}, errors.New("it is not a whole cache entry")
@@ -150,7 +154,7 @@ func (c *Cache) List() ([]inventory.Network, error) {
 		n.Job = inventory.Job{ID: e.arg("NOMAD_JOB_ID"), Namespace: e.arg("NOMAD_NAMESPACE")}
 		networks = append(networks, n)
 	}
-	return networks, nil
+	return append(networks, c.halfMade(networks)...), nil
 }
 
 // check finds what would keep a network of that configuration from being released.

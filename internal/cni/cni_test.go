@@ -152,3 +152,28 @@ func TestTheEntryOutlastsEveryFailure(t *testing.T) {
 		}
 	}
 }
+
+func TestALeaseWithoutAnEntryIsAHalfMadeNetwork(t *testing.T) {
+	f := newFixture(t)
+	f.attach(string(sample.ID(1)), "172.26.64.9")
+	for path, lease := range map[string]string{
+		"nomad/172.26.64.2": string(sample.ID(2)) + "\r\neth0", "nomad/fd00::2": string(sample.ID(2)) + "\r\neth0",
+		"nomad/172.26.64.8": string(sample.ID(1)) + "\r\neth0", "nomad/172.26.64.3": strings.Repeat("ab", 32) + "\r\neth0",
+		"nomad/last_reserved_ip.0": "172.26.64.9", "other/10.0.0.2": string(sample.ID(3)) + "\r\neth0",
+	} {
+		f.write("old/"+path, lease)
+	}
+	networks := f.list()
+	if len(networks) != 2 || !networks[1].HalfMade || networks[1].Alloc != sample.ID(2) || len(networks[1].Addresses) != 2 {
+		t.Fatalf("%+v", networks)
+	}
+	// These plugins release nothing, so the lease stands for one that has been given out again.
+	if err := f.Release(t.Context(), networks[1], nothing); err != nil || len(f.list()) != 2 {
+		t.Error(err, f.list())
+	}
+	const want = "DEL portmap []\nDEL bridge []\n"
+	f.write("old/nomad/172.26.64.2", string(sample.ID(4))+"\r\neth0")
+	if err := f.Release(t.Context(), networks[1], nothing); err != nil || strings.ReplaceAll(f.calls(), "] \n", "]\n") != want {
+		t.Error(err, f.calls())
+	}
+}

@@ -31,7 +31,7 @@ func (c *Cache) Release(ctx context.Context, n inventory.Network, afterwards fun
 	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
 	defer cancel()
 
-	e, err := readEntry(n.File)
+	e, err := reread(n)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -44,13 +44,28 @@ func (c *Cache) Release(ctx context.Context, n inventory.Network, afterwards fun
 	if err := c.detach(ctx, e, n); err != nil {
 		return err
 	}
-	if err := afterwards(); err != nil {
+	// A lease is gone by now, and its file may already be another allocation's.
+	if err := afterwards(); err != nil || n.HalfMade {
 		return err
 	}
 	if err := os.Remove(n.File); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
+}
+
+// reread returns the network's entry as it is now, or fs.ErrNotExist.
+func reread(n inventory.Network) (entry, error) {
+	if !n.HalfMade {
+		return readEntry(n.File)
+	}
+	switch holder, _, err := readLease(n.File); {
+	case err != nil:
+		return entry{}, err
+	case holder != string(n.Alloc):
+		return entry{}, fs.ErrNotExist
+	}
+	return entryFor(n)
 }
 
 func (c *Cache) lockAddresses(addresses []string) (unlock func()) {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/containernetworking/cni/libcni"
 )
@@ -47,7 +46,7 @@ func (c *Cache) ownsAddresses(e entry, file string, list *libcni.NetworkConfigLi
 	return true
 }
 
-// leaseHolders reads host-local's files, <dir>/<network>/<address>, whose first line is the holder's ID.
+// leaseHolders lists who has a lease on the address, in any network.
 func leaseHolders(dirs []string, address string) ([]string, error) {
 	var holders []string
 	for _, dir := range dirs {
@@ -56,13 +55,12 @@ func leaseHolders(dirs []string, address string) ([]string, error) {
 			return nil, err
 		}
 		for _, network := range networks {
-			lease, err := os.ReadFile(filepath.Join(dir, network.Name(), address))
+			holder, _, err := readLease(filepath.Join(dir, network.Name(), address))
 			if !network.IsDir() || errors.Is(err, fs.ErrNotExist) {
 				continue
 			}
 			// A lease that cannot be read has a holder all the same.
-			holder, _, _ := strings.Cut(string(lease), "\n")
-			holders = append(holders, strings.TrimSpace(holder))
+			holders = append(holders, holder)
 		}
 	}
 	return holders, nil

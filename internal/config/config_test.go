@@ -34,7 +34,7 @@ func load(t *testing.T, text string, environment env, flags ...string) (*config.
 		name, value, _ := strings.Cut(flag, "=")
 		given = append(given, config.Given{Name: name, Value: value})
 	}
-	return config.Load(config.Sources|config.Rules|config.Acting|config.Daemon, given, func(name string) string { return environment[name] })
+	return config.Load(config.Sources|config.Rules|config.Acting|config.Daemon, given, environment)
 }
 
 func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
@@ -75,6 +75,17 @@ func TestTheFileReadsAsPeopleSaveIt(t *testing.T) {
 	}
 }
 
+func TestNomadsVariablesWorkInTheFile(t *testing.T) {
+	s, err := load(t, "NOMAD_ADDR=http://a:1\nNOMAD_CACERT=b\nNOMAD_CAPATH=c\nNOMAD_CLIENT_CERT=d\nNOMAD_CLIENT_KEY=e\n"+
+		"NOMAD_TLS_SERVER_NAME=f\nNOMAD_SKIP_VERIFY=1\nNOMAD_HTTP_AUTH=g\nNOMAD_NAMESPACE=ignored", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := fmt.Sprintln(s.NomadAddr, s.CACert, s.CAPath, s.ClientCert, s.ClientKey, s.TLSServerName, s.TLSSkipVerify, s.BasicAuth); got != "http://a:1 b c d e f true g\n" {
+		t.Error(got)
+	}
+}
+
 func TestBadValuesAreNamed(t *testing.T) {
 	for want, test := range map[string]struct{ file, flag string }{
 		`--grace: "7d": not a duration`:              {flag: "grace=7d"},
@@ -88,6 +99,10 @@ func TestBadValuesAreNamed(t *testing.T) {
 		`--nomad-addr: not an address`:               {flag: "nomad-addr=me:" + secret + "@nomad"},
 		`--podman-socket: "ssh://h" is not a socket`: {flag: "podman-socket=ssh://h"},
 		`--token-file: that is a token`:              {flag: "token-file=" + secret},
+		`--keep: "db.*" is not a shell pattern`:      {flag: "keep=db.*"},
+		`--keep: the pattern is empty`:               {flag: "keep="},
+		`--token-file: that is a token, not`:         {flag: "token-file= " + secret + ".x"},
+		`"4649": not an address to listen on`:        {flag: "web.listen-address=4649"},
 		`--log-format: "xml": must be text or json`:  {flag: "log-format=xml"},
 		`"maybe": must be true or false`:             {file: "REAPER_DRY_RUN=maybe"},
 		`line 2: REAPER_KEPP is not a setting`:       {file: "\nREAPER_KEPP=db"},
@@ -100,8 +115,16 @@ func TestBadValuesAreNamed(t *testing.T) {
 	}
 }
 
+func TestANearMissInTheEnvironmentIsRefused(t *testing.T) {
+	for name, want := range map[string]string{"REAPER_DRYRUN": "did you mean REAPER_DRY_RUN?", "reaper_keeps": "did you mean REAPER_KEEP?", "REAPER_JMX_PORT": "<nil>"} {
+		if _, err := load(t, "", env{name: "1"}); !strings.HasSuffix(fmt.Sprint(err), want) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
 func TestANamedFileMustExist(t *testing.T) {
-	_, err := config.Load(config.Sources, nil, func(name string) string { return env{"REAPER_ENV_FILE": "/nonexistent"}[name] })
+	_, err := config.Load(config.Sources, nil, env{"REAPER_ENV_FILE": "/nonexistent"})
 	if err == nil || !strings.Contains(err.Error(), "/nonexistent") {
 		t.Error(err)
 	}

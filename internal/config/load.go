@@ -24,6 +24,31 @@ func Variable(flag string) string {
 	return "REAPER_" + strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(flag))
 }
 
+// Variables lists the variable of every flag.
+func Variables() []string {
+	var names []string
+	Flags(^Group(0)).VisitAll(func(f *pflag.Flag) { names = append(names, Variable(f.Name)) })
+	return names
+}
+
+// checkSpelling refuses a near miss, such as REAPER_DRYRUN, which would make for a real sweep.
+// Other names pass, since other programs use the prefix too.
+func checkSpelling(environment map[string]string) error {
+	gist := func(name string) string {
+		return strings.TrimSuffix(strings.ReplaceAll(strings.ToUpper(name), "_", ""), "S")
+	}
+	known := Variables()
+	for name := range environment {
+		if !strings.HasPrefix(strings.ToUpper(name), "REAPER") || slices.Contains(known, name) {
+			continue
+		}
+		if i := slices.IndexFunc(known, func(right string) bool { return gist(right) == gist(name) }); i >= 0 {
+			return fmt.Errorf("%s is not a setting; did you mean %s?", name, known[i])
+		}
+	}
+	return nil
+}
+
 // nomadVariable is the variable of Nomad's own CLI that stands for a flag, if there is one.
 func nomadVariable(flag string) string {
 	return map[string]string{
@@ -56,8 +81,8 @@ func commandLine(given []Given) layer {
 }
 
 // variables makes a layer of variables. One that is empty counts as not set.
-func variables(get func(string) string, place string) layer {
-	variable := func(name string) (string, string) { return strings.TrimSpace(get(name)), name + place }
+func variables(values map[string]string, place string) layer {
+	variable := func(name string) (string, string) { return strings.TrimSpace(values[name]), name + place }
 	return layer{variable: variable, values: func(flag string) ([]string, string) {
 		for _, name := range []string{Variable(flag), nomadVariable(flag)} {
 			if value, origin := variable(name); name != "" && value != "" {
@@ -69,9 +94,12 @@ func variables(get func(string) string, place string) layer {
 }
 
 // Load works out a command's settings. It reads the file afresh at every call.
-func Load(groups Group, given []Given, getenv func(string) string) (*Settings, error) {
+func Load(groups Group, given []Given, environment map[string]string) (*Settings, error) {
+	if err := checkSpelling(environment); err != nil {
+		return nil, err
+	}
 	s := defaults(groups)
-	layers := []layer{commandLine(given), variables(getenv, "")}
+	layers := []layer{commandLine(given), variables(environment, "")}
 	early := []string{"env-file", "from"}
 	for _, name := range early {
 		if err := s.set(name, layers); err != nil {
@@ -85,7 +113,7 @@ func Load(groups Group, given []Given, getenv func(string) string) (*Settings, e
 	if err != nil && (!excused || s.Origin("env-file") != "") {
 		return nil, err
 	}
-	layers = append(layers, variables(func(name string) string { return file[name] }, " in "+s.EnvFile))
+	layers = append(layers, variables(file, " in "+s.EnvFile))
 
 	var failed error
 	s.flags.VisitAll(func(f *pflag.Flag) {
@@ -167,8 +195,7 @@ func readEnvFile(path string) (map[string]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the settings: %w", err)
 	}
-	known := map[string]bool{}
-	Flags(^Group(0)).VisitAll(func(f *pflag.Flag) { known[Variable(f.Name)] = true })
+	known := Variables()
 
 	// Each line is parsed alone, so that a second REAPER_KEEP adds to the first. A misspelt name
 	// is refused. Either, ignored in silence, would cost a container that was meant to be kept.
@@ -182,7 +209,8 @@ func readEnvFile(path string) (map[string]string, error) {
 			switch upper := strings.ToUpper(name); {
 			case name == Variable("keep"):
 				settings[name] = strings.Trim(settings[name]+","+parsed[name], ",")
-			case !known[name] && (strings.HasPrefix(upper, "REAPER") || known[Variable(name)]):
+			case !slices.Contains(known, name) && !strings.HasPrefix(name, "NOMAD_") &&
+				(strings.HasPrefix(upper, "REAPER") || slices.Contains(known, Variable(name))):
 				return nil, fmt.Errorf("%s, line %d: %s is not a setting; \"reaper help settings\" lists them", path, i+1, name)
 			default:
 				settings[name] = parsed[name]

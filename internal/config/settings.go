@@ -5,6 +5,7 @@ package config
 import (
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -118,14 +119,15 @@ func (s *Settings) prestart(f *pflag.FlagSet) {
 
 func (s *Settings) daemon(f *pflag.FlagSet) {
 	f.Var(duration(&s.Interval, 30*time.Second, time.Millisecond), "interval", "time between passes, give or take a tenth")
-	f.StringVar(&s.ListenAddress, "web.listen-address", "127.0.0.1:4649", "`address` for /metrics and /healthz, or none")
+	s.ListenAddress = "127.0.0.1:4649"
+	f.Var(&text{&s.ListenAddress, "address", checkListenAddress}, "web.listen-address", "address for /metrics and /healthz, or none")
 	f.StringVar(&s.WebConfig, "web.config.file", "", "exporter-toolkit `file` that turns on TLS and authentication")
 }
 
 func (s *Settings) rules(f *pflag.FlagSet) {
 	f.Var(duration(&s.Grace, time.Minute, 0), "grace", "leave alone what was created, or has finished, less than this long ago")
 	f.Var(duration(&s.StuckAfter, 2*time.Minute, 0), "stuck-after", "time that Nomad gets to notice that a container has exited")
-	f.Var(&list{&s.Keep, "pattern", checkPattern}, "keep", "never remove what matches this shell pattern by container, task or job name; repeatable, and adds to REAPER_KEEP")
+	f.Var(&list{&s.Keep, "pattern", checkPattern}, "keep", "never remove what matches this shell pattern by container, task or job name, or has this ID; repeatable, and adds to REAPER_KEEP")
 	f.Var(duration(&s.KeepExited, 0, 0), "keep-exited", "keep exited task containers this long (default: 24h where the agent has gc { container = false }, else 0)")
 	f.Var(count(&s.MaxStops, 25), "max-stops", "most running task containers to stop in a pass, or in an hour for the daemon")
 }
@@ -154,6 +156,9 @@ func (s *Settings) sources(f *pflag.FlagSet) {
 
 // Origin says where a flag's value came from, or is empty for a default.
 func (s *Settings) Origin(flag string) string { return s.origins[flag] }
+
+// Typed reports whether the flag was on the command line, rather than set for every command.
+func (s *Settings) Typed(flag string) bool { return strings.HasPrefix(s.Origin(flag), "--") }
 
 // Each visits the command's settings in the order of its help.
 func (s *Settings) Each(visit func(name, value string)) {

@@ -4,13 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/url"
+	"os"
 	"path"
 	"strconv"
 	"strings"
 	"time"
 
-	"reaper/internal/inventory"
 	"reaper/internal/nomad"
 )
 
@@ -116,6 +117,9 @@ func (l *list) Set(joined string) error {
 		// "db* cache*" read as one pattern would keep neither.
 		joined = strings.Join(strings.Fields(joined), ",")
 	}
+	if strings.Trim(joined, ", ") == "" { // As from a shell variable that is not set.
+		return fmt.Errorf("the %s is empty", l.kind)
+	}
 	for value := range strings.SplitSeq(joined, ",") {
 		if value = strings.TrimSpace(value); value == "" {
 			continue
@@ -133,7 +137,8 @@ func (l *list) Set(joined string) error {
 // checkPattern also refuses what looks like a regular expression, or a list in some other syntax.
 // As a shell pattern it would parse, match nothing, and so keep nothing.
 func checkPattern(pattern string) error {
-	if _, err := path.Match(pattern, ""); err != nil || strings.HasPrefix(pattern, "^") || strings.ContainsAny(pattern, "$|(){};\"'“”‘’") {
+	if _, err := path.Match(pattern, ""); err != nil || strings.HasPrefix(pattern, "^") || strings.Contains(pattern, ".*") ||
+		strings.ContainsAny(pattern, "$|(){};\"'“”‘’") {
 		return fmt.Errorf("%q is not a shell pattern; write it like db-*, with *, ? and [a-z]", pattern)
 	}
 	return nil
@@ -148,7 +153,8 @@ func checkAddress(address string) error {
 var errSecret = errors.New("that is a token, not the path of a file that holds one; use NOMAD_TOKEN")
 
 func checkTokenPath(path string) error {
-	if _, isToken := inventory.ParseAllocID(path); isToken {
+	// A token is a UUID or a JWT: long, and with no slash.
+	if _, err := os.Stat(path); err != nil && len(path) >= 32 && !strings.Contains(path, "/") {
 		return errSecret
 	}
 	return nil
@@ -160,6 +166,13 @@ func checkSocket(address string) error {
 		return nil
 	}
 	return fmt.Errorf("%q is not a socket; write it like /run/podman/podman.sock, unix:///path or tcp://host:port", address)
+}
+
+func checkListenAddress(address string) error {
+	if _, _, err := net.SplitHostPort(address); err != nil && address != Off {
+		return errors.New("not an address to listen on; write it like 127.0.0.1:4649 or :4649")
+	}
+	return nil
 }
 
 func checkLogFormat(format string) error {

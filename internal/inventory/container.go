@@ -60,9 +60,9 @@ type Container struct {
 	Finished  time.Time `json:"finished,omitzero"`
 	// AllocBinds are the bind sources of the form <dir>/<allocation ID>/alloc.
 	AllocBinds []string `json:"alloc_binds,omitempty"`
-	// CSIRoot is the host directory under which a CSI plugin mounts volumes.
-	CSIRoot string   `json:"csi_root,omitempty"`
-	Volumes []string `json:"volumes,omitempty"`
+	// CSIRoots are the binds that look like the directory under which a CSI plugin mounts volumes.
+	CSIRoots []string `json:"csi_roots,omitempty"`
+	Volumes  []string `json:"volumes,omitempty"`
 	// DependsOn lists the containers whose namespaces this one has joined.
 	DependsOn []string `json:"depends_on,omitempty"`
 
@@ -112,7 +112,7 @@ func (c *Container) ReadMount(kind, name, source string) {
 		c.Volumes = append(c.Volumes, name)
 	case kind != "bind":
 	case isCSIRoot(source):
-		c.CSIRoot = source
+		c.CSIRoots = append(c.CSIRoots, source)
 	default:
 		if _, _, ok := splitAllocBind(source); ok {
 			c.AllocBinds = append(c.AllocBinds, source)
@@ -134,9 +134,12 @@ func (c Container) Needs(other Container) bool {
 	return slices.Contains(c.DependsOn, other.ID) || c.Socket == other.Socket && slices.Contains(c.DependsOn, other.Name)
 }
 
+// IsCSIPlugin reports whether the container may be a CSI plugin.
+func (c Container) IsCSIPlugin() bool { return len(c.CSIRoots) > 0 }
+
 // isCSIRoot matches <state_dir>/csi/<type>/<plugin ID>, which Nomad binds into every CSI plugin.
+// A task that only uses a volume binds a directory below that.
 func isCSIRoot(source string) bool {
-	return slices.ContainsFunc([]string{"/csi/node/", "/csi/monolith/", "/csi/controller/"}, func(part string) bool {
-		return strings.Contains(source, part)
-	})
+	has := func(part string) bool { return strings.Contains(source, part) }
+	return slices.ContainsFunc([]string{"/csi/node/", "/csi/monolith/", "/csi/controller/"}, has) && !has("/per-alloc/")
 }

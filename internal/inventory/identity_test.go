@@ -61,11 +61,13 @@ func TestContainerKeepsOnlyWhatItIsJudgedBy(t *testing.T) {
 	got.ReadMount("bind", "", "/home/secret")
 	got.ReadMount("bind", "", bind)
 	got.ReadMount("bind", "", "/opt/nomad/client/csi/node/ebs")
+	got.ReadMount("bind", "", "/opt/csi/node/conf")
+	got.ReadMount("bind", "", "/opt/nomad/client/csi/node/ebs/per-alloc/a/v/rw")
 	got.ReadMount("volume", "data", bind)
 	got.ReadNamespaceModes("container:abc", "host", "container:abc")
 	want := inventory.Container{
 		AllocLabel: "x", KeepLabel: true, Job: inventory.Job{ID: "a", Name: "a=b", Namespace: "prod"},
-		AllocBinds: []string{bind}, CSIRoot: "/opt/nomad/client/csi/node/ebs", Volumes: []string{"data"}, DependsOn: []string{"abc"},
+		AllocBinds: []string{bind}, CSIRoots: []string{"/opt/nomad/client/csi/node/ebs", "/opt/csi/node/conf"}, Volumes: []string{"data"}, DependsOn: []string{"abc"},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

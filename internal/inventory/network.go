@@ -20,6 +20,8 @@ type Network struct {
 	Addresses []string  `json:"addresses,omitempty"`
 	Created   time.Time `json:"created,omitzero"`
 	Job       Job       `json:"job,omitzero"`
+	// HalfMade marks a network of Nomad's bridge that has no cache entry. File is then its lease.
+	HalfMade bool `json:"half_made,omitempty"`
 
 	NamespacePath string    `json:"namespace_path,omitempty"`
 	Namespace     Namespace `json:"namespace,omitzero"`

@@ -59,8 +59,8 @@ func (ob *observation) traceMounts(suspects []policy.Suspect) error {
 	}
 	s := ob.snapshot
 	for i := range s.Containers {
-		if c := &s.Containers[i]; c.CSIRoot != "" {
-			c.CSIMounted = inventory.FactOf(len(below(c.CSIRoot)) > 0)
+		if c := &s.Containers[i]; c.IsCSIPlugin() {
+			c.CSIMounted = inventory.FactOf(slices.ContainsFunc(c.CSIRoots, func(root string) bool { return len(below(root)) > 0 }))
 		}
 	}
 	for _, suspect := range suspects {

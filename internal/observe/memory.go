@@ -12,8 +12,12 @@ import (
 	"reaper/internal/policy"
 )
 
-// maxBackoff is the longest for which an answer is used again.
-const maxBackoff = 10 * time.Minute
+const (
+	// maxBackoff is the longest for which an answer is used again.
+	maxBackoff = 10 * time.Minute
+	// maxFaultBackoff is shorter, because an operator who has mended a fault is waiting to see it clear.
+	maxFaultBackoff = 2 * time.Minute
+)
 
 // memory is what an Observer with a Backoff carries from one snapshot to the next.
 type memory struct {
@@ -83,7 +87,11 @@ func (ob *observation) remember(asked []policy.Suspect) {
 		last := ob.memory.answers[suspect.ID]
 		wait := ob.Backoff
 		if last.witnesses.ServersSay() == w.ServersSay() && last.witnesses.ClientSays() == w.ClientSays() {
-			wait = max(wait, min(2*last.wait, maxBackoff))
+			longest := maxBackoff
+			if w.Servers == inventory.Hidden || w.ServersError+w.ClientError != "" {
+				longest = maxFaultBackoff
+			}
+			wait = max(wait, min(2*last.wait, longest))
 		}
 		ob.memory.answers[suspect.ID] = recollection{witnesses: w, situation: ob.situation(suspect, w), asked: ob.snapshot.Taken, wait: wait}
 	}

@@ -78,7 +78,7 @@ func TestUnreadProcessesKeepAPauseContainer(t *testing.T) {
 
 func TestMountsHoldARunningPlugin(t *testing.T) {
 	w := newWorld()
-	w.containers[0].State, w.containers[0].CSIRoot = inventory.StateRunning, "/csi/node/x"
+	w.containers[0].State, w.containers[0].CSIRoots = inventory.StateRunning, []string{"/csi/node/x"}
 	expect(t, "no volume", outcome(once(t, w), rules()), "[] 1")
 	w.mounts = []string{"/csi/node/x/staging/v"}
 	expect(t, "a volume", outcome(once(t, w), rules()), "[] 0")

@@ -108,7 +108,7 @@ func TestHolds(t *testing.T) {
 	gcOff := func(s *scene) { s.Agent.KeepsExited = []inventory.Engine{inventory.Docker} }
 	retain := func(d time.Duration) step { return rules(func(r *policy.Rules) { r.KeepExited = &d }) }
 	csi := func(mounted inventory.Fact) step {
-		return web(func(c *inventory.Container) { c.CSIRoot, c.CSIMounted = "/csi/node/ebs", mounted })
+		return web(func(c *inventory.Container) { c.CSIRoots, c.CSIMounted = []string{"/csi/node/ebs"}, mounted })
 	}
 	budget := func(n int) step { return rules(func(r *policy.Rules) { r.MaxStops = n }) }
 	seen := func(ago time.Duration) step {
@@ -120,7 +120,7 @@ func TestHolds(t *testing.T) {
 	const followers = " pause:tasks-kept network:tasks-kept"
 	cases{
 		"a young running task": {steps(running, web(young)), "web:young" + followers},
-		"a young pause":        {steps(pause(young)), "web:+forgotten pause:young network:pause-kept"},
+		"a young pause":        {steps(pause(young)), "web:network-kept pause:young network:pause-kept"},
 		"no creation time":     {steps(taskOnly, web(func(c *inventory.Container) { c.Created = time.Time{} })), "web:unverified"},
 		"an uninspected task":  {steps(web(func(c *inventory.Container) { c.Inspected = false })), "web:unverified" + followers},
 
@@ -132,6 +132,10 @@ func TestHolds(t *testing.T) {
 		"a periodic job's parent": {
 			steps(taskOnly, keeping("backup"), web(func(c *inventory.Container) { c.Job.Name = "backup/periodic-1700000000" })), "web:keep-pattern",
 		},
+		"an allocation's short ID":      {steps(keeping("00000001")), "web:keep-pattern pause:keep-pattern network:keep-pattern"},
+		"a container's short ID":        {steps(taskOnly, keeping("web@0000")), "web:keep-pattern"},
+		"too short for an ID":           {steps(keeping("000")), allGo},
+		"the shell's negation":          {steps(taskOnly, keeping("[!x]hop")), "web:keep-pattern"},
 		"a pattern that does not match": {steps(keeping("db*")), allGo},
 		"a pattern that does not parse": {steps(taskOnly, keeping("[")), "web:keep-pattern"},
 		"a job that a silent engine could name": {
@@ -191,19 +195,29 @@ func TestNetworking(t *testing.T) {
 		s.Networks[0].Namespace = inventory.Namespace{Exists: no}
 		pause(func(c *inventory.Container) { c.Namespace.Wired = no })(s)
 	}
+	here := traces(func(t *inventory.Traces) { t.Directory = "/d" })
 	const inUse = "web:+forgotten pause:in-use network:in-use"
 	const unverified = "web:+forgotten pause:unverified network:unverified"
 	const blocked = "web:network-blocked pause:network-blocked network:network-blocked"
 	cases{
 		"only its own processes":         {steps(running, process(inventory.Process{MountNS: 1, InNamespace: true}), process(inventory.Process{MountNS: 2, InNamespace: true})), allGo},
-		"an exec task in the namespace":  {steps(process(inventory.Process{MountNS: 9, InNamespace: true})), inUse},
-		"a process of unknown container": {steps(process(inventory.Process{InNamespace: true})), inUse},
+		"an exec task in the namespace":  {steps(here, process(inventory.Process{MountNS: 9, InNamespace: true})), inUse},
+		"a process of unknown container": {steps(here, process(inventory.Process{InNamespace: true})), inUse},
 		"a bearer elsewhere":             {steps(process(inventory.Process{MountNS: 9})), allGo},
-		"a bearer, an engine silent":     {steps(process(inventory.Process{MountNS: 9}), fail(inventory.SourcePodman)), inUse},
+		"a bearer, an engine silent":     {steps(here, process(inventory.Process{MountNS: 9}), fail(inventory.SourcePodman)), inUse},
 		"an engine silent":               {steps(fail(inventory.SourcePodman)), allGo},
-		"processes unread":               {steps(traces(func(t *inventory.Traces) { t.Scanned = false })), unverified},
-		"the namespace's path unknown":   {steps(network(func(n *inventory.Network) { n.Namespace = inventory.Namespace{} })), unverified},
-		"the pause's process unseen":     {steps(pause(func(c *inventory.Container) { c.Namespace = inventory.Namespace{} })), unverified},
+		"processes unread":               {steps(here, traces(func(t *inventory.Traces) { t.Scanned = false })), unverified},
+		"the namespace's path unknown":   {steps(here, network(func(n *inventory.Network) { n.Namespace = inventory.Namespace{} })), unverified},
+		"the pause's process unseen":     {steps(here, pause(func(c *inventory.Container) { c.Namespace = inventory.Namespace{} })), unverified},
+
+		"in use, with no directory": {
+			steps(running, process(inventory.Process{MountNS: 9, InNamespace: true})), "web:network-kept pause:in-use network:in-use",
+		},
+		"what cannot go leaves the brake to others": {
+			steps(running, network(func(n *inventory.Network) { n.Damage = "empty" }), rules(func(r *policy.Rules) { r.MaxStops = 1 }),
+				func(s *scene) { sample.AddOrphan(s.Snapshot, sample.ID(2), "running") }),
+			blocked + " " + allGo,
+		},
 
 		"lone and wired":            {steps(without("web")), "pause:maybe-foreign network:maybe-foreign"},
 		"a lone wired network":      {steps(without("web", "pause")), "network:maybe-foreign"},
@@ -216,8 +230,12 @@ func TestNetworking(t *testing.T) {
 			steps(unwired, web(func(c *inventory.Container) { c.AllocBinds[0] = "/other" + c.AllocBinds[0] })),
 			"web:other-agent pause:tasks-kept network:tasks-kept",
 		},
-		"a pause that is a near miss": {steps(pause(func(c *inventory.Container) { c.NetworkMode = "host" })), "web:+forgotten pause:mismatch network:pause-kept"},
+		"a pause that is a near miss": {steps(here, pause(func(c *inventory.Container) { c.NetworkMode = "host" })), "web:+forgotten pause:mismatch network:pause-kept"},
 
+		"half made": {steps(network(func(n *inventory.Network) { n.HalfMade = true })), allGo},
+		"being made": {
+			steps(here, network(func(n *inventory.Network) { n.HalfMade, n.Created = true, sample.Now() })), "web:network-kept pause:network-kept network:young",
+		},
 		"plugins missing":      {steps(running, network(func(n *inventory.Network) { n.MissingPlugins = []string{"portmap"} })), blocked},
 		"a damaged entry":      {steps(network(func(n *inventory.Network) { n.Damage, n.Namespace = "empty", inventory.Namespace{} })), blocked},
 		"the cache unreadable": {steps(without("network"), fail(inventory.SourceCNI)), "web:unverified pause:unverified"},

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"reaper/internal/inventory"
@@ -17,7 +18,7 @@ func (t *trial) plainHold(c Container, stuck bool) (Decision, bool) {
 	if c.KeepLabel {
 		return keep(KeepLabel, "it has the label "+inventory.KeepLabel), true
 	}
-	if d, ok := t.patternHold(c.Name, c.Identity.Task); ok {
+	if d, ok := t.patternHold(c.ID, c.Name, c.Identity.Task); ok {
 		return d, true
 	}
 	if !c.Inspected || c.Created.IsZero() {
@@ -46,9 +47,15 @@ func (t *trial) keepExited(engine inventory.Engine) time.Duration {
 	return 0
 }
 
-// patternHold matches --keep against the given names and the job's.
-func (t *trial) patternHold(names ...string) (Decision, bool) {
+// patternHold matches --keep against the given names and the job's. It also takes the container's
+// or the allocation's ID, down to the short form that people copy from a table.
+func (t *trial) patternHold(containerID string, names ...string) (Decision, bool) {
 	for _, pattern := range t.rules.Keep {
+		for _, id := range []string{containerID, string(t.ID)} {
+			if strings.HasPrefix(id, pattern) && strings.HasPrefix(pattern, inventory.Short(id)) {
+				return keep(KeepPattern, fmt.Sprintf("--keep names its ID, %s", pattern)), true
+			}
+		}
 		for _, name := range slices.Concat(names, t.jobNames) {
 			if matches(pattern, name) {
 				return keep(KeepPattern, fmt.Sprintf("%q matches --keep %q", name, pattern)), true
@@ -64,6 +71,7 @@ func (t *trial) patternHold(names ...string) (Decision, bool) {
 // matches also tries the parent of a periodic or dispatched job, which is named <parent>/<run>.
 // A pattern that does not parse matches everything.
 func matches(pattern, name string) bool {
+	pattern = strings.ReplaceAll(pattern, "[!", "[^") // The shell's negation, in Go's spelling.
 	for ; name != "" && name != "." && name != "/"; name = path.Dir(name) {
 		if ok, err := path.Match(pattern, name); ok || err != nil {
 			return true
@@ -72,16 +80,24 @@ func matches(pattern, name string) bool {
 	return false
 }
 
-// holdIfBlocked keeps the whole allocation while its network cannot be released: with only the
-// containers gone, its forwarding rules would swallow the traffic meant for its replacement.
-func (t *trial) holdIfBlocked() {
-	reason, why := Unverified, "the CNI cache could not be read"
-	if t.snapshot.Answered(inventory.SourceCNI) {
-		i := slices.IndexFunc(t.Networks, Network.blocked)
-		if i < 0 {
-			return
-		}
-		reason, why = NetworkBlocked, t.Networks[i].obstacle()
+// holdForNetwork keeps the whole allocation where removing only its containers would strand its
+// network, whose forwarding rules would then swallow the traffic meant for its replacement.
+func (t *trial) holdForNetwork() {
+	blocked := slices.IndexFunc(t.Networks, Network.blocked)
+	staying := slices.IndexFunc(t.Networks, func(n Network) bool { return !n.Acts() && mayBeWired(n.Namespace) })
+	var reason Reason
+	var why string
+	switch {
+	case !t.snapshot.Answered(inventory.SourceCNI):
+		reason, why = Unverified, "the CNI cache could not be read"
+	case blocked >= 0:
+		reason, why = NetworkBlocked, t.Networks[blocked].obstacle()
+	case slices.ContainsFunc(t.Networks, func(n Network) bool { return n.Reason == Young }):
+		reason, why = NetworkKept, "its network is within the grace"
+	case staying >= 0 && t.traces.Directory == "":
+		reason, why = NetworkKept, "its network stays for now, and only the tasks show that it is this agent's"
+	default:
+		return
 	}
 	for _, d := range t.decisions() {
 		if d.Acts() && d.Reason != Stuck {

@@ -55,8 +55,12 @@ func (t *trial) judgeNetwork(n Network) Decision {
 	if d.Reason == Live {
 		return d
 	}
-	if hold, ok := t.patternHold(); ok {
+	if hold, ok := t.patternHold(""); ok {
 		return hold
+	}
+	// It may be being made this moment, by this agent or another.
+	if grown := n.Created.Add(t.rules.Grace); n.HalfMade && t.now.Before(grown) {
+		return keep(Young, fmt.Sprintf("leased %s ago, within the %s grace", t.ago(n.Created), t.rules.Grace)).until(grown)
 	}
 	d = t.holdNetworking(d)
 	// A near miss counts too: whoever owns it, it holds the namespace.
@@ -110,7 +114,7 @@ func (c Container) pinsNetwork() bool {
 func (t *trial) namespaces() []inventory.Namespace {
 	var all []inventory.Namespace
 	for _, n := range t.Networks {
-		// A damaged entry names no namespace, and holdIfBlocked deals with it.
+		// A damaged entry names no namespace, and holdForNetwork deals with it.
 		if n.Damage == "" {
 			all = append(all, n.Namespace)
 		}
@@ -155,11 +159,12 @@ func (c Container) owns(p inventory.Process) bool {
 
 // maybeForeign reports whether nothing ties a working network to this agent or its cluster.
 func (t *trial) maybeForeign() bool {
-	wired := slices.ContainsFunc(t.namespaces(), func(ns inventory.Namespace) bool {
-		return ns.Exists != inventory.No && ns.Wired != inventory.No
-	})
-	return wired && t.first(Container.isTask) == nil && t.traces.Directory == "" &&
+	return slices.ContainsFunc(t.namespaces(), mayBeWired) && t.first(Container.isTask) == nil && t.traces.Directory == "" &&
 		t.Witnesses.Servers != inventory.Found && !t.forced()
+}
+
+func mayBeWired(ns inventory.Namespace) bool {
+	return ns.Exists != inventory.No && ns.Wired != inventory.No
 }
 
 // atRest reports whether the prestart rules apply: the agent is stopped, every engine has

@@ -158,13 +158,14 @@ func (p Plan) Recheck() time.Time {
 // Decide judges a snapshot.
 func Decide(s *inventory.Snapshot, rules Rules, now time.Time) Plan {
 	var plan Plan
-	stops := rules.MaxStops
+	budget := rules.MaxStops
 	for _, t := range trials(s, rules, now) {
 		t.judgeTasks()
-		stops -= t.brake(stops)
+		t.brake(budget)
 		t.holdDependencies()
 		t.judgeNetworking()
-		t.holdIfBlocked()
+		t.holdForNetwork()
+		budget -= t.stops() // What is held for another reason must not starve the rest.
 		t.holdIfPaused()
 		plan.Findings = append(plan.Findings, t.findings()...)
 		if len(t.Containers)+len(t.Networks) > 0 {

@@ -59,7 +59,7 @@ func addRandomAllocation(d dice, s *inventory.Snapshot, id inventory.AllocID) {
 		c := sample.Task(id, name, pick(d, inventory.Docker, inventory.Podman), pick[inventory.State](d, "running", "exited", "exited", "created"))
 		c.Created, c.KeepLabel = moment(), d.oneIn(8)
 		if d.oneIn(8) {
-			c.CSIRoot, c.CSIMounted = "/csi/node/x", pick(d, yes, no)
+			c.CSIRoots, c.CSIMounted = []string{"/csi/node/x"}, pick(d, yes, no)
 		}
 		if name == "db" && d.oneIn(3) {
 			c.DependsOn = []string{"web@" + inventory.Short(id)}

@@ -26,6 +26,7 @@ const (
 	InUse          Reason = "in-use"
 	TasksKept      Reason = "tasks-kept"
 	PauseKept      Reason = "pause-kept"
+	NetworkKept    Reason = "network-kept"
 	MaybeForeign   Reason = "maybe-foreign"
 	CSIMounted     Reason = "csi-mounted"
 	NetworkBlocked Reason = "network-blocked"
@@ -61,13 +62,14 @@ func Catalogue() []Rule {
 		{Mismatch, false, "Its name, label, binds or network mode disagree.", never},
 		{OtherAgent, false, "It binds an allocation directory outside this agent's `alloc_dir`.", "If that directory is this agent's, name it with `--alloc-dir`."},
 
-		{Young, false, "The container was created less than the grace ago.", "A shorter `--grace`."},
+		{Young, false, "The container, or a half-made network, was created less than the grace ago.", "A shorter `--grace`."},
 		{KeepLabel, false, "The container has the label `reaper.keep=true`.", "No setting: remove it by hand."},
-		{KeepPattern, false, "A `--keep` pattern matches its container, task or job name.", "Take the pattern out of `--keep` and `REAPER_KEEP`."},
+		{KeepPattern, false, "A `--keep` pattern matches its container, task or job name, or starts its or its allocation's ID.", "Take the pattern out of `--keep` and `REAPER_KEEP`."},
 		{KeepExited, false, "The task container stopped less than `--keep-exited` ago.", "A shorter `--keep-exited`."},
 		{InUse, false, "A process or container that stays is using its namespace.", "No setting: end the process or container that is named."},
 		{TasksKept, false, "A pause container or network whose allocation has a running task that stays, or a task that may not be this agent's.", "It follows that task."},
 		{PauseKept, false, "A network whose pause container stays.", "It follows the pause container."},
+		{NetworkKept, false, "Its network stays for now, and must not be left alone: it is young, or with no directory here it would become `maybe-foreign`.", "It follows the network."},
 		{MaybeForeign, false, "A lone pause container or network, still wired up, with no directory here and unknown to the servers. It may be another cluster's.", "If it is this agent's: `reaper sweep --force ALLOC`."},
 		{CSIMounted, false, "A running CSI plugin that has volumes mounted.", "No setting: unmount the volumes."},
 		{NetworkBlocked, false, "The allocation's network cannot be released. Removing its containers alone would leave its ports dead.", "Install the missing plugins or set `--cni-path`; see the finding."},

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"strings"
 
 	"reaper/internal/inventory"
 )
@@ -38,8 +39,8 @@ func (t *trial) judgeTask(c Container) Decision {
 		return d
 	}
 
-	if c.CSIRoot != "" && c.CSIMounted != inventory.No {
-		return d.held(CSIMounted, "it is a CSI plugin, and volumes may be mounted under "+c.CSIRoot)
+	if c.IsCSIPlugin() && c.CSIMounted != inventory.No {
+		return d.held(CSIMounted, "it is a CSI plugin, and volumes may be mounted under "+strings.Join(c.CSIRoots, " or "))
 	}
 	if t.rules.Sightings != nil {
 		since, seen := t.rules.Sightings[c.ID]
@@ -72,24 +73,24 @@ func (t *trial) taskVerdict(c Container) Decision {
 	return d
 }
 
-// brake holds the allocation's running tasks back unless all of them fit in the budget, and
-// returns how many it let through.
-func (t *trial) brake(budget int) int {
+func (t *trial) stops() int {
 	stops := 0
 	for _, c := range t.Containers {
 		if c.Stops() {
 			stops++
 		}
 	}
-	if stops <= budget {
-		return stops
-	}
+	return stops
+}
+
+// brake holds the allocation's running tasks back unless all of them fit in the budget.
+func (t *trial) brake(budget int) {
+	stops := t.stops()
 	for i := range t.Containers {
-		if c := &t.Containers[i]; c.Stops() {
+		if c := &t.Containers[i]; c.Stops() && stops > budget {
 			c.Decision = c.held(Brake, fmt.Sprintf("its allocation needs %d stops, and --max-stops leaves %d", stops, max(budget, 0)))
 		}
 	}
-	return 0
 }
 
 // holdDependencies keeps every task whose namespaces a kept container has joined, and so on

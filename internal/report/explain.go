@@ -26,7 +26,9 @@ func (e *explanation) title(text string) {
 	e.WriteString(Text(text) + "\n")
 }
 
-func (e *explanation) line(label, text string) { fmt.Fprintf(&e.Builder, "  %-10s %s\n", label, Text(text)) }
+func (e *explanation) line(label, text string) {
+	fmt.Fprintf(&e.Builder, "  %-10s %s\n", label, Text(text))
+}
 
 func (e *explanation) decision(d policy.Decision) {
 	rule := d.Reason.Rule()

@@ -161,6 +161,9 @@ func summary(d Document) string {
 	if failed, skipped := c.Failed+n.Failed, c.Skipped+n.Skipped; failed+skipped > 0 {
 		line += fmt.Sprintf(" %d failed, %d skipped.", failed, skipped)
 	}
+	if d.Paused {
+		line += " reaper is paused."
+	}
 	if d.Totals.Findings > 0 {
 		line += " " + plural(d.Totals.Findings, "finding") + "."
 	}

@@ -10,7 +10,7 @@ import (
 // Derived gives, by flag, the values in force for the settings that the agent's configuration can supply.
 func (s *Site) Derived() map[string]string {
 	sockets := map[string][]string{}
-	for _, endpoint := range findEngines(s.Settings, s.Agent).endpoints {
+	for _, endpoint := range findEngines(s.Settings, s.Agent, s.Networks).endpoints {
 		sockets[string(endpoint.Engine)] = append(sockets[string(endpoint.Engine)], endpoint.Address)
 	}
 	var retained []string

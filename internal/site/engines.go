@@ -2,7 +2,6 @@ package site
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -12,6 +11,7 @@ import (
 	"reaper/internal/config"
 	"reaper/internal/inventory"
 	"reaper/internal/nomad/agentconfig"
+	"reaper/internal/observe"
 	"reaper/internal/runtime"
 	"reaper/internal/runtime/docker"
 )
@@ -25,9 +25,9 @@ type engines struct {
 }
 
 // findEngines lists the endpoints that must answer. An engine is expected if it was named, if its
-// socket exists, or if the agent has a plugin block for it and its program is installed. A block
-// alone is not enough, since fleets share one configuration.
-func findEngines(settings *config.Settings, agent agentconfig.Config) engines {
+// socket exists, or if its program is installed and the agent uses it. Neither of those last two is
+// enough alone, since fleets share one configuration and one image.
+func findEngines(settings *config.Settings, agent agentconfig.Config, networks observe.Networks) engines {
 	found := engines{absent: map[inventory.Engine]string{}}
 	for _, e := range []struct {
 		engine          inventory.Engine
@@ -37,7 +37,7 @@ func findEngines(settings *config.Settings, agent agentconfig.Config) engines {
 		{inventory.Docker, strings.Fields(settings.DockerHost), "unix:///var/run/docker.sock", "dockerd"},
 		{inventory.Podman, settings.PodmanSockets, "unix:///run/podman/podman.sock", "podman"},
 	} {
-		driver, configured := agent.Drivers[e.engine]
+		driver, configured := agent.Driver(e.engine)
 		addresses := driver.Endpoints
 		if len(addresses) == 0 {
 			addresses = []string{e.socket}
@@ -51,7 +51,8 @@ func findEngines(settings *config.Settings, agent agentconfig.Config) engines {
 		for _, address := range addresses {
 			switch address = socketURL(address); {
 			case address == config.Off:
-			case len(e.given) > 0 || exists(address) || configured && agent.Allows(e.engine) && installed(e.program):
+			case len(e.given) > 0 || exists(address) ||
+				agent.Allows(e.engine) && installed(e.program) && (configured || e.engine == inventory.Docker && hasDockerNetwork(networks)):
 				found.add(runtime.Endpoint{Engine: e.engine, Address: address, TLS: docker.TLS{CA: driver.CA, Cert: driver.Cert, Key: driver.Key}})
 			default:
 				found.absent[e.engine] = address
@@ -62,6 +63,12 @@ func findEngines(settings *config.Settings, agent agentconfig.Config) engines {
 		delete(found.absent, endpoint.Engine)
 	}
 	return found
+}
+
+// hasDockerNetwork shows that the agent uses the Docker driver, which needs no plugin block.
+func hasDockerNetwork(networks observe.Networks) bool {
+	listed, _ := networks.List() // A failure shows when the pass lists them.
+	return slices.ContainsFunc(listed, func(n inventory.Network) bool { return strings.Contains(n.NamespacePath, "docker/netns/") })
 }
 
 // add skips a socket that is another name for one already there.
@@ -96,24 +103,7 @@ func exists(address string) bool {
 	return !strings.HasPrefix(address, "unix://") || !errors.Is(err, fs.ErrNotExist)
 }
 
-// installed also looks where the short PATH of a cron job does not reach.
 func installed(program string) bool {
-	return slices.ContainsFunc([]string{"", "/usr/sbin/", "/usr/bin/", "/usr/local/bin/"}, func(dir string) bool {
-		_, err := exec.LookPath(dir + program)
-		return err == nil
-	})
-}
-
-// CheckSockets refuses a socket that the operator has named and that is not there. It is for a
-// sweep, where that is a slip of the hand; to the daemon and prestart it is an engine yet to start.
-func CheckSockets(settings *config.Settings) error {
-	for flag, addresses := range map[string][]string{"docker-host": strings.Fields(settings.DockerHost), "podman-socket": settings.PodmanSockets} {
-		for _, address := range addresses {
-			address = socketURL(address)
-			if info, err := os.Stat(socketPath(address)); !exists(address) || err == nil && address != config.Off && info.Mode().Type() != fs.ModeSocket {
-				return fmt.Errorf("%s: there is no socket at %s; start the engine, or correct the path", settings.Origin(flag), socketPath(address))
-			}
-		}
-	}
-	return nil
+	_, err := exec.LookPath(program)
+	return err == nil
 }

@@ -15,12 +15,10 @@ import (
 	"reaper/internal/nomad/agentconfig"
 )
 
-const defaultConfigDir = "/etc/nomad.d"
-
 // findAgent reads the configuration that --nomad-config names, else the running client's, else
 // the packaged directory. It then applies the settings that override it.
-func findAgent(settings *config.Settings, running func() ([]host.AgentProcess, error)) (agentconfig.Config, string, error) {
-	agent, origin, err := readAgent(settings, running)
+func findAgent(settings *config.Settings, running func() ([]host.AgentProcess, error), packaged string) (agentconfig.Config, string, error) {
+	agent, origin, err := readAgent(settings, running, packaged)
 	if err != nil {
 		return agentconfig.Config{}, "", err
 	}
@@ -45,7 +43,7 @@ func override(agent agentconfig.Config, settings *config.Settings) agentconfig.C
 	return agent
 }
 
-func readAgent(settings *config.Settings, running func() ([]host.AgentProcess, error)) (agentconfig.Config, string, error) {
+func readAgent(settings *config.Settings, running func() ([]host.AgentProcess, error), packaged string) (agentconfig.Config, string, error) {
 	if len(settings.NomadConfig) > 0 {
 		agent, err := agentconfig.Load(settings.NomadConfig...)
 		return agent, strings.Join(settings.NomadConfig, ", "), err
@@ -83,12 +81,12 @@ func readAgent(settings *config.Settings, running func() ([]host.AgentProcess, e
 		return agentconfig.Config{}, "", unreadable
 	}
 
-	paths := []string{defaultConfigDir}
-	if _, err := os.Stat(defaultConfigDir); errors.Is(err, fs.ErrNotExist) {
-		paths = nil
+	// With no file at all, gc.container and a pause would be taken for off rather than unknown.
+	agent, err := agentconfig.Load(packaged)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(agent.Files) == 0 {
+		err = fmt.Errorf("no Nomad client is running, and %s has no configuration; set --nomad-config", packaged)
 	}
-	agent, err := agentconfig.Load(paths...)
-	return agent, defaultConfigDir, err
+	return agent, packaged, err
 }
 
 // samePath reports whether two paths name one directory or socket, which need not exist yet.

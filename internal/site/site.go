@@ -25,6 +25,7 @@ import (
 // The paths that are the same on every host.
 const (
 	PauseFile = "/etc/reaper/paused"
+	configDir = "/etc/nomad.d"
 	runDir    = "/run/reaper"
 	cniDir    = "/var/lib/cni"
 )
@@ -51,7 +52,7 @@ type Site struct {
 func Open(settings *config.Settings) (*Site, error) {
 	s := &Site{Settings: settings}
 	var err error
-	if s.Agent, s.AgentOrigin, err = findAgent(settings, host.Agents); err != nil {
+	if s.Agent, s.AgentOrigin, err = findAgent(settings, host.Agents, configDir); err != nil {
 		return nil, err
 	}
 	s.Networks = &cni.Cache{
@@ -67,7 +68,7 @@ func Open(settings *config.Settings) (*Site, error) {
 	}
 	s.Sources.Stamp = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, s.Nomad, s.NomadErr)))
 
-	found := findEngines(settings, s.Agent)
+	found := findEngines(settings, s.Agent, s.Networks)
 	s.Sources.Absent, s.Sources.DockerDriver = found.absent, found.dockerDriver
 	for _, endpoint := range found.endpoints {
 		engine := runtime.New(endpoint)

@@ -38,12 +38,13 @@ func TestWhichAgentsConfigurationIsRead(t *testing.T) {
 		"beside an unreadable one": {config.Settings{}, []host.AgentProcess{agent("-config " + broken), client}, "/a/alloc"},
 		"beside another user's":    {config.Settings{}, []host.AgentProcess{impostor, client}, "/a/alloc"},
 		"overridden":               {config.Settings{AllocDir: "/x/"}, []host.AgentProcess{client}, "/x"},
+		"stopped, with no files":   {config.Settings{DataDir: "/a"}, nil, "has no configuration; set --nomad-config"},
 		"two clients":              {config.Settings{}, []host.AgentProcess{client, second}, "2 Nomad clients are running"},
 		"two clients, one named":   {config.Settings{DataDir: "/b"}, []host.AgentProcess{client, second}, "/b/alloc"},
 		"only an unreadable one":   {config.Settings{}, []host.AgentProcess{agent("-config " + broken)}, "broken.hcl has a syntax error"},
 		"named, with no data_dir":  {config.Settings{NomadConfig: []string{t.TempDir()}}, []host.AgentProcess{client}, "found no Nomad client's data_dir"},
 	} {
-		found, _, err := findAgent(&test.settings, func() ([]host.AgentProcess, error) { return test.processes, nil })
+		found, _, err := findAgent(&test.settings, func() ([]host.AgentProcess, error) { return test.processes, nil }, t.TempDir())
 		if got := fmt.Sprint(found.AllocPath(), err); !strings.Contains(got, test.want) {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)
 		}
@@ -73,11 +74,29 @@ func TestWhichEnginesAreExpected(t *testing.T) {
 		"turned off":                 {[]string{config.Off}, agentconfig.Config{Drivers: driver(dir + "/up")}, ""},
 	} {
 		var got []string
-		for _, endpoint := range findEngines(&config.Settings{DockerHost: config.Off, PodmanSockets: test.given}, test.agent).endpoints {
+		for _, endpoint := range findEngines(&config.Settings{DockerHost: config.Off, PodmanSockets: test.given}, test.agent, nil).endpoints {
 			got = append(got, strings.TrimPrefix(endpoint.Address, "unix://"+dir))
 		}
 		if strings.Join(got, " ") != test.want {
 			t.Errorf("%s: got %v, want %s", name, got, test.want)
+		}
+	}
+}
+
+type cache []inventory.Network
+
+func (cache) Address() string                      { return "" }
+func (c cache) List() ([]inventory.Network, error) { return c, nil }
+
+func TestDockerIsAwaitedWithoutAPluginBlockIfItHasNetworks(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.WriteFile(dir+"/dockerd", nil, 0o700))
+	t.Setenv("PATH", dir)
+	agent := agentconfig.Config{Drivers: map[inventory.Engine]agentconfig.Driver{}}
+	for namespace, want := range map[string]bool{"/var/run/docker/netns/c8eedd6bdcda": true, "/var/run/netns/a": false} {
+		found := findEngines(&config.Settings{PodmanSockets: []string{config.Off}}, agent, cache{{NamespacePath: namespace}})
+		if got := len(found.endpoints) == 1; got != (want || exists("unix:///var/run/docker.sock")) {
+			t.Errorf("%s: expected is %v", namespace, got)
 		}
 	}
 }

@@ -35,7 +35,7 @@ func (p Pass) act(ctx context.Context, result *Result) {
 		for i := range result.Plan.Allocations {
 			switch planned := &result.Plan.Allocations[i]; {
 			case planned.Work() == 0:
-			case slices.ContainsFunc(planned.Containers, isCSI):
+			case slices.ContainsFunc(planned.Containers, policy.Container.IsCSIPlugin):
 				plugins = append(plugins, planned)
 			default:
 				ordinary = append(ordinary, planned)
@@ -76,8 +76,6 @@ func (a *actor) wave(ctx context.Context, allocations []*policy.Allocation) {
 	}
 	all.Wait()
 }
-
-func isCSI(c policy.Container) bool { return c.CSIRoot != "" }
 
 func (a *actor) settle(key string, success Status, err error) {
 	a.mu.Lock()

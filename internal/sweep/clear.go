@@ -102,7 +102,7 @@ func (a *actor) stopTasks(ctx context.Context, alloc policy.Allocation) ([]polic
 	for _, csi := range []bool{false, true} {
 		var all sync.WaitGroup
 		for i, c := range alloc.Containers {
-			if c.Stops() && isCSI(c) == csi {
+			if c.Stops() && c.IsCSIPlugin() == csi {
 				all.Go(func() {
 					var err error
 					if after[i], err = a.stop(ctx, alloc, c, a.StopTimeout); err != nil {
@@ -166,7 +166,7 @@ func removalOrder(containers []policy.Container) []policy.Container {
 		switch {
 		case isPause(c):
 			return 0
-		case isCSI(c):
+		case c.IsCSIPlugin():
 			return 2
 		}
 		return 1

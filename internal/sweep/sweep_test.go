@@ -165,7 +165,7 @@ func TestActing(t *testing.T) {
 			for _, name := range []string{"a-plugin", "b-owner", "c-user"} {
 				b.host.Containers = append(b.host.Containers, sample.Task(sample.ID(1), name, inventory.Podman, inventory.StateExited))
 			}
-			b.host.Containers[0].CSIRoot, b.host.Containers[2].DependsOn = "/csi/node/x", []string{"b-owner@00000001"}
+			b.host.Containers[0].CSIRoots, b.host.Containers[2].DependsOn = []string{"/csi/node/x"}, []string{"b-owner@00000001"}
 		}, "lock, remove c-user, remove b-owner, remove a-plugin, unlock | a-plugin=removed b-owner=removed c-user=removed | 0"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -239,7 +239,7 @@ func TestASlowEngineHoldsUpNoOther(t *testing.T) {
 func TestPluginsOutlastEveryOtherAllocation(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBench(inventory.StateExited)
-		b.host.Containers[0].CSIRoot = "/csi/node/x"
+		b.host.Containers[0].CSIRoots = []string{"/csi/node/x"}
 		crowd(b, 2, 1, inventory.Docker, time.Second)
 		if b.run(t.Context(), false); b.steps[1] != "remove web@00000002" {
 			t.Error(b.steps)
@@ -254,7 +254,7 @@ func TestASecondLookDoesNotRenewTheBrake(t *testing.T) {
 		// This one has a plugin to remove, and so is looked at again once the first has stopped.
 		sample.AddOrphan(b.host, sample.ID(2), inventory.StateRunning)
 		plugin := sample.Task(sample.ID(2), "plugin", inventory.Docker, inventory.StateExited)
-		plugin.CSIRoot = "/csi/node/x"
+		plugin.CSIRoots = []string{"/csi/node/x"}
 		b.host.Containers = append(b.host.Containers, plugin)
 		b.takes["remove web@00000001"] = time.Minute
 		if r := b.run(t.Context(), false); len(r.Stopped) != 1 || slices.Contains(b.steps, "stop web@00000002") {

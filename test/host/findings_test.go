@@ -101,8 +101,8 @@ func TestLeftovers(t *testing.T) {
 	h := boot(t, testhost.Options{})
 	allocs := h.abandon(testhost.Web("swept", docker, 8080), testhost.Web("uncached", docker, 8081), testhost.Web("damaged", docker, 8082))
 	swept, uncached, damaged := allocs[0], allocs[1], allocs[2]
-	// Without its cache entry, nothing can release the network.
-	h.run("rm", h.traces(uncached).Cache[0])
+	// Without its cache entry and its lease, nothing can release the network.
+	h.run("rm", h.traces(uncached).Cache[0], h.traces(uncached).Leases[0])
 	h.run("truncate", "--size=40", h.traces(damaged).Cache[0])
 	h.sweep(incomplete).expectNetwork(kept("network-blocked"), damaged)
 
@@ -118,9 +118,6 @@ func TestLeftovers(t *testing.T) {
 
 func TestDockerDriverOnPodmansSocket(t *testing.T) {
 	h := boot(t, testhost.Options{DockerEndpoint: "unix://" + podman.Socket()})
-	// A cluster that has never had an allocation cannot vouch for the absence of one.
-	h.must(h.Submit(h.ctx, withoutRetries(testhost.Batch("any", testhost.Task("main", podman, "").SetConfig("no_such_option", true)))))
-	h.must(h.AwaitStatus(h.ctx, h.allocationOf("any"), "run", "failed"))
 	orphan := h.plant(testhost.Seed{Engine: podman})
 
 	h.removesOnly([]string{orphan.Name}, func() {

@@ -1,6 +1,7 @@
 package agentconfig
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -124,6 +125,17 @@ func TestFilesAndArgumentsMergeAsNomadMergesThem(t *testing.T) {
 	// A later config replaces a plugin's whole, and a block without one changes nothing.
 	if !got.Client || len(got.KeepsExited()) != 0 || len(got.Drivers["docker"].Endpoints) != 0 || len(got.Drivers["podman"].Endpoints) != 2 {
 		t.Errorf("%+v", got)
+	}
+}
+
+func TestTheOldDockerOptionsCountWithoutAPluginBlock(t *testing.T) {
+	const old = `client { options = { "docker.cleanup.container" = "false", "docker.endpoint" = "unix:///old" } }` + "\n"
+	for text, want := range map[string]string{old: "[docker] [unix:///old]", old + `plugin "docker" { config { endpoint = "unix:///new" } }`: "[] [unix:///new]"} {
+		config, err := Load(write(t, map[string]string{"a.hcl": text}))
+		driver, _ := config.Driver(inventory.Docker)
+		if got := fmt.Sprint(config.KeepsExited(), driver.Endpoints); got != want || err != nil {
+			t.Errorf("got %s, %v; want %s", got, err, want)
+		}
 	}
 }
 

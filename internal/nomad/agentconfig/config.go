@@ -99,9 +99,26 @@ func (c Config) CNIPaths() []string {
 // KillTimeout is the longest that the agent lets a task take to stop.
 func (c Config) KillTimeout() time.Duration { return cmp.Or(c.MaxKillTimeout, 30*time.Second) }
 
+// Driver returns the settings of the engine's driver, and whether the agent mentions it at all.
+// The Docker driver falls back on the client options that came before plugin blocks.
+func (c Config) Driver(engine inventory.Engine) (Driver, bool) {
+	driver, mentioned := c.Drivers[engine]
+	if engine != inventory.Docker || driver.configured {
+		return driver, mentioned
+	}
+	cleans, err := strconv.ParseBool(c.Options["docker.cleanup.container"])
+	return Driver{
+		Endpoints: strings.Fields(c.Options["docker.endpoint"]), KeepsExited: err == nil && !cleans,
+		CA: c.Options["docker.tls.ca"], Cert: c.Options["docker.tls.cert"], Key: c.Options["docker.tls.key"],
+	}, mentioned || c.Options["docker.endpoint"] != ""
+}
+
 // KeepsExited lists the drivers that are configured with gc { container = false }.
 func (c Config) KeepsExited() []inventory.Engine {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Drivers)), func(engine inventory.Engine) bool { return !c.Drivers[engine].KeepsExited })
+	return slices.DeleteFunc([]inventory.Engine{inventory.Docker, inventory.Podman}, func(engine inventory.Engine) bool {
+		driver, _ := c.Driver(engine)
+		return !driver.KeepsExited
+	})
 }
 
 // Address is the URL of the agent's HTTP API, as seen from its own host.

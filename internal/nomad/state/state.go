@@ -7,6 +7,7 @@
 package state
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -110,7 +111,7 @@ func (d database) decode(tx *bbolt.Tx) (State, error) {
 	buckets := map[string]*bbolt.Bucket{}
 	err := root.ForEach(func(name, _ []byte) error {
 		bucket := root.Bucket(name)
-		if bucket == nil || strings.Trim(string(name), "abcdefghijklmnopqrstuvwxyz_") != "" {
+		if bucket == nil || bytes.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' }) {
 			return errors.New("a bucket is unreadable")
 		}
 		buckets[string(name)] = bucket

@@ -1,0 +1,26 @@
+package metrics
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"reaper/internal/limit"
+	"reaper/internal/sweep"
+)
+
+// WriteFile atomically writes the metrics of one pass, for node_exporter. The time of the last
+// success carries over from the file that it replaces.
+func WriteFile(path, version string, result sweep.Result) error {
+	m := New(version)
+	previous, _ := limit.ReadText(path, limit.SmallFile) // With no such file, there has been no success.
+	for line := range strings.Lines(string(previous)) {
+		if value, ok := strings.CutPrefix(line, "reaper_last_success_timestamp_seconds "); ok {
+			moment, _ := strconv.ParseFloat(strings.TrimSpace(value), 64)
+			m.lastSuccess.Set(moment)
+		}
+	}
+	m.Observe(result)
+	return prometheus.WriteToTextfile(path, m)
+}
