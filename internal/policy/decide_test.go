@@ -82,6 +82,9 @@ func TestStuck(t *testing.T) {
 		"despite keep-exited":           {steps(taskOnly, wanted, func(s *scene) { s.Agent.KeepsExited = []inventory.Engine{inventory.Docker} }), "web:+stuck"},
 		"despite a blocked network":     {steps(wanted, network(func(n *inventory.Network) { n.Damage = "empty" })), "web:+stuck pause:live network:live"},
 		"not while waiting to restart":  {steps(taskOnly, wanted, task(func(t *inventory.Task) { t.State = "pending" })), "web:live"},
+		"not a task that Nomad saw end": {steps(taskOnly, servers("stop", "running", "dead"), tracked(yes)), "web:tracked"},
+		"not without the node's list":   {steps(taskOnly, wanted, func(s *scene) { s.Listed = nil }), "web:live"},
+		"not for a wish never heard of": {steps(taskOnly, servers("hibernate", "running", "running"), tracked(yes)), "web:unverified"},
 		"not a wanted batch":            {steps(taskOnly, wanted, kind("batch")), "web:live"},
 		"not a wanted sysbatch":         {steps(taskOnly, wanted, kind("sysbatch")), "web:live"},
 		"not a prestart task":           {steps(taskOnly, wanted, hook("prestart", false)), "web:live"},
@@ -117,6 +120,10 @@ func TestHolds(t *testing.T) {
 	joins := func(name, other string) step {
 		return container(name, func(c *inventory.Container) { c.DependsOn = []string{other + "@00000001"} })
 	}
+	nameless := func(s *scene) {
+		taskOnly(s)
+		s.Containers[0].Job = inventory.Job{}
+	}
 	const followers = " pause:tasks-kept network:tasks-kept"
 	cases{
 		"a young running task": {steps(running, web(young)), "web:young" + followers},
@@ -132,12 +139,17 @@ func TestHolds(t *testing.T) {
 		"a periodic job's parent": {
 			steps(taskOnly, keeping("backup"), web(func(c *inventory.Container) { c.Job.Name = "backup/periodic-1700000000" })), "web:keep-pattern",
 		},
-		"an allocation's short ID":      {steps(keeping("00000001")), "web:keep-pattern pause:keep-pattern network:keep-pattern"},
-		"a container's short ID":        {steps(taskOnly, keeping("web@0000")), "web:keep-pattern"},
-		"too short for an ID":           {steps(keeping("000")), allGo},
-		"the shell's negation":          {steps(taskOnly, keeping("[!x]hop")), "web:keep-pattern"},
-		"a pattern that does not match": {steps(keeping("db*")), allGo},
-		"a pattern that does not parse": {steps(taskOnly, keeping("[")), "web:keep-pattern"},
+		"an allocation's short ID":          {steps(keeping("00000001")), "web:keep-pattern pause:keep-pattern network:keep-pattern"},
+		"a container's short ID":            {steps(taskOnly, keeping("web@0000")), "web:keep-pattern"},
+		"too short for an ID":               {steps(keeping("000")), allGo},
+		"the shell's negation":              {steps(taskOnly, keeping("[!x]hop")), "web:keep-pattern"},
+		"a job that the servers could name": {steps(nameless, keeping("shop"), fail(inventory.SourceNomad)), "web:unverified"},
+		"a job that nobody can name":        {steps(nameless, keeping("shop")), "web:+forgotten"},
+		"no name, and no pattern":           {steps(nameless, fail(inventory.SourcePodman)), "web:+forgotten"},
+		"another job, an engine silent":     {steps(keeping("db"), fail(inventory.SourcePodman)), allGo},
+		"live comes before any hold":        {steps(running, wanted, keeping("shop")), "web:live pause:live network:live"},
+		"a pattern that does not match":     {steps(keeping("db*")), allGo},
+		"a pattern that does not parse":     {steps(taskOnly, keeping("[")), "web:keep-pattern"},
 		"a job that a silent engine could name": {
 			steps(without("web"), keeping("shop"), fail(inventory.SourcePodman), traces(func(t *inventory.Traces) { t.Directory = "/d" })),
 			"pause:unverified network:unverified",
@@ -145,6 +157,7 @@ func TestHolds(t *testing.T) {
 
 		"gc off":                    {steps(gcOff), "web:keep-exited pause:+forgotten network:+forgotten"},
 		"gc off, the other engine":  {steps(taskOnly, gcOff, without("web"), sibling("db", inventory.Podman, "exited")), "db:+forgotten"},
+		"gc off, a stopped pause":   {steps(gcOff, pause(func(c *inventory.Container) { c.State = "exited" })), "web:keep-exited pause:+forgotten network:+forgotten"},
 		"gc off, still running":     {steps(gcOff, running), allGo},
 		"gc off, overridden":        {steps(gcOff, retain(0)), allGo},
 		"gc off, stopped by reaper": {steps(gcOff, rules(func(r *policy.Rules) { r.Stopped = map[string]bool{"web@00000001": true} })), allGo},
@@ -166,18 +179,24 @@ func TestHolds(t *testing.T) {
 			steps(taskOnly, running, budget(1), func(s *scene) { sample.AddOrphan(s.Snapshot, sample.ID(2), "running") }),
 			"web:+forgotten web:brake" + followers,
 		},
-		"never seen before":       {steps(running, rules(func(r *policy.Rules) { r.Sightings = map[string]time.Time{} })), "web:unconfirmed" + followers},
-		"seen for half the grace": {steps(running, seen(30*time.Second)), "web:unconfirmed" + followers},
-		"seen for the grace":      {steps(running, seen(61*time.Second)), allGo},
-		"exited needs no watch":   {steps(seen(0)), allGo},
+		"only orphans are watched": {steps(taskOnly, running, tracked(yes), seen(0)), "web:tracked"},
+		"never seen before":        {steps(running, rules(func(r *policy.Rules) { r.Sightings = map[string]time.Time{} })), "web:unconfirmed" + followers},
+		"seen for half the grace":  {steps(running, seen(30*time.Second)), "web:unconfirmed" + followers},
+		"seen for the grace":       {steps(running, seen(61*time.Second)), allGo},
+		"exited needs no watch":    {steps(seen(0)), allGo},
 
-		"paused":        {steps(func(s *scene) { s.Paused = yes }), "web:paused pause:paused network:paused"},
-		"pause unknown": {steps(taskOnly, func(s *scene) { s.Paused = unknown }), "web:unverified"},
+		"paused":                       {steps(func(s *scene) { s.Paused = yes }), "web:paused pause:paused network:paused"},
+		"paused, with nothing to hold": {steps(taskOnly, tracked(yes), func(s *scene) { s.Paused = yes }), "web:tracked"},
+		"pause unknown":                {steps(taskOnly, func(s *scene) { s.Paused = unknown }), "web:unverified"},
 
 		"a chain of dependants": {
 			steps(taskOnly, running, sibling("a", inventory.Docker, "running"), sibling("z", inventory.Docker, "running"),
 				joins("z", "web"), joins("web", "a"), container("z", label)),
 			"a:in-use web:in-use z:keep-label",
+		},
+		"a dependant that goes too": {steps(taskOnly, sibling("z", inventory.Docker, "running"), joins("z", "web")), "web:+forgotten z:+forgotten"},
+		"a stopped dependant on Docker": {
+			steps(taskOnly, sibling("z", inventory.Docker, "exited"), joins("z", "web"), container("z", label)), "web:+forgotten z:keep-label",
 		},
 		"a stopped dependant on Podman": {
 			steps(taskOnly, without("web"), sibling("a", inventory.Podman, "exited"), sibling("z", inventory.Podman, "exited"), joins("z", "a"), container("z", label)),
@@ -232,7 +251,17 @@ func TestNetworking(t *testing.T) {
 		},
 		"a pause that is a near miss": {steps(here, pause(func(c *inventory.Container) { c.NetworkMode = "host" })), "web:+forgotten pause:mismatch network:pause-kept"},
 
-		"half made": {steps(network(func(n *inventory.Network) { n.HalfMade = true })), allGo},
+		"an unwired network that stays": {steps(unwired, pause(func(c *inventory.Container) { c.KeepLabel = true })), "web:+forgotten pause:keep-label network:pause-kept"},
+		"a look-alike pause's process": {
+			steps(here, without("network"), process(inventory.Process{MountNS: 9, InNamespace: true}), func(s *scene) {
+				fake := sample.Pause(s.id)
+				fake.ID, fake.Engine, fake.MountNS, fake.Inspected = "z@", inventory.Podman, 9, false
+				s.Containers = append(s.Containers, fake)
+			}),
+			"web:+forgotten pause:in-use z:unverified",
+		},
+		"a whole network is never young": {steps(network(func(n *inventory.Network) { n.Created = sample.Now() })), allGo},
+		"half made":                      {steps(network(func(n *inventory.Network) { n.HalfMade = true })), allGo},
 		"being made": {
 			steps(here, network(func(n *inventory.Network) { n.HalfMade, n.Created = true, sample.Now() })), "web:network-kept pause:network-kept network:young",
 		},
@@ -252,17 +281,21 @@ func TestPrestart(t *testing.T) {
 		"no state file":       {steps(rebooted, tracked(unknown)), "web:unverified pause:+unwired network:+unwired"},
 		"live by the servers": {steps(rebooted, func(s *scene) { s.Listed = sample.Snapshot().Listed }, wanted), "web:live pause:+unwired network:+unwired"},
 
-		"a task runs":             {steps(rebooted, running), nothing},
-		"an untracked task runs":  {steps(rebooted, running, tracked(no)), "web:unverified pause:unverified network:unverified"},
-		"an exec task runs":       {steps(rebooted, process(inventory.Process{MountNS: 9})), nothing},
-		"processes unread":        {steps(rebooted, traces(func(t *inventory.Traces) { t.Scanned = false })), nothing},
-		"an engine is silent":     {steps(rebooted, fail(inventory.SourcePodman)), nothing},
-		"the agent runs":          {steps(rebooted, func(s *scene) { s.Agent.Running = yes }), nothing},
-		"the agent may run":       {steps(rebooted, func(s *scene) { s.Agent.Running = unknown }), nothing},
-		"the pause is wired":      {steps(rebooted, pause(func(c *inventory.Container) { c.Namespace.Wired = yes })), "web:tracked pause:tracked network:pause-kept"},
-		"its wiring is unknown":   {steps(rebooted, pause(func(c *inventory.Container) { c.Namespace.Wired = unknown })), "web:tracked pause:tracked network:pause-kept"},
-		"the namespace is there":  {steps(rebooted, without("pause"), traces(func(t *inventory.Traces) { t.Processes = nil }), network(func(n *inventory.Network) { n.Namespace = sample.Wired() })), "web:tracked network:tracked"},
-		"not in an ordinary pass": {steps(rebooted, rules(func(r *policy.Rules) { r.Prestart = false })), "web:unverified pause:unverified network:unverified"},
+		"the servers' verdict comes first": {
+			steps(rebooted, func(s *scene) { s.Listed = sample.Snapshot().Listed }, answer(inventory.Gone), tracked(no)), allGo,
+		},
+		"an exited task's process lingers": {steps(rebooted, web(func(c *inventory.Container) { c.MountNS = 2 }), process(inventory.Process{MountNS: 2})), nothing},
+		"a task runs":                      {steps(rebooted, running), nothing},
+		"an untracked task runs":           {steps(rebooted, running, tracked(no)), "web:unverified pause:unverified network:unverified"},
+		"an exec task runs":                {steps(rebooted, process(inventory.Process{MountNS: 9})), nothing},
+		"processes unread":                 {steps(rebooted, traces(func(t *inventory.Traces) { t.Scanned = false })), nothing},
+		"an engine is silent":              {steps(rebooted, fail(inventory.SourcePodman)), nothing},
+		"the agent runs":                   {steps(rebooted, func(s *scene) { s.Agent.Running = yes }), nothing},
+		"the agent may run":                {steps(rebooted, func(s *scene) { s.Agent.Running = unknown }), nothing},
+		"the pause is wired":               {steps(rebooted, pause(func(c *inventory.Container) { c.Namespace.Wired = yes })), "web:tracked pause:tracked network:pause-kept"},
+		"its wiring is unknown":            {steps(rebooted, pause(func(c *inventory.Container) { c.Namespace.Wired = unknown })), "web:tracked pause:tracked network:pause-kept"},
+		"the namespace is there":           {steps(rebooted, without("pause"), traces(func(t *inventory.Traces) { t.Processes = nil }), network(func(n *inventory.Network) { n.Namespace = sample.Wired() })), "web:tracked network:tracked"},
+		"not in an ordinary pass":          {steps(rebooted, rules(func(r *policy.Rules) { r.Prestart = false })), "web:unverified pause:unverified network:unverified"},
 		"the lease cannot be released": {
 			steps(rebooted, network(func(n *inventory.Network) { n.MissingPlugins = []string{"bridge"} })),
 			"web:tracked pause:network-blocked network:network-blocked",
@@ -270,14 +303,22 @@ func TestPrestart(t *testing.T) {
 	}.check(t, (*scene).fates)
 }
 
+func TestTheEvidenceNamesAnotherNode(t *testing.T) {
+	s := newScene(running, servers("run", "running", "running"), record(func(a *inventory.Allocation) { a.NodeID = "11111111-x" }))
+	if got, want := s.decide().Allocations[0].Containers[0].Evidence, "the servers say run/running on node 11111111, although this is node 99999999"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestRecheckIsWhenAHoldRunsOut(t *testing.T) {
 	recent := sample.Ago(20 * time.Second)
 	cases{
-		"nothing waits": {steps(), "never"},
-		"young":         {steps(web(func(c *inventory.Container) { c.Created = recent })), "40s"},
-		"just finished": {steps(servers("stop", "complete", "dead"), tracked(yes), task(func(t *inventory.Task) { t.Finished = recent })), "40s"},
-		"just exited":   {steps(wanted, web(func(c *inventory.Container) { c.Finished = recent })), "1m40s"},
-		"just seen":     {steps(running, rules(func(r *policy.Rules) { r.Sightings = map[string]time.Time{"web@00000001": recent} })), "40s"},
+		"nothing waits":                {steps(), "never"},
+		"stuck, and not to be removed": {steps(wanted, record(func(a *inventory.Allocation) { a.JobType = "batch" })), "never"},
+		"young":                        {steps(web(func(c *inventory.Container) { c.Created = recent })), "40s"},
+		"just finished":                {steps(servers("stop", "complete", "dead"), tracked(yes), task(func(t *inventory.Task) { t.Finished = recent })), "40s"},
+		"just exited":                  {steps(wanted, web(func(c *inventory.Container) { c.Finished = recent })), "1m40s"},
+		"just seen":                    {steps(running, rules(func(r *policy.Rules) { r.Sightings = map[string]time.Time{"web@00000001": recent} })), "40s"},
 	}.check(t, func(s *scene, _ *testing.T) string {
 		if at := s.decide().Recheck(); !at.IsZero() {
 			return at.Sub(s.Taken).String()

@@ -165,7 +165,7 @@ func (t *trial) leftovers() []Finding {
 	}
 	if t.traces.FirewallRules > 0 && len(t.Networks) == 0 && t.snapshot.Answered(inventory.SourceCNI) {
 		found = append(found, t.finding(LeftoverFirewall,
-			fmt.Sprintf("%d NAT rules name it, and no CNI cache entry is left to release them by", t.traces.FirewallRules),
+			fmt.Sprintf("%d NAT rules name it, and no CNI cache entry or lease is left to release them by", t.traces.FirewallRules),
 			"iptables-save -t nat | grep "+string(t.ID)))
 	}
 	return found
