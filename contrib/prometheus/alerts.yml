@@ -16,8 +16,7 @@ groups:
           summary: reaper on {{ $labels.instance }} cannot be scraped.
           runbook: runbook.md#reaperdown
 
-      # The timestamp is 0 until a process first succeeds, and after a one-shot that failed. "for"
-      # is what keeps a start, or one bad run of the timer, from firing this.
+      # The timestamp is 0 until the first success. "for" is what keeps a start from firing this.
       - alert: ReaperNoRecentSuccess
         expr: time() - reaper_last_success_timestamp_seconds > 15 * 60
         for: 15m

@@ -166,7 +166,7 @@ func (d *Daemon) reload() {
 
 // status is the line that "systemctl status" shows.
 func status(r sweep.Result) string {
-	line := fmt.Sprintf("%d containers, %d findings", len(r.Snapshot.Containers), len(r.Plan.Findings))
+	line := report.Plural(len(r.Snapshot.Containers), "container") + ", " + report.Plural(len(r.Plan.Findings), "finding")
 	switch {
 	case r.Snapshot.Paused == inventory.Yes:
 		line += "; paused"

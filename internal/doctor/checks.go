@@ -12,6 +12,7 @@ import (
 	"reaper/internal/inventory"
 	"reaper/internal/observe"
 	"reaper/internal/policy"
+	"reaper/internal/report"
 	"reaper/internal/site"
 )
 
@@ -88,7 +89,8 @@ func (e *examination) api(ctx context.Context) {
 		e.add(failure(name, source.Address+": "+source.Error, "check the agent, --nomad-addr and the token"))
 		return
 	}
-	e.add(Check{OK, name, fmt.Sprintf("%s knows node %s (Nomad %s), with %d allocations", source.Address, inventory.Short(s.Agent.NodeID), source.Version, len(s.Listed)), ""})
+	e.add(Check{OK, name, fmt.Sprintf("%s knows node %s (Nomad %s), with %s",
+		source.Address, inventory.Short(s.Agent.NodeID), source.Version, report.Plural(len(s.Listed), "allocation")), ""})
 
 	var hidden []string
 	for _, id := range slices.Sorted(maps.Keys(s.Witnesses)) {
@@ -114,7 +116,7 @@ func (e *examination) state(ctx context.Context) {
 		e.add(failure("state file", agent.StateFile()+": "+err.Error(), "run reaper as root, and check --data-dir; until then only finished allocations are removed"))
 		return
 	}
-	e.add(Check{OK, "state file", fmt.Sprintf("%s tracks %d allocations", agent.StateFile(), len(tracked)), ""})
+	e.add(Check{OK, "state file", agent.StateFile() + " tracks " + report.Plural(len(tracked), "allocation"), ""})
 }
 
 func (e *examination) engines() {
@@ -132,7 +134,7 @@ func (e *examination) engines() {
 					count++
 				}
 			}
-			e.add(Check{OK, name, fmt.Sprintf("%s is version %s, with %d containers", source.Address, cmp.Or(source.Version, "unknown"), count), ""})
+			e.add(Check{OK, name, fmt.Sprintf("%s is version %s, with %s", source.Address, cmp.Or(source.Version, "unknown"), report.Plural(count, "container")), ""})
 		}
 	}
 	for _, engine := range slices.Sorted(maps.Keys(e.Sources.Absent)) {
@@ -163,6 +165,6 @@ func (e *examination) cni() {
 	case len(bridge) > 0:
 		e.add(Check{Warning, "cni", "bridge networking needs the missing plugins " + strings.Join(bridge, ", "), "if jobs use it, " + install})
 	default:
-		e.add(Check{OK, "cni", fmt.Sprintf("the plugins are in %s; %s has %d attachments", path, e.Networks.Address(), len(e.snapshot.Networks)), ""})
+		e.add(Check{OK, "cni", fmt.Sprintf("the plugins are in %s; %s has %s", path, e.Networks.Address(), report.Plural(len(e.snapshot.Networks), "attachment")), ""})
 	}
 }

@@ -153,10 +153,10 @@ func writeFindings(out *strings.Builder, findings []policy.Finding, palette Pale
 
 func summary(d Document) string {
 	c, n := d.Totals.Containers, d.Totals.Networks
-	kept := fmt.Sprintf("%s and %s", plural(c.Kept, "container"), plural(n.Kept, "network"))
-	line := fmt.Sprintf("Removed %s and released %s; kept %s.", plural(c.Done, "container"), plural(n.Done, "network"), kept)
+	kept := fmt.Sprintf("%s and %s", Plural(c.Kept, "container"), Plural(n.Kept, "network"))
+	line := fmt.Sprintf("Removed %s and released %s; kept %s.", Plural(c.Done, "container"), Plural(n.Done, "network"), kept)
 	if d.DryRun {
-		line = fmt.Sprintf("Dry run: would remove %s and release %s, and keep %s.", plural(c.Planned, "container"), plural(n.Planned, "network"), kept)
+		line = fmt.Sprintf("Dry run: would remove %s and release %s, and keep %s.", Plural(c.Planned, "container"), Plural(n.Planned, "network"), kept)
 	}
 	if failed, skipped := c.Failed+n.Failed, c.Skipped+n.Skipped; failed+skipped > 0 {
 		line += fmt.Sprintf(" %d failed, %d skipped.", failed, skipped)
@@ -165,7 +165,7 @@ func summary(d Document) string {
 		line += " reaper is paused."
 	}
 	if d.Totals.Findings > 0 {
-		line += " " + plural(d.Totals.Findings, "finding") + "."
+		line += " " + Plural(d.Totals.Findings, "finding") + "."
 	}
 	if !d.Complete {
 		line += " The pass was not complete."

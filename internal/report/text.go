@@ -38,7 +38,8 @@ func age(moment, now time.Time) string {
 	}
 }
 
-func plural(count int, noun string) string {
+// Plural writes a count with its noun.
+func Plural(count int, noun string) string {
 	if count == 1 {
 		return "1 " + noun
 	}
