@@ -155,7 +155,8 @@ func (l *ledger) apply(line *logLine) {
 		case "setting task state":
 			task.dead = line.State == "dead"
 		case "Task event":
-			task.killed = task.killed || line.Type == "Killing"
+			// After a failed set-up the client kills the task too, with no event of its own.
+			task.killed = task.killed || line.Type == "Killing" || line.Type == "Setup Failure"
 		}
 		alloc.tasks[line.Task] = task
 	}

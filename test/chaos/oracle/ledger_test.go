@@ -42,3 +42,13 @@ func TestLedger(t *testing.T) {
 	}
 	expect("the loss of state", "", false)
 }
+
+func TestLedgerKnowsAKill(t *testing.T) {
+	for event, want := range map[string]bool{"Killing": true, "Setup Failure": true, "Restarting": false} {
+		l := newLedger(os.DevNull)
+		l.apply(&logLine{Module: "client.alloc_runner.task_runner", Message: "Task event", AllocID: testID, Task: "web", Type: event})
+		if killed, err := l.killed(testID, "web"); err != nil || killed != want {
+			t.Errorf("after %s: killed is %t, %v; want %t", event, killed, err, want)
+		}
+	}
+}
