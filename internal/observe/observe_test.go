@@ -122,11 +122,15 @@ func TestPause(t *testing.T) {
 		arrange func(*world)
 		want    inventory.Fact
 	}{
-		"neither":                        {func(*world) {}, inventory.No},
-		"the file":                       {func(w *world) { w.pauseFile = inventory.Yes }, inventory.Yes},
-		"the file unreadable":            {func(w *world) { w.pauseFile = inventory.Unknown }, inventory.Unknown},
-		"the metadata":                   {func(w *world) { w.meta = paused }, inventory.Yes},
-		"the metadata on disk":           {func(w *world) { w.meta, w.faults["meta"] = paused, errDown }, inventory.Yes},
+		"neither":                      {func(*world) {}, inventory.No},
+		"the file":                     {func(w *world) { w.pauseFile = inventory.Yes }, inventory.Yes},
+		"the file unreadable":          {func(w *world) { w.pauseFile = inventory.Unknown }, inventory.Unknown},
+		"the metadata":                 {func(w *world) { w.meta = paused }, inventory.Yes},
+		"the metadata on disk":         {func(w *world) { w.meta, w.faults["meta"] = paused, errDown }, inventory.Yes},
+		"the agent's word comes first": {func(w *world) { w.meta, w.faults["state"] = paused, errDown }, inventory.Yes},
+		"a stopped agent's file is damaged": {func(w *world) {
+			w.faults["meta"], w.faults["state"], w.agent.Running = errDown, errDown, inventory.No
+		}, inventory.Unknown},
 		"no way to tell":                 {func(w *world) { w.faults["meta"], w.faults["state"] = errDown, errDown }, inventory.Unknown},
 		"a running agent's file is gone": {func(w *world) { w.faults["meta"], w.faults["state"] = errDown, fs.ErrNotExist }, inventory.Unknown},
 		"a stopped agent's file is gone": {func(w *world) {
@@ -137,6 +141,49 @@ func TestPause(t *testing.T) {
 		test.arrange(w)
 		expect(t, name, once(t, w).Paused, test.want)
 	}
+}
+
+func TestTheDaemonFollowsThePauseWhileItRemembersItsSuspects(t *testing.T) {
+	w, o := newWorld(), &observe.Observer{Backoff: time.Hour}
+	for _, value := range []string{"true", "true", ""} {
+		w.meta = map[string]string{observe.PauseKey: value}
+		expect(t, "paused", look(t, o, w, observe.Request{Rules: rules()}).Paused, inventory.FactOf(value != ""))
+	}
+	w.meta = map[string]string{observe.PauseKey: "true"}
+	expect(t, "before it acts", look(t, o, w, observe.Request{Rules: rules(), Fresh: true}).Paused, inventory.Yes)
+}
+
+func TestWithoutTheListNothingIsLookedUpEvenByForce(t *testing.T) {
+	w := newWorld()
+	w.faults["list"] = errDown
+	r := rules()
+	r.Force, r.Only = true, []inventory.AllocID{sample.ID(1)}
+	expect(t, "outcome", outcome(look(t, new(observe.Observer), w, observe.Request{Rules: r}), r), "[nomad] 0")
+	expect(t, "calls", w.drain("node", "lookup", "meta"), "")
+}
+
+func TestAMissingStateFileIsNoFaultOnlyBeforeTheAgent(t *testing.T) {
+	for _, test := range []struct {
+		prestart bool
+		err      error
+		want     string
+	}{{true, fs.ErrNotExist, "[] 0"}, {true, errDown, "[state] 0"}, {false, fs.ErrNotExist, "[state] 0"}} {
+		w, r := newWorld(), rules()
+		w.faults["state"], r.Prestart = test.err, test.prestart
+		expect(t, fmt.Sprint(test), outcome(look(t, new(observe.Observer), w, observe.Request{Rules: r}), r), test.want)
+	}
+}
+
+func TestAFaultIsAskedAboutAgainWithinTwoMinutes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, o := newWorld(), &observe.Observer{Backoff: time.Minute}
+		w.faults["state"] = errDown
+		for range 20 {
+			look(t, o, w, observe.Request{Rules: rules()})
+			time.Sleep(time.Minute)
+		}
+		expect(t, "look-ups", strings.Count(w.drain("lookup"), "lookup"), 11)
+	})
 }
 
 func TestForceStandsInForAWipedStateDirectory(t *testing.T) {

@@ -121,9 +121,25 @@ func TestActing(t *testing.T) {
 		arrange func(*bench)
 		want    string
 	}{
-		"in order": {func(*bench) {}, whole},
-		"paused":   {func(b *bench) { b.host.Paused = inventory.Yes }, " |  | 0"},
-		"no lock":  {func(b *bench) { b.lockErr = errors.New("held") }, "lock | network=skipped pause=skipped web=skipped | 1"},
+		"in order":                    {func(*bench) {}, whole},
+		"paused":                      {func(b *bench) { b.host.Paused = inventory.Yes }, " |  | 0"},
+		"nothing to do takes no lock": {func(b *bench) { revive(b.host) }, " |  | 0"},
+		"a stopped pause stays with a task that will not stop": {
+			func(b *bench) { b.fail, b.host.Containers[1].State = "stop web@00000001", inventory.StateExited },
+			"lock, stop web, unlock | network=skipped pause=skipped web=failed | 1",
+		},
+		"the namespace goes with the last network": {func(b *bench) {
+			b.host.Containers, b.host.Networks = b.host.Containers[:1], append(b.host.Networks, b.host.Networks[0])
+			b.host.Networks[1].File = "second"
+		}, "lock, stop web, release network, release second, unmount, remove web, unlock | network=released second=released web=removed | 0"},
+		"Docker's pause goes before the tasks in it": {func(b *bench) { b.host.Containers[0].DependsOn = []string{"pause@00000001"} }, whole},
+		"Podman's goes after them": {func(b *bench) {
+			b.host.Networks, b.host.Containers[0].DependsOn, b.host.Containers[1].Engine = nil, []string{"pause@00000001"}, inventory.Podman
+		}, "lock, stop web, remove web, stop pause, remove pause, unlock | pause=removed web=removed | 0"},
+		"what someone else removed meanwhile is skipped": {func(b *bench) {
+			b.waited, b.later = true, func(s *inventory.Snapshot) { s.Containers, s.Networks = s.Containers[:1], nil }
+		}, "lock, stop web, remove web, unlock | network=skipped pause=skipped web=removed | 0"},
+		"no lock": {func(b *bench) { b.lockErr = errors.New("held") }, "lock | network=skipped pause=skipped web=skipped | 1"},
 
 		"a task that will not stop keeps its network": {
 			func(b *bench) { b.fail = "stop web@00000001" }, "lock, stop web, unlock | network=skipped pause=skipped web=failed | 1",
@@ -190,6 +206,31 @@ func TestADryRunAndACancelledPassChangeNothing(t *testing.T) {
 	if got := b.story(b.run(ctx, false)); got != "lock, unlock | network=skipped pause=skipped web=skipped | 1" {
 		t.Errorf("cancelled: %s", got)
 	}
+}
+
+func TestAPassCancelledDuringAStopGoesNoFurther(t *testing.T) {
+	for _, networks := range []int{0, 1} {
+		synctest.Test(t, func(t *testing.T) {
+			b := newBench(inventory.StateRunning)
+			b.takes["stop web@00000001"], b.host.Networks = 2*time.Second, b.host.Networks[:networks]
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			if got := b.story(b.run(ctx, false)); !strings.HasPrefix(got, "lock, stop web, unlock |") {
+				t.Error(got)
+			}
+		})
+	}
+}
+
+func TestALookTakenDuringAStopDoesNotCountForAfterIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(inventory.StateRunning)
+		sample.AddOrphan(b.host, sample.ID(2), inventory.StateRunning)
+		b.takes["stop web@00000001"], b.takes["stop web@00000002"] = 30*time.Second, 31*time.Second
+		if r := b.run(t.Context(), false); b.looks != 3 || r.Outcomes["web@00000002"].Status != sweep.Removed {
+			t.Errorf("after %d looks: %s", b.looks, b.story(r))
+		}
+	})
 }
 
 func TestTheIntentIsRecordedBeforeTheStepAndTheExitCodeAfter(t *testing.T) {
