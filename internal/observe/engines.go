@@ -95,15 +95,15 @@ func (ob *observation) inspect(ctx context.Context) {
 	s := ob.snapshot
 	wanted := policy.Uninspected(s, ob.Rules, ob.Thorough)
 	gone := make([]bool, len(s.Containers))
+	bySocket := map[string][]int{}
+	for i, c := range s.Containers {
+		if wanted[c.ID] {
+			bySocket[c.Socket] = append(bySocket[c.Socket], i)
+		}
+	}
 	var engines sync.WaitGroup
 	for _, engine := range ob.Engines {
-		var mine []int
-		for i, c := range s.Containers {
-			if wanted[c.ID] && c.Socket == engine.Address() {
-				mine = append(mine, i)
-			}
-		}
-		if len(mine) > 0 {
+		if mine := bySocket[engine.Address()]; len(mine) > 0 {
 			engines.Go(func() {
 				start := time.Now()
 				err := ob.inspectOn(ctx, engine, mine, gone)
