@@ -89,6 +89,8 @@ type Task struct {
 	State    TaskState `json:"state,omitempty"`
 	Started  time.Time `json:"started,omitzero"`
 	Finished time.Time `json:"finished,omitzero"`
+	// Killing reports that the client has begun to stop the task for good.
+	Killing bool `json:"killing,omitempty"`
 }
 
 // Poststop reports whether the task starts only once the others have ended.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -100,6 +101,7 @@ type allocation struct {
 	TaskStates    map[string]struct {
 		State                 inventory.TaskState
 		StartedAt, FinishedAt time.Time
+		Events                []taskEvent
 	}
 	Job struct {
 		Name, Type string
@@ -116,6 +118,8 @@ type allocation struct {
 		}
 	}
 }
+
+type taskEvent struct{ Type string }
 
 func (a allocation) plain() inventory.Allocation {
 	plain := inventory.Allocation{
@@ -140,6 +144,7 @@ func (a allocation) plain() inventory.Allocation {
 	for name, state := range a.TaskStates {
 		task := plain.Tasks[name]
 		task.State, task.Started, task.Finished = state.State, state.StartedAt, state.FinishedAt
+		task.Killing = slices.Contains(state.Events, taskEvent{api.TaskKilling})
 		plain.Tasks[name] = task
 	}
 	return plain

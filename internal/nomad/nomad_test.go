@@ -127,7 +127,7 @@ func TestLookupKeepsNothingOfTheJobsSpecification(t *testing.T) {
 	_, got, err := serve(t, reply{200, "true", "7", fmt.Sprintf(`{
 		"ID": %q, "NodeID": "n", "Namespace": "prod", "JobID": "shop", "TaskGroup": "b", "ModifyTime": 1000000000,
 		"DesiredStatus": "run", "ClientStatus": "running", "SignedIdentities": {"web": "secret"},
-		"TaskStates": {"web": {"State": "running", "StartedAt": "2000-01-01T00:00:00Z", "FinishedAt": null}},
+		"TaskStates": {"web": {"State": "running", "StartedAt": "2000-01-01T00:00:00Z", "FinishedAt": null, "Events": [{"Type": "Killing"}]}},
 		"Job": {"Name": "Shop", "Type": "service", "TaskGroups": [
 			{"Name": "a", "Tasks": [{"Name": "other"}]},
 			{"Name": "b", "Networks": [{"Mode": "cni/x"}], "Tasks": [
@@ -137,7 +137,7 @@ func TestLookupKeepsNothingOfTheJobsSpecification(t *testing.T) {
 		ID: id, NodeID: "n", Job: inventory.Job{ID: "shop", Name: "Shop", Namespace: "prod"}, JobType: "service",
 		Desired: "run", Status: "running", Attached: true, Modified: time.Unix(1, 0),
 		// A task with no state yet is there too, so that "every task is dead" cannot overlook it.
-		Tasks: map[string]inventory.Task{"web": {Driver: "docker", State: "running", Started: sample.Now()}, "flush": {Driver: "exec", Hook: "poststop"}},
+		Tasks: map[string]inventory.Task{"web": {Driver: "docker", State: "running", Started: sample.Now(), Killing: true}, "flush": {Driver: "exec", Hook: "poststop"}},
 	}
 	if diff := cmp.Diff(want, got); diff != "" || err != nil {
 		t.Error(diff, err)

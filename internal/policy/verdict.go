@@ -99,13 +99,12 @@ func (t *trial) provedStuck(c Container) bool {
 // mayRunTwice reports whether losing the task's exit code is harmless. Nomad takes a missing
 // container for a failure, and runs the task again.
 func mayRunTwice(a inventory.Allocation, task inventory.Task) bool {
-	switch {
-	case task.Driver == "" || task.Poststop():
+	if task.Driver == "" || task.Poststop() || !a.Live() && !a.Stopping() {
 		return false
-	case a.Stopping():
-		return true
 	}
-	return a.Live() && (a.JobType == "service" || a.JobType == "system") && (task.Hook == "" || task.Sidecar)
+	repeats := (a.JobType == "service" || a.JobType == "system") && (task.Hook == "" || task.Sidecar)
+	// The servers' wish to stop is not enough: a client that has yet to hear of it starts the task again.
+	return repeats || a.Stopping() && task.Killing
 }
 
 func (t *trial) stuckEvidence(c Container) string {
