@@ -50,6 +50,7 @@ func TestSecuredCluster(t *testing.T) {
 		h.reaper(complete, "doctor")
 	})
 	h.step("the token rotates", daemonFollowsTheToken)
+	h.step("the certificate is replaced", daemonFollowsTheCertificate)
 	h.step("metrics behind TLS and a password", daemonGuardsMetrics)
 }
 
@@ -131,6 +132,21 @@ func daemonFollowsTheToken(h *host) {
 	h.awaitCleared(orphan)
 	s.awaitPasses(1, "complete")
 	s.expectLogged(1, "fault", "nomad")
+	s.expectLogged(1, "recovered", "nomad")
+}
+
+// The first certificate is signed by no CA that the agent trusts, as an expired one would be refused.
+func daemonFollowsTheCertificate(h *host) {
+	h.must(testhost.InstallPackages(h.ctx, "openssl"))
+	h.shell("cd /etc/reaper; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=old -out cert.pem -keyout key.pem")
+	s := h.startService("REAPER_TOKEN_FILE="+serviceToken, "NOMAD_CLIENT_CERT=/etc/reaper/cert.pem", "NOMAD_CLIENT_KEY=/etc/reaper/key.pem")
+	orphan := h.plantAtOnce(docker)
+	s.awaitPasses(2, "incomplete")
+	h.awaitContainer(testhost.TaskName("task", orphan), "created")
+
+	h.shell("cd " + testhost.TLSDir + "; cp cli.pem /etc/reaper/cert.pem; cp cli-key.pem /etc/reaper/key.pem")
+	h.awaitCleared(orphan)
+	s.awaitPasses(1, "complete")
 	s.expectLogged(1, "recovered", "nomad")
 }
 
