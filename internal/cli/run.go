@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"syscall"
 
@@ -38,6 +39,8 @@ roll-out, --dry-run only observes, with the same metrics.`,
 }
 
 func runDaemon(ctx context.Context, in invocation) error {
+	// A pass mostly waits. Further threads would only spin and take memory, more so on a large host.
+	runtime.GOMAXPROCS(1)
 	reloads := make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
 	defer signal.Stop(reloads)
@@ -88,9 +91,9 @@ func (in invocation) setup(settings *config.Settings, watcher *daemon.Watcher) d
 	in.settings = settings
 	log := in.logger(settings)
 	auditLog := audit.New(in.name, log)
-	observer := &observe.Observer{Backoff: settings.Interval}
+	finder, observer := site.NewFinder(), &observe.Observer{Backoff: settings.Interval}
 	pass := func(ctx context.Context, rules policy.Rules, record func(sweep.Event)) sweep.Result {
-		s, err := site.Open(settings)
+		s, err := finder.Open(settings)
 		if err != nil {
 			return in.unopened(err)
 		}

@@ -17,7 +17,7 @@ import (
 // Host is this machine.
 type Host struct{}
 
-// Namespace looks at the network namespace at path. An empty path proves nothing.
+// Namespace looks for the network namespace at path, but not into it. An empty path proves nothing.
 func (Host) Namespace(path string) inventory.Namespace {
 	if path == "" {
 		return inventory.Namespace{}
@@ -31,12 +31,12 @@ func (Host) Namespace(path string) inventory.Namespace {
 	if err != nil {
 		return inventory.Namespace{}
 	}
-	return inventory.Namespace{Exists: inventory.Yes, Inode: inodeOf(info), Wired: wired(path)}
+	return inventory.Namespace{Exists: inventory.Yes, Inode: inodeOf(info)}
 }
 
-// wired looks for an interface that is up and not loopback. Mere presence is not enough: some
+// Wired looks for an interface that is up and not loopback. Mere presence is not enough: some
 // tunnel modules put a device into every namespace.
-func wired(path string) inventory.Fact {
+func (Host) Wired(path string) inventory.Fact {
 	namespace, err := netns.GetFromPath(path)
 	if err != nil {
 		return inventory.Unknown
@@ -70,7 +70,7 @@ func (h Host) Locate(c *inventory.Container) {
 	c.Namespace = inventory.Namespace{Exists: inventory.Yes, Inode: inode}
 	c.MountNS, _ = namespaceOf(c.PID, "mnt")
 	if c.NetworkMode == "none" {
-		c.Namespace.Wired = wired(path)
+		c.Namespace.Wired = h.Wired(path)
 	}
 }
 

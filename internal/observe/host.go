@@ -14,9 +14,7 @@ import (
 func (ob *observation) listNetworks(ctx context.Context) {
 	start := time.Now()
 	networks, err := ob.Networks.List()
-	for i := range networks {
-		networks[i].Namespace = ob.Host.Namespace(networks[i].NamespacePath)
-	}
+	ob.findNamespaces(networks)
 	ob.snapshot.Networks = networks
 	ob.record(inventory.Source{Name: inventory.SourceCNI, Address: ob.Networks.Address()}, start, err)
 

@@ -24,6 +24,9 @@ type memory struct {
 	answers map[inventory.AllocID]recollection
 	paused  bool
 
+	// wired holds when each namespace was last seen to be wired.
+	wired map[wiring]time.Time
+
 	rules         map[inventory.AllocID]int
 	rulesRead     time.Time
 	rulesNetworks []string
@@ -108,4 +111,29 @@ func (ob *observation) firewallRules(ctx context.Context) map[inventory.AllocID]
 		m.rules, m.rulesRead, m.rulesNetworks = ob.Host.FirewallRules(ctx), time.Now(), networks
 	}
 	return m.rules
+}
+
+// wiring names a namespace. Inodes alone are reused.
+type wiring struct {
+	path  string
+	inode uint64
+}
+
+// findNamespaces fills in the networks' namespaces. Entering one costs far more than finding it,
+// so one that was wired is taken to be so for a few intervals. That can only protect it.
+func (ob *observation) findNamespaces(networks []inventory.Network) {
+	wired := map[wiring]time.Time{}
+	for i := range networks {
+		n := &networks[i]
+		if n.Namespace = ob.Host.Namespace(n.NamespacePath); n.Namespace.Exists != inventory.Yes {
+			continue
+		}
+		key := wiring{n.NamespacePath, n.Namespace.Inode}
+		if seen := ob.memory.wired[key]; !ob.Fresh && time.Since(seen) < 4*ob.Backoff {
+			n.Namespace.Wired, wired[key] = inventory.Yes, seen
+		} else if n.Namespace.Wired = ob.Host.Wired(n.NamespacePath); n.Namespace.Wired == inventory.Yes {
+			wired[key] = time.Now()
+		}
+	}
+	ob.memory.wired = wired
 }

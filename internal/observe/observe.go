@@ -1,6 +1,6 @@
 // Package observe takes a snapshot of the host and of Nomad, through read-only interfaces.
 //
-// The order matters: containers first, the servers second, the client's state last. Nomad records
+// The order matters: containers first, look-ups second, the client's state last. Nomad records
 // an allocation before it makes a container, so whatever was listed is known to a later witness.
 // A source that fails is recorded as failed, and the rest of the snapshot is still taken.
 package observe
@@ -58,18 +58,12 @@ func (o *Observer) Observe(ctx context.Context, sources Sources, request Request
 	ob := &observation{Observer: o, Sources: sources, Request: request, snapshot: s}
 
 	var listings sync.WaitGroup
-	var agentErr error
-	listings.Go(func() {
-		ob.listNetworks(ctx)
-		s.Agent, agentErr = sources.Agent.Describe(ctx)
-		ob.listDirectories()
-	})
-	ob.listContainers(ctx)
+	listings.Go(func() { ob.listContainers(ctx) })
+	listings.Go(func() { ob.listNetworks(ctx) })
+	// The node's list can only protect, so it may be older than the containers'.
+	listings.Go(func() { ob.listAllocations(ctx) })
 	listings.Wait()
-
-	servers, cancel := ob.withPatience(ctx)
-	ob.listAllocations(servers, agentErr)
-	cancel()
+	ob.listDirectories()
 	ob.inspect(ctx)
 
 	suspects := policy.Suspects(s, request.Rules, s.Taken)

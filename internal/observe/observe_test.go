@@ -52,7 +52,7 @@ func makeLive(w *world) {
 func TestContainersThenServersThenClient(t *testing.T) {
 	w := newWorld()
 	expect(t, "outcome", outcome(once(t, w), rules()), "[] 1")
-	expect(t, "order", w.drain("docker", "list", "node", "lookup", "state"), "docker list node lookup state")
+	expect(t, "order", w.drain("docker", "node", "lookup", "state"), "docker node lookup state")
 }
 
 func TestEachFailureIsRecordedAndRemovesNothing(t *testing.T) {
@@ -234,6 +234,20 @@ func TestARememberedFailureIsStillAFailure(t *testing.T) {
 		expect(t, "outcome", outcome(look(t, o, w, observe.Request{Rules: rules()}), rules()), "[nomad state] 0")
 	}
 	expect(t, "calls", w.drain("lookup", "firewall"), "firewall lookup")
+}
+
+func TestALostInterfaceIsSeenWithinFourIntervals(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, o := newWorld(), &observe.Observer{Backoff: time.Minute}
+		w.attachments = []inventory.Network{sample.Network(sample.ID(1))}
+		var seen []inventory.Fact
+		for range 6 {
+			seen = append(seen, look(t, o, w, observe.Request{Rules: rules()}).Networks[0].Namespace.Wired)
+			w.faults["wired"] = errDown
+			time.Sleep(time.Minute)
+		}
+		expect(t, "wired", fmt.Sprint(seen), "[yes yes yes yes no no]")
+	})
 }
 
 func TestAHangSlowsOnlyTheFirstSnapshot(t *testing.T) {

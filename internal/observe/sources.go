@@ -63,6 +63,7 @@ type Networks interface {
 // Host is the machine.
 type Host interface {
 	Namespace(path string) inventory.Namespace
+	Wired(path string) inventory.Fact
 	Locate(c *inventory.Container)
 	Processes(namespaces map[uint64][]inventory.AllocID, bearers bool) (map[inventory.AllocID][]inventory.Process, error)
 	Directories(allocDir string) (map[inventory.AllocID]string, error)

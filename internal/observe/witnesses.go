@@ -21,9 +21,12 @@ func (ob *observation) serversSource() inventory.Source {
 	return inventory.Source{Name: inventory.SourceNomad, Address: ob.Servers.Address()}
 }
 
-func (ob *observation) listAllocations(ctx context.Context, agentErr error) {
+func (ob *observation) listAllocations(ctx context.Context) {
+	ctx, cancel := ob.withPatience(ctx)
+	defer cancel()
 	s := ob.snapshot
-	switch {
+	var agentErr error
+	switch s.Agent, agentErr = ob.Agent.Describe(ctx); {
 	case ob.Servers == nil:
 	case agentErr != nil && ob.Rules.Force:
 		// With no node ID there is no list, and the operator vouches for the cluster.

@@ -15,14 +15,15 @@ import (
 
 // world is every source at once. It logs its calls, and fails those named in faults.
 type world struct {
-	agent      inventory.Agent
-	containers []inventory.Container
-	listed     map[inventory.AllocID]inventory.Allocation
-	tracked    map[inventory.AllocID]bool
-	meta       map[string]string
-	pauseFile  inventory.Fact
-	mounts     []string
-	stamp      string
+	agent       inventory.Agent
+	containers  []inventory.Container
+	attachments []inventory.Network
+	listed      map[inventory.AllocID]inventory.Allocation
+	tracked     map[inventory.AllocID]bool
+	meta        map[string]string
+	pauseFile   inventory.Fact
+	mounts      []string
+	stamp       string
 
 	mu     sync.Mutex
 	faults map[string]error
@@ -103,6 +104,7 @@ func (w *world) NodeMeta(_ context.Context, _, key string) (string, error) {
 }
 
 func (w *world) Namespace(string) inventory.Namespace { return sample.Wired() }
+func (w *world) Wired(string) inventory.Fact          { return inventory.FactOf(w.call("wired") == nil) }
 func (w *world) Locate(*inventory.Container)          {}
 
 func (w *world) Processes(map[uint64][]inventory.AllocID, bool) (map[inventory.AllocID][]inventory.Process, error) {
@@ -122,7 +124,9 @@ func (w *world) FirewallRules(context.Context) map[inventory.AllocID]int {
 
 type networks struct{ *world }
 
-func (n networks) List() ([]inventory.Network, error) { return nil, n.call("cni") }
+func (n networks) List() ([]inventory.Network, error) {
+	return slices.Clone(n.attachments), n.call("cni")
+}
 
 // engine serves the world's containers of its kind.
 type engine struct {

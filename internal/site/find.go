@@ -15,10 +15,21 @@ import (
 	"reaper/internal/nomad/agentconfig"
 )
 
-// findAgent reads the configuration that --nomad-config names, else the running client's, else
-// the packaged directory. It then applies the settings that override it.
-func findAgent(settings *config.Settings, running func() ([]host.AgentProcess, error), packaged string) (agentconfig.Config, string, error) {
-	agent, origin, err := readAgent(settings, running, packaged)
+// Finder finds the agent's configuration. It remembers the client process that it last read from,
+// which spares the daemon a look at every process in every pass.
+type Finder struct {
+	running  func() ([]host.AgentProcess, error)
+	packaged string
+	client   host.AgentProcess
+}
+
+// NewFinder makes a Finder for this host.
+func NewFinder() *Finder { return &Finder{running: host.Agents, packaged: "/etc/nomad.d"} }
+
+// find reads the configuration that --nomad-config names, else the running client's, else the
+// packaged directory. It then applies the settings that override it.
+func (f *Finder) find(settings *config.Settings) (agentconfig.Config, string, error) {
+	agent, origin, err := f.read(settings)
 	if err != nil {
 		return agentconfig.Config{}, "", err
 	}
@@ -43,18 +54,18 @@ func override(agent agentconfig.Config, settings *config.Settings) agentconfig.C
 	return agent
 }
 
-func readAgent(settings *config.Settings, running func() ([]host.AgentProcess, error), packaged string) (agentconfig.Config, string, error) {
+func (f *Finder) read(settings *config.Settings) (agentconfig.Config, string, error) {
 	if len(settings.NomadConfig) > 0 {
 		agent, err := agentconfig.Load(settings.NomadConfig...)
 		return agent, strings.Join(settings.NomadConfig, ", "), err
 	}
-	processes, err := running()
+	processes, err := f.candidates()
 	if err != nil {
 		return agentconfig.Config{}, "", err
 	}
 	type client struct {
 		agentconfig.Config
-		pid int
+		process host.AgentProcess
 	}
 	var clients []client
 	var unreadable error
@@ -66,7 +77,7 @@ func readAgent(settings *config.Settings, running func() ([]host.AgentProcess, e
 		if agent, err := agentconfig.FromArgs(p.Args, p.Dir); err != nil {
 			unreadable = cmp.Or(unreadable, err)
 		} else if agent.Client {
-			clients = append(clients, client{agent, p.PID})
+			clients = append(clients, client{agent, p})
 		}
 	}
 	if len(clients) > 1 && settings.DataDir+settings.StateDir != "" {
@@ -74,7 +85,8 @@ func readAgent(settings *config.Settings, running func() ([]host.AgentProcess, e
 	}
 	switch {
 	case len(clients) == 1:
-		return clients[0].Config, fmt.Sprintf("the arguments of the running agent (process %d)", clients[0].pid), nil
+		f.client = clients[0].process
+		return clients[0].Config, fmt.Sprintf("the arguments of the running agent (process %d)", f.client.PID), nil
 	case len(clients) > 1:
 		return agentconfig.Config{}, "", fmt.Errorf("%d Nomad clients are running; choose one with --nomad-config", len(clients))
 	case unreadable != nil:
@@ -82,11 +94,18 @@ func readAgent(settings *config.Settings, running func() ([]host.AgentProcess, e
 	}
 
 	// With no file at all, gc.container and a pause would be taken for off rather than unknown.
-	agent, err := agentconfig.Load(packaged)
+	agent, err := agentconfig.Load(f.packaged)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(agent.Files) == 0 {
-		err = fmt.Errorf("no Nomad client is running, and %s has no configuration; set --nomad-config", packaged)
+		err = fmt.Errorf("no Nomad client is running, and %s has no configuration; set --nomad-config", f.packaged)
 	}
-	return agent, packaged, err
+	return agent, f.packaged, err
+}
+
+func (f *Finder) candidates() ([]host.AgentProcess, error) {
+	if f.client.Alive() {
+		return []host.AgentProcess{f.client}, nil
+	}
+	return f.running()
 }
 
 // samePath reports whether two paths name one directory or socket, which need not exist yet.

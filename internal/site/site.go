@@ -25,7 +25,6 @@ import (
 // The paths that are the same on every host.
 const (
 	PauseFile = "/etc/reaper/paused"
-	configDir = "/etc/nomad.d"
 	runDir    = "/run/reaper"
 	cniDir    = "/var/lib/cni"
 )
@@ -49,10 +48,13 @@ type Site struct {
 }
 
 // Open reads the configuration, and connects to nothing yet.
-func Open(settings *config.Settings) (*Site, error) {
+func Open(settings *config.Settings) (*Site, error) { return NewFinder().Open(settings) }
+
+// Open is the function Open, for a caller that opens the host again and again.
+func (f *Finder) Open(settings *config.Settings) (*Site, error) {
 	s := &Site{Settings: settings}
 	var err error
-	if s.Agent, s.AgentOrigin, err = findAgent(settings, host.Agents, configDir); err != nil {
+	if s.Agent, s.AgentOrigin, err = f.find(settings); err != nil {
 		return nil, err
 	}
 	s.Networks = &cni.Cache{

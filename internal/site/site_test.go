@@ -44,7 +44,8 @@ func TestWhichAgentsConfigurationIsRead(t *testing.T) {
 		"only an unreadable one":   {config.Settings{}, []host.AgentProcess{agent("-config " + broken)}, "broken.hcl has a syntax error"},
 		"named, with no data_dir":  {config.Settings{NomadConfig: []string{t.TempDir()}}, []host.AgentProcess{client}, "found no Nomad client's data_dir"},
 	} {
-		found, _, err := findAgent(&test.settings, func() ([]host.AgentProcess, error) { return test.processes, nil }, t.TempDir())
+		finder := Finder{running: func() ([]host.AgentProcess, error) { return test.processes, nil }, packaged: t.TempDir()}
+		found, _, err := finder.find(&test.settings)
 		if got := fmt.Sprint(found.AllocPath(), err); !strings.Contains(got, test.want) {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)
 		}

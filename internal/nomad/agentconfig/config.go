@@ -124,12 +124,16 @@ func (c Config) KeepsExited() []inventory.Engine {
 // Address is the URL of the agent's HTTP API, as seen from its own host.
 func (c Config) Address() (string, error) {
 	bound := cmp.Or(c.HTTPAddr, c.BindAddr)
-	expanded, err := template.Parse(bound)
-	if err != nil {
-		return "", fmt.Errorf("the agent's address %q cannot be expanded; set --nomad-addr", bound)
+	// Expanding lists every interface, which is slow on a host with many containers.
+	if strings.Contains(bound, "{{") {
+		expanded, err := template.Parse(bound)
+		if err != nil {
+			return "", fmt.Errorf("the agent's address %q cannot be expanded; set --nomad-addr", bound)
+		}
+		bound = expanded
 	}
 	host := "127.0.0.1"
-	if hosts := strings.Fields(expanded); len(hosts) > 0 {
+	if hosts := strings.Fields(bound); len(hosts) > 0 {
 		if first := strings.Trim(hosts[0], "[]"); !net.ParseIP(first).IsUnspecified() {
 			host = first
 		}
