@@ -103,7 +103,7 @@ func TestSettingsFile(t *testing.T) {
 	if err := os.WriteFile(path, []byte(strings.Join(matches(t, name, `(?m)^#(\w+=.*)$`), "\n")), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := config.Load(^config.Group(0), []config.Given{{Name: "env-file", Value: path}}, func(string) string { return "" }); err != nil {
+	if _, err := config.Load(^config.Group(0), []config.Given{{Name: "env-file", Value: path}}, nil); err != nil {
 		t.Errorf("with every example turned on: %v", err)
 	}
 }
