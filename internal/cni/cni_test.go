@@ -171,9 +171,33 @@ func TestALeaseWithoutAnEntryIsAHalfMadeNetwork(t *testing.T) {
 	if err := f.Release(t.Context(), networks[1], nothing); err != nil || len(f.list()) != 2 {
 		t.Error(err, f.list())
 	}
+	if _, err := os.Stat(networks[1].File); err != nil {
+		t.Errorf("reaper itself deleted a lease: %v", err)
+	}
 	const want = "DEL portmap []\nDEL bridge []\n"
 	f.write("old/nomad/172.26.64.2", string(sample.ID(4))+"\r\neth0")
 	if err := f.Release(t.Context(), networks[1], nothing); err != nil || strings.ReplaceAll(f.calls(), "] \n", "]\n") != want {
+		t.Error(err, f.calls())
+	}
+}
+
+func TestOnlyOneAllocationsLeasesInOneDirectoryMakeANetwork(t *testing.T) {
+	f := newFixture(t)
+	f.LeaseDirs = append(f.LeaseDirs, f.dir+"/new")
+	for path, n := range map[string]int{"old/nomad/172.26.64.2": 1, "old/nomad/172.26.64.3": 2, "new/nomad/172.26.64.4": 1} {
+		f.write(path, string(sample.ID(n))+"\r\neth0")
+	}
+	if networks := f.list(); len(networks) != 3 {
+		t.Errorf("%+v", networks)
+	}
+}
+
+func TestAnAttachmentToAnotherNamespaceIsNotReleased(t *testing.T) {
+	f := newFixture(t)
+	f.attach(string(sample.ID(1)), "172.26.64.2")
+	judged := f.list()[0]
+	judged.NamespacePath = "/earlier"
+	if err := f.Release(t.Context(), judged, nothing); err == nil || f.calls() != "" {
 		t.Error(err, f.calls())
 	}
 }

@@ -65,17 +65,20 @@ func TestOnlyTheLeadersExactWordMeansGone(t *testing.T) {
 		want  inventory.Answer
 		err   string
 	}{
-		"gone":                 {reply{404, "true", "7", "alloc not found"}, inventory.Gone, ""},
-		"found":                {reply{200, "true", "7", found}, inventory.Found, ""},
-		"hidden":               {reply{500, "", "", `rpc error: Unknown allocation "x"`}, inventory.Hidden, ""},
-		"a stopping agent":     {reply{404, "false", "0", "alloc not found"}, inventory.NoAnswer, "not the leader's"},
-		"no headers":           {reply{404, "", "", "alloc not found"}, inventory.NoAnswer, "not the leader's"},
-		"found with no leader": {reply{200, "false", "7", found}, inventory.NoAnswer, "not the leader's"},
-		"a proxy's 404":        {reply{404, "true", "7", "404 page not found"}, inventory.NoAnswer, "404 404 page"},
-		"another allocation":   {reply{200, "true", "7", `{"ID": "x"}`}, inventory.NoAnswer, "another allocation"},
-		"a web page":           {reply{200, "true", "7", "<html>"}, inventory.NoAnswer, "Nomad is what listens"},
-		"a redirect":           {reply{302, "true", "7", ""}, inventory.NoAnswer, "302"},
-		"an echo of the token": {reply{403, "", "", "bad token " + token}, inventory.NoAnswer, "403 bad token [token]"},
+		"gone":                      {reply{404, "true", "7", "alloc not found"}, inventory.Gone, ""},
+		"found":                     {reply{200, "true", "7", found}, inventory.Found, ""},
+		"hidden":                    {reply{500, "", "", `rpc error: Unknown allocation "x"`}, inventory.Hidden, ""},
+		"a stopping agent":          {reply{404, "false", "0", "alloc not found"}, inventory.NoAnswer, "not the leader's"},
+		"the words without the 404": {reply{500, "true", "7", "alloc not found"}, inventory.NoAnswer, "500 alloc not found"},
+		"another server error":      {reply{500, "", "", "No cluster leader"}, inventory.NoAnswer, "500 No cluster leader"},
+		"hidden's words in a 404":   {reply{404, "true", "7", "Unknown allocation"}, inventory.NoAnswer, "404 Unknown allocation"},
+		"no headers":                {reply{404, "", "", "alloc not found"}, inventory.NoAnswer, "not the leader's"},
+		"found with no leader":      {reply{200, "false", "7", found}, inventory.NoAnswer, "not the leader's"},
+		"a proxy's 404":             {reply{404, "true", "7", "404 page not found"}, inventory.NoAnswer, "404 404 page"},
+		"another allocation":        {reply{200, "true", "7", `{"ID": "x"}`}, inventory.NoAnswer, "another allocation"},
+		"a web page":                {reply{200, "true", "7", "<html>"}, inventory.NoAnswer, "Nomad is what listens"},
+		"a redirect":                {reply{302, "true", "7", ""}, inventory.NoAnswer, "302"},
+		"an echo of the token":      {reply{403, "", "", "bad token " + token}, inventory.NoAnswer, "403 bad token [token]"},
 	} {
 		got, _, err := serve(t, test.reply).Lookup(t.Context(), id)
 		if checkError(t, name, err, test.err); got != test.want {
