@@ -26,6 +26,8 @@ tls {
 client {
   enabled          = true
   cni_path         = "/a:/b"
+  cni_config_dir   = "/networks"
+  cgroup_parent    = "jobs.slice"
   max_kill_timeout = "2m"
   meta {
     connect.log_level = "debug"
@@ -55,7 +57,7 @@ plugin "nomad-driver-podman" {
 const wholeJSON = `{
   "data_dir": "/data", "bind_addr": "0.0.0.0", "ports": {"http": "4747"},
   "tls": [{"http": true, "ca_file": "/tls/ca.pem", "cert_file": "/tls/cert.pem", "key_file": "/tls/key.pem"}],
-  "client": {"enabled": true, "cni_path": "/a:/b", "max_kill_timeout": "2m",
+  "client": {"enabled": true, "cni_path": "/a:/b", "cni_config_dir": "/networks", "cgroup_parent": "jobs.slice", "max_kill_timeout": "2m",
     "meta": {"connect.log_level": "debug"}, "options": [{"driver.denylist": "exec, docker"}]},
   "plugin": [
     {"docker": {"config": {"endpoint": "unix:///run/d.sock", "gc": {"container": false}}}},
@@ -81,6 +83,7 @@ func write(t *testing.T, files map[string]string) string {
 func TestEveryFormOfOneConfigurationReadsTheSame(t *testing.T) {
 	want := Config{
 		Client: true, DataDir: "/data", BindAddr: "0.0.0.0", HTTPPort: 4747, CNIPath: "/a:/b", MaxKillTimeout: 2 * time.Minute,
+		CNIConfigDir: "/networks", CgroupParent: "jobs.slice",
 		TLS:  TLS{true, "/tls/ca.pem", "/tls/cert.pem", "/tls/key.pem"},
 		Meta: map[string]string{"connect.log_level": "debug"}, Options: map[string]string{"driver.denylist": "exec, docker"},
 		Drivers: map[inventory.Engine]Driver{
@@ -135,6 +138,41 @@ func TestTheOldDockerOptionsCountWithoutAPluginBlock(t *testing.T) {
 		driver, _ := config.Driver(inventory.Docker)
 		if got := fmt.Sprint(config.KeepsExited(), driver.Endpoints); got != want || err != nil {
 			t.Errorf("got %s, %v; want %s", got, err, want)
+		}
+	}
+}
+
+func TestOnlyTheLastBlockOfAPluginInAFileCounts(t *testing.T) {
+	const first = `plugin "docker" { config { endpoint = "unix:///first", gc { container = false } } }` + "\n"
+	for text, want := range map[string]string{
+		first + `plugin "docker" { config { endpoint = "unix:///last" } }`:                                                          "[] [unix:///last] []",
+		first + `plugin "docker" { config { allow_privileged = true } }`:                                                            "[] [] []",
+		first + `plugin "docker" {}`:                                                                                                "[] [] []",
+		first + `plugin "Docker" { config { endpoint = "unix:///other" } }`:                                                         "[docker] [unix:///first] []",
+		`{"plugin": [{"docker": {"config": {"endpoint": "unix:///first"}}}, {"docker": {"config": {"endpoint": "unix:///last"}}}]}`: "[] [unix:///last] []",
+		`{"plugin": {"docker": [{"config": {"endpoint": "unix:///first"}}, {"config": {"endpoint": "unix:///last"}}]}}`:             "[] [unix:///last] []",
+		`plugin "nomad-driver-podman" { config { socket_path = "unix:///first" } }
+		 plugin "nomad-driver-podman" { config { socket_path = "unix:///last" } }`: "[] [] [unix:///last]",
+	} {
+		config, err := Load(write(t, map[string]string{"a.hcl": text}))
+		got := fmt.Sprint(config.KeepsExited(), config.Drivers[inventory.Docker].Endpoints, config.Drivers[inventory.Podman].Endpoints)
+		if got != want || err != nil {
+			t.Errorf("%s\ngot %s, %v; want %s", text, got, err, want)
+		}
+	}
+}
+
+func TestABlockNamedPodmanIsIgnored(t *testing.T) {
+	config, err := Load(write(t, map[string]string{"a.hcl": `plugin "podman" { config { socket_path = "unix:///p" } }`}))
+	if driver, mentioned := config.Driver(inventory.Podman); mentioned || err != nil {
+		t.Errorf("got %+v, %v", driver, err)
+	}
+}
+
+func TestCNIConfigPath(t *testing.T) {
+	for want, config := range map[string]Config{"/opt/cni/config": {}, "/networks": {CNIConfigDir: "/networks"}} {
+		if got := config.CNIConfigPath(); got != want {
+			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }

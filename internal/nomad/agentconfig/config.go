@@ -28,7 +28,8 @@ type Config struct {
 	BindAddr, HTTPAddr          string
 	HTTPPort                    int
 	TLS                         TLS
-	CNIPath                     string
+	CNIPath, CNIConfigDir       string
+	CgroupParent                string
 	MaxKillTimeout              time.Duration
 	Meta, Options               map[string]string
 	Drivers                     map[inventory.Engine]Driver
@@ -59,7 +60,8 @@ func (c *Config) merge(later Config) {
 	c.Client, c.Dev, c.TLS.HTTP = c.Client || later.Client, c.Dev || later.Dev, c.TLS.HTTP || later.TLS.HTTP
 	for field, value := range map[*string]string{
 		&c.DataDir: later.DataDir, &c.StateDir: later.StateDir, &c.AllocDir: later.AllocDir,
-		&c.BindAddr: later.BindAddr, &c.HTTPAddr: later.HTTPAddr, &c.CNIPath: later.CNIPath,
+		&c.BindAddr: later.BindAddr, &c.HTTPAddr: later.HTTPAddr,
+		&c.CNIPath: later.CNIPath, &c.CNIConfigDir: later.CNIConfigDir, &c.CgroupParent: later.CgroupParent,
 		&c.TLS.CAFile: later.TLS.CAFile, &c.TLS.CertFile: later.TLS.CertFile, &c.TLS.KeyFile: later.TLS.KeyFile,
 	} {
 		*field = cmp.Or(value, *field)
@@ -95,6 +97,9 @@ func (c Config) under(explicit, name string) string {
 func (c Config) CNIPaths() []string {
 	return filepath.SplitList(cmp.Or(c.CNIPath, "/opt/cni/bin:/usr/libexec/cni"))
 }
+
+// CNIConfigPath is the directory in which the agent looks for the definitions of CNI networks.
+func (c Config) CNIConfigPath() string { return cmp.Or(c.CNIConfigDir, "/opt/cni/config") }
 
 // KillTimeout is the longest that the agent lets a task take to stop.
 func (c Config) KillTimeout() time.Duration { return cmp.Or(c.MaxKillTimeout, 30*time.Second) }

@@ -103,7 +103,7 @@ func FromArgs(args []string, dir string) (Config, error) {
 		return Config{}, err
 	}
 	config.merge(flags)
-	for _, path := range []*string{&config.DataDir, &config.StateDir, &config.AllocDir, &config.TLS.CAFile, &config.TLS.CertFile, &config.TLS.KeyFile} {
+	for _, path := range []*string{&config.DataDir, &config.StateDir, &config.AllocDir, &config.CNIConfigDir, &config.TLS.CAFile, &config.TLS.CertFile, &config.TLS.KeyFile} {
 		*path = absolute(*path)
 	}
 	return config, nil

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/hcl"
@@ -41,7 +40,9 @@ func parse(text []byte) (config Config, err error) {
 		HTTPPort: value(&r, root.block("ports"), "http", 0, strconv.Atoi),
 
 		Client:   value(&r, client, "enabled", false, strconv.ParseBool),
-		StateDir: r.text(client, "state_dir"), AllocDir: r.text(client, "alloc_dir"), CNIPath: r.text(client, "cni_path"),
+		StateDir: r.text(client, "state_dir"), AllocDir: r.text(client, "alloc_dir"),
+		CNIPath: r.text(client, "cni_path"), CNIConfigDir: r.text(client, "cni_config_dir"),
+		CgroupParent:   r.text(client, "cgroup_parent"),
 		MaxKillTimeout: value(&r, client, "max_kill_timeout", 0, time.ParseDuration),
 		Meta:           client.block("meta").texts(), Options: client.block("options").texts(),
 
@@ -52,9 +53,10 @@ func parse(text []byte) (config Config, err error) {
 		Drivers: map[inventory.Engine]Driver{},
 	}
 	plugins := root.block("plugin")
-	for _, name := range []string{"docker", "podman", "nomad-driver-podman"} {
-		if len(plugins.Filter(name).Items) > 0 {
-			config.Drivers[inventory.Engine(strings.TrimPrefix(name, "nomad-driver-"))] = r.driver(plugins.block(name).block("config"))
+	// Nomad finds an external plugin's block by the name of its program, not of its driver.
+	for engine, name := range map[inventory.Engine]string{inventory.Docker: "docker", inventory.Podman: "nomad-driver-podman"} {
+		if plugin, found := plugins.last(name); found {
+			config.Drivers[engine] = r.driver(plugin.block("config"))
 		}
 	}
 	return config, r.err
@@ -95,6 +97,16 @@ func (b block) block(name string) block {
 		}
 	}
 	return block{joined}
+}
+
+// last returns the body of the last block that has exactly this label.
+func (b block) last(label string) (body block, found bool) {
+	for _, item := range slices.Backward(b.Items) {
+		if len(item.Keys) > 0 && item.Keys[0].Token.Value() == label {
+			return block{&ast.ObjectList{Items: []*ast.ObjectItem{item}}}.block(label), true
+		}
+	}
+	return block{}, false
 }
 
 // texts reads a block of free-form keys.
