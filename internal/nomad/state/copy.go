@@ -37,9 +37,9 @@ func copyOf(ctx context.Context, path string) (private *os.File, pageSize int64,
 			time.Sleep(time.Millisecond)
 			continue
 		}
-		private, err := nameless(source)
+		private, err := copyToFirst(source, temporaryFile, memoryFile)
 		if err != nil {
-			return nil, 0, fmt.Errorf("copy the file into %s: %w", os.TempDir(), err)
+			return nil, 0, fmt.Errorf("copy the file into %s or into memory: %w", os.TempDir(), err)
 		}
 		if after, _, err := readMetas(source); err == nil && bytes.Equal(before, after) {
 			return private, pageSize, nil
@@ -49,23 +49,33 @@ func copyOf(ctx context.Context, path string) (private *os.File, pageSize int64,
 	return nil, 0, errors.New("the agent changed the file during every attempt to copy it")
 }
 
-// nameless copies source into a file that no path leads to, since the state holds secrets.
-func nameless(source *os.File) (*os.File, error) {
-	private, err := os.OpenFile(os.TempDir(), os.O_RDWR|os.O_EXCL|unix.O_TMPFILE, 0o600)
+// temporaryFile creates a file that no path leads to, since the state holds secrets.
+func temporaryFile() (*os.File, error) {
+	return os.OpenFile(os.TempDir(), os.O_RDWR|os.O_EXCL|unix.O_TMPFILE, 0o600)
+}
+
+// memoryFile is for early in a boot, or a full disk, when memory may be all there is.
+func memoryFile() (*os.File, error) {
+	fd, err := unix.MemfdCreate("state", unix.MFD_CLOEXEC)
 	if err != nil {
-		// Early in a boot, or on a full disk, memory may be all there is.
-		fd, err := unix.MemfdCreate("state", unix.MFD_CLOEXEC)
-		if err != nil {
-			return nil, err
-		}
-		private = os.NewFile(uintptr(fd), "state")
-	}
-	if _, err = source.Seek(0, io.SeekStart); err == nil {
-		_, err = io.Copy(private, source)
-	}
-	if err != nil {
-		_ = private.Close()
 		return nil, err
 	}
-	return private, nil
+	return os.NewFile(uintptr(fd), "state"), nil
+}
+
+// copyToFirst copies source into the first of the files that can be created and takes all of it.
+func copyToFirst(source *os.File, creators ...func() (*os.File, error)) (private *os.File, err error) {
+	for _, create := range creators {
+		if private, err = create(); err != nil {
+			continue
+		}
+		if _, err = source.Seek(0, io.SeekStart); err == nil {
+			_, err = io.Copy(private, source)
+		}
+		if err == nil {
+			return private, nil
+		}
+		_ = private.Close()
+	}
+	return nil, err
 }
