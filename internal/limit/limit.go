@@ -1,4 +1,5 @@
 // Package limit reads files and HTTP replies up to a stated size, and refuses what is larger.
+// It also refuses JSON that is too deep or has too many parts.
 package limit
 
 import (

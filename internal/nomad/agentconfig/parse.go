@@ -15,20 +15,25 @@ import (
 	"reaper/internal/inventory"
 )
 
+var errUnknownFormat = errors.New("is neither HCL nor JSON")
+
 // parse reads one file, HCL or JSON. Agents use HCL 1, and real files exist that HCL 2 rejects.
 // Its errors give a place but never quote the file, which may hold tokens.
 func parse(text []byte) (config Config, err error) {
 	defer func() {
 		if recover() != nil { // The HCL 1 parser panics on some malformed input.
-			config, err = Config{}, errors.New("is neither HCL nor JSON")
+			config, err = Config{}, errUnknownFormat
 		}
 	}()
+	if err := checkShape(text); err != nil {
+		return Config{}, err
+	}
 	file, err := hcl.ParseBytes(text)
 	if at, ok := errors.AsType[*parser.PosError](err); ok {
 		return Config{}, fmt.Errorf("has a syntax error at line %d, column %d", at.Pos.Line, at.Pos.Column)
 	}
 	if err != nil {
-		return Config{}, errors.New("is neither HCL nor JSON")
+		return Config{}, errUnknownFormat
 	}
 
 	var r reader
