@@ -197,6 +197,13 @@ func TestHolds(t *testing.T) {
 				joins("z", "web"), joins("web", "a"), container("z", label)),
 			"a:in-use web:in-use z:keep-label",
 		},
+		"a dependant that the brake holds": {
+			steps(taskOnly, sibling("z", inventory.Docker, "running"), joins("z", "web"), budget(0)), "web:in-use z:brake",
+		},
+		"a task held for its dependant keeps its network": {
+			steps(without("web"), sibling("a", inventory.Podman, "running"), sibling("z", inventory.Podman, "exited"), joins("z", "a"), container("z", label)),
+			"a:in-use z:keep-label" + followers,
+		},
 		"a dependant that goes too": {steps(taskOnly, sibling("z", inventory.Docker, "running"), joins("z", "web")), "web:+forgotten z:+forgotten"},
 		"a stopped dependant on Docker": {
 			steps(taskOnly, sibling("z", inventory.Docker, "exited"), joins("z", "web"), container("z", label)), "web:+forgotten z:keep-label",

@@ -134,6 +134,8 @@ func (t *trial) namespaceGap() string {
 		return "its network namespace could not be found"
 	case !t.traces.Scanned:
 		return "the host's processes could not be read"
+	case t.snapshot.EngineSilent() && t.first(Container.isTask) == nil && t.traces.Directory == "":
+		return "nothing ties it to this agent, and an engine that did not answer may have another agent's task in it"
 	}
 	return ""
 }

@@ -41,6 +41,27 @@ func randomHost(seed uint64) (*inventory.Snapshot, policy.Rules) {
 	for n := range 3 {
 		addRandomAllocation(d, s, sample.ID(n))
 	}
+	if d.oneIn(4) {
+		s.Containers = append(s.Containers, inventory.Container{ID: "stranger", Name: "stranger", Engine: inventory.Docker, Socket: "docker", State: "running"})
+	}
+	if d.oneIn(5) {
+		rules.MaxStops = d.IntN(3)
+	}
+	if !rules.Prestart && d.oneIn(6) {
+		rules.Force, rules.Only = true, []inventory.AllocID{sample.ID(0), sample.ID(1)}
+	}
+	daemon := !rules.Prestart && !rules.Force && d.oneIn(3)
+	if rules.Stopped = map[string]bool{}; daemon {
+		rules.Sightings = map[string]time.Time{}
+	}
+	for _, c := range s.Containers {
+		if daemon && !d.oneIn(3) {
+			rules.Sightings[c.ID] = sample.Ago(pick(d, time.Second, time.Hour, time.Hour))
+		}
+		if c.State.Exited() && d.oneIn(4) {
+			rules.Stopped[c.ID] = true
+		}
+	}
 	return s, rules
 }
 
@@ -50,6 +71,7 @@ func addRandomAllocation(d dice, s *inventory.Snapshot, id inventory.AllocID) {
 		pick[inventory.Status](d, "pending", "running", "unknown", "complete", "failed", "lost"), "dead")
 	a.JobType, a.Modified = pick(d, "service", "batch"), moment()
 	traces := inventory.Traces{Scanned: true, Directory: pick(d, "", "/d")}
+	foreign := traces.Directory == "" && d.oneIn(6)
 
 	for i, name := range []string{"web", "db"} {
 		a.Tasks[name] = inventory.Task{Driver: "docker", Hook: pick(d, "", "", "prestart", "poststop"), State: pick[inventory.TaskState](d, "pending", "running", "dead", "dead")}
@@ -66,6 +88,8 @@ func addRandomAllocation(d dice, s *inventory.Snapshot, id inventory.AllocID) {
 		}
 		if d.oneIn(12) {
 			c.AllocBinds = nil
+		} else if foreign {
+			c.AllocBinds[0] = "/other" + c.AllocBinds[0]
 		}
 		if c.State.Running() {
 			c.MountNS = uint64(10 + i)
@@ -76,14 +100,23 @@ func addRandomAllocation(d dice, s *inventory.Snapshot, id inventory.AllocID) {
 	if !d.oneIn(3) {
 		c := sample.Pause(id)
 		c.Created, c.KeepLabel, c.Namespace.Wired = moment(), d.oneIn(10), pick(d, yes, no)
+		if d.oneIn(6) {
+			c.State, c.Namespace, c.MountNS = inventory.StateExited, inventory.Namespace{}, 0
+		} else {
+			traces.Processes = append(traces.Processes, inventory.Process{MountNS: c.MountNS, InNamespace: true})
+		}
 		s.Containers = append(s.Containers, c)
-		traces.Processes = append(traces.Processes, inventory.Process{MountNS: c.MountNS, InNamespace: true})
 	}
 	if !d.oneIn(3) {
 		n := sample.Network(id)
 		n.Namespace = pick(d, sample.Wired(), inventory.Namespace{Exists: no})
-		if d.oneIn(10) {
+		switch d.IntN(15) {
+		case 0:
 			n.MissingPlugins = []string{"bridge"}
+		case 1:
+			n = inventory.Network{Alloc: id, File: n.File, Damage: "empty"}
+		case 2, 3:
+			n.HalfMade, n.Created = true, moment()
 		}
 		s.Networks = append(s.Networks, n)
 	}
@@ -91,7 +124,7 @@ func addRandomAllocation(d dice, s *inventory.Snapshot, id inventory.AllocID) {
 		traces.Processes = append(traces.Processes, inventory.Process{MountNS: 99, InNamespace: d.oneIn(2)})
 	}
 
-	w := inventory.Witnesses{Servers: pick(d, inventory.Found, inventory.Found, inventory.Gone, inventory.Hidden), Tracked: pick(d, yes, no)}
+	w := inventory.Witnesses{Servers: pick(d, inventory.Found, inventory.Found, inventory.Gone, inventory.Hidden), Tracked: pick(d, yes, yes, no, no, no, unknown)}
 	if w.Servers == inventory.Found {
 		w.Allocation = a
 	}
@@ -123,6 +156,7 @@ func TestEverythingHasExactlyOneDecision(t *testing.T) {
 	seen := map[policy.Reason]bool{}
 	for seed := range uint64(hosts) {
 		s, rules := randomHost(seed)
+		rules.Only = nil
 		left := map[string]int{}
 		for _, c := range s.Containers {
 			left[c.ID]++
@@ -151,7 +185,7 @@ func TestEverythingHasExactlyOneDecision(t *testing.T) {
 		}
 	}
 	for _, rule := range policy.Catalogue() {
-		if rule.Removes && !seen[rule.Reason] {
+		if !seen[rule.Reason] {
 			t.Errorf("no random host reaches %s, so the properties say nothing of it", rule.Reason)
 		}
 	}
@@ -253,6 +287,10 @@ func TestDroppingEvidenceNeverAddsARemoval(t *testing.T) {
 	for name, lose := range losses(id) {
 		for seed := range uint64(hosts) {
 			s, rules := randomHost(seed)
+			rules.MaxStops = 100 // What one allocation no longer spends of the brake, another may.
+			if rules.Force && (name == "the client's answer" || name == "the directory") {
+				continue // The operator's word stands in for these.
+			}
 			before := removals(s, rules)
 			lose(&scene{Snapshot: s, id: id})
 			if added := slices.DeleteFunc(removals(s, rules), func(key string) bool { return slices.Contains(before, key) }); len(added) > 0 {
