@@ -7,14 +7,14 @@ import (
 	"strings"
 )
 
-// Kind is the part that a container's name gives it in an allocation.
-type Kind string
+// Role is the part that a container's name gives it in an allocation.
+type Role string
 
-// The kinds of container.
+// The roles of a container.
 const (
-	KindTask  Kind = "task"
-	KindPause Kind = "pause"
-	KindOther Kind = "other"
+	RoleTask  Role = "task"
+	RolePause Role = "pause"
+	RoleOther Role = "other"
 )
 
 // Ownership says whose a container is.
@@ -33,7 +33,7 @@ const (
 // Identity is what a container's name, label and binds say about it.
 type Identity struct {
 	Owner Ownership
-	Kind  Kind
+	Role  Role
 	// Alloc is the allocation that the container claims, whether or not the claim holds.
 	Alloc AllocID
 	Task  string
@@ -50,18 +50,18 @@ const pausePrefix = "nomad_init_"
 func Identify(c Container, allocDirs []string) Identity {
 	id := identityFromName(c.Name)
 	switch {
-	case id.Kind == KindOther && c.AllocLabel == "":
+	case id.Role == RoleOther && c.AllocLabel == "":
 		return id.as(NotNomad, "its name is not of Nomad's making")
-	case id.Kind == KindOther:
+	case id.Role == RoleOther:
 		id.Alloc, _ = ParseAllocID(c.AllocLabel)
 		return id.as(Mismatch, "it has Nomad's label, but its name is not of Nomad's making")
 	case c.AllocLabel != "" && c.AllocLabel != string(id.Alloc):
 		return id.as(Mismatch, "its name and its label give different allocations")
 	case !c.Inspected:
 		return id.as(Presumed, "its name is of Nomad's making; it was not inspected")
-	case id.Kind == KindPause && c.NetworkMode != "none":
+	case id.Role == RolePause && c.NetworkMode != "none":
 		return id.as(Mismatch, "it is named like a pause container, but its network mode is not none")
-	case id.Kind == KindPause:
+	case id.Role == RolePause:
 		return id.as(Ours, "its name and network mode are those of a pause container")
 	case c.Engine == Docker && c.AllocLabel == "":
 		return id.as(Mismatch, "it is named like a task, but lacks the label that Nomad's Docker driver always sets")
@@ -98,11 +98,11 @@ func identityFromName(name string) Identity {
 	alloc, ok := ParseAllocID(name[cut:])
 	switch {
 	case ok && head == pausePrefix:
-		return Identity{Kind: KindPause, Alloc: alloc}
+		return Identity{Role: RolePause, Alloc: alloc}
 	case ok && len(head) > 1 && strings.HasSuffix(head, "-"):
-		return Identity{Kind: KindTask, Alloc: alloc, Task: head[:len(head)-1]}
+		return Identity{Role: RoleTask, Alloc: alloc, Task: head[:len(head)-1]}
 	}
-	return Identity{Kind: KindOther}
+	return Identity{Role: RoleOther}
 }
 
 // splitAllocBind takes apart <dir>/<allocation ID>/alloc.

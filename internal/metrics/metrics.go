@@ -89,10 +89,10 @@ func (m *Metrics) gauge(name, help string, labels ...string) *prometheus.GaugeVe
 }
 
 // removalReasons gives the reasons for which each kind of container can be removed.
-func removalReasons() map[inventory.Kind][]policy.Reason {
-	return map[inventory.Kind][]policy.Reason{
-		inventory.KindTask:  {policy.Finished, policy.Forgotten, policy.Stuck, policy.Untracked},
-		inventory.KindPause: {policy.Finished, policy.Forgotten, policy.Unwired},
+func removalReasons() map[inventory.Role][]policy.Reason {
+	return map[inventory.Role][]policy.Reason{
+		inventory.RoleTask:  {policy.Finished, policy.Forgotten, policy.Stuck, policy.Untracked},
+		inventory.RolePause: {policy.Finished, policy.Forgotten, policy.Unwired},
 	}
 }
 
@@ -182,10 +182,10 @@ func (m *Metrics) observePlan(r sweep.Result) {
 		for _, c := range a.Containers {
 			switch outcome := r.Outcomes[c.ID]; outcome.Status {
 			case sweep.Removed:
-				m.removals.WithLabelValues(string(c.Engine), string(c.Identity.Kind), string(c.Reason)).Inc()
+				m.removals.WithLabelValues(string(c.Engine), string(c.Identity.Role), string(c.Reason)).Inc()
 				continue
 			case sweep.Failed:
-				m.removalFailures.WithLabelValues(string(c.Engine), string(c.Identity.Kind)).Inc()
+				m.removalFailures.WithLabelValues(string(c.Engine), string(c.Identity.Role)).Inc()
 			}
 			left(m.containers, c.Decision, c.Created)
 		}

@@ -64,7 +64,7 @@ func (t *trial) judgeNetwork(n Network) Decision {
 	}
 	d = t.holdNetworking(d)
 	// A near miss counts too: whoever owns it, it holds the namespace.
-	pause := t.first(func(c Container) bool { return c.Identity.Kind == inventory.KindPause && c.Action == Keep })
+	pause := t.first(func(c Container) bool { return c.Identity.Role == inventory.RolePause && c.Action == Keep })
 	if pause != nil && (d.Acts() || !t.asked()) {
 		return keep(PauseKept, "its pause container stays: "+string(pause.Reason))
 	}
@@ -105,7 +105,7 @@ func (c Container) pinsNetwork() bool {
 	case inventory.Ours:
 		return c.RunningTask() && !c.Acts()
 	case inventory.Presumed, inventory.OtherAgent:
-		return c.Identity.Kind == inventory.KindTask
+		return c.Identity.Role == inventory.RoleTask
 	}
 	return false
 }

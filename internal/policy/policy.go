@@ -73,7 +73,7 @@ func (c Container) Stops() bool { return c.Acts() && c.RunningTask() }
 
 // RunningTask reports whether the container is a task that may hold processes.
 func (c Container) RunningTask() bool {
-	return c.Identity.Kind == inventory.KindTask && c.State.Running()
+	return c.Identity.Role == inventory.RoleTask && c.State.Running()
 }
 
 // Network is a network with its fate.

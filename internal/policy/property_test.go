@@ -219,7 +219,7 @@ func TestARunningTaskThatStaysKeepsItsNetwork(t *testing.T) {
 			var stays, cutOff bool
 			for _, c := range a.Containers {
 				stays = stays || c.RunningTask() && !c.Acts() && c.Identity.Owner == inventory.Ours
-				cutOff = cutOff || c.Acts() && c.Identity.Kind == inventory.KindPause
+				cutOff = cutOff || c.Acts() && c.Identity.Role == inventory.RolePause
 				if c.Stops() {
 					stops++
 				}

@@ -56,7 +56,7 @@ func trials(s *inventory.Snapshot, rules Rules, now time.Time) []*trial {
 		if t := byID[id]; len(rules.Only) == 0 || slices.Contains(rules.Only, id) {
 			t.nameJob()
 			slices.SortFunc(t.Containers, func(a, b Container) int {
-				return cmp.Or(cmp.Compare(b.Identity.Kind, a.Identity.Kind), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+				return cmp.Or(cmp.Compare(b.Identity.Role, a.Identity.Role), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
 			})
 			all = append(all, t)
 		}
@@ -102,8 +102,8 @@ func (c Container) candidate() bool {
 	return c.Identity.Owner == inventory.Ours || c.Identity.Owner == inventory.Presumed
 }
 
-func (c Container) isPause() bool { return c.candidate() && c.Identity.Kind == inventory.KindPause }
-func (c Container) isTask() bool  { return c.candidate() && c.Identity.Kind == inventory.KindTask }
+func (c Container) isPause() bool { return c.candidate() && c.Identity.Role == inventory.RolePause }
+func (c Container) isTask() bool  { return c.candidate() && c.Identity.Role == inventory.RoleTask }
 
 // ago rounds the time since a moment for a sentence of evidence.
 func (t *trial) ago(moment time.Time) time.Duration {

@@ -57,7 +57,7 @@ type Container struct {
 	Name    string           `json:"name"`
 	Engine  inventory.Engine `json:"engine"`
 	Socket  string           `json:"socket"`
-	Kind    inventory.Kind   `json:"kind"`
+	Kind    inventory.Role   `json:"kind"`
 	Task    string           `json:"task"`
 	Image   string           `json:"image"`
 	State   inventory.State  `json:"state"`
@@ -132,7 +132,7 @@ func NewDocument(command string, r sweep.Result) Document {
 			entry := entryOf(a, c.Decision, r.Outcomes[c.ID])
 			d.Totals.Containers.add(entry)
 			d.Containers = append(d.Containers, Container{
-				ID: c.ID, Name: c.Name, Engine: c.Engine, Socket: c.Socket, Kind: c.Identity.Kind, Task: c.Identity.Task,
+				ID: c.ID, Name: c.Name, Engine: c.Engine, Socket: c.Socket, Kind: c.Identity.Role, Task: c.Identity.Task,
 				Image: c.Image, State: c.State, Created: c.Created.UTC(), Entry: entry,
 			})
 		}

@@ -93,7 +93,7 @@ func label(c policy.Container) string {
 	switch {
 	case c.Identity.Owner != inventory.Ours && c.Identity.Owner != inventory.Presumed:
 		return c.Name
-	case c.Identity.Kind == inventory.KindPause:
+	case c.Identity.Role == inventory.RolePause:
 		return "(pause)"
 	}
 	return c.Identity.Task

@@ -70,7 +70,7 @@ func revise(planned, newer policy.Allocation) policy.Allocation {
 	return newer
 }
 
-func isPause(c policy.Container) bool { return c.Identity.Kind == inventory.KindPause }
+func isPause(c policy.Container) bool { return c.Identity.Role == inventory.RolePause }
 
 // step records the intent, takes the step, and records the outcome, which take may add to.
 func (a *actor) step(event *Event, take func() error) error {
