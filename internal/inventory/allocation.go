@@ -79,6 +79,16 @@ type Allocation struct {
 	Attached bool            `json:"attached,omitempty"`
 	Modified time.Time       `json:"modified,omitzero"`
 	Tasks    map[string]Task `json:"tasks,omitempty"`
+
+	// Name is the job, the group and the index, as in "shop.web[0]". A replacement has the same.
+	Name        string `json:"name,omitempty"`
+	CreateIndex uint64 `json:"create_index,omitempty"`
+	// Previous is the allocation that this one replaces. KeepsDisk reports that the group's disk is
+	// sticky or migrates, so that the previous directory's data is wanted.
+	Previous  AllocID `json:"previous,omitempty"`
+	KeepsDisk bool    `json:"keeps_disk,omitempty"`
+	// Ports are the host's ports that Nomad gave it.
+	Ports []int `json:"ports,omitempty"`
 }
 
 // Task is one task of an Allocation. Driver is empty if the job does not describe the task.
@@ -91,6 +101,9 @@ type Task struct {
 	Finished time.Time `json:"finished,omitzero"`
 	// Killing reports that the client has begun to stop the task for good.
 	Killing bool `json:"killing,omitempty"`
+	// KillSignal and KillTimeout are how the job asks to be stopped.
+	KillSignal  string        `json:"kill_signal,omitempty"`
+	KillTimeout time.Duration `json:"kill_timeout_ns,omitempty"`
 }
 
 // Poststop reports whether the task starts only once the others have ended.

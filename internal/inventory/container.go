@@ -24,6 +24,10 @@ const (
 	StateRunning State = "running"
 	StatePaused  State = "paused"
 	StateExited  State = "exited"
+	// StateStopping is Podman's word for a container that it has begun to stop.
+	StateStopping State = "stopping"
+	// StateStorage is Podman's word for a record that only its storage holds.
+	StateStorage State = "storage"
 	// StateDead is Docker's word for a container whose removal failed.
 	StateDead State = "dead"
 )
@@ -57,6 +61,7 @@ type Container struct {
 	Inspected bool      `json:"inspected,omitempty"`
 	Job       Job       `json:"job,omitzero"`
 	ExitCode  int       `json:"exit_code,omitempty"`
+	Started   time.Time `json:"started,omitzero"`
 	Finished  time.Time `json:"finished,omitzero"`
 	// AllocBinds are the bind sources of the form <dir>/<allocation ID>/alloc.
 	AllocBinds []string `json:"alloc_binds,omitempty"`
@@ -65,6 +70,10 @@ type Container struct {
 	Volumes  []string `json:"volumes,omitempty"`
 	// DependsOn lists the containers whose namespaces this one has joined.
 	DependsOn []string `json:"depends_on,omitempty"`
+	// Binds are the sources of all its bind mounts. They stay out of a snapshot file.
+	Binds []string `json:"-"`
+	// LinksRead reports that DependsOn and Binds are whole although the container was not Inspected.
+	LinksRead bool `json:"links_read,omitempty"`
 
 	// The host, not the engine, supplies the rest, and only for a running container.
 	Namespace  Namespace `json:"namespace,omitzero"`
@@ -107,6 +116,9 @@ func (c *Container) ReadEnv(env []string) {
 
 // ReadMount keeps what reaper needs of one of the container's mounts.
 func (c *Container) ReadMount(kind, name, source string) {
+	if kind == "bind" {
+		c.Binds = append(c.Binds, source)
+	}
 	switch {
 	case kind == "volume":
 		c.Volumes = append(c.Volumes, name)
@@ -133,6 +145,9 @@ func (c *Container) ReadNamespaceModes(modes ...string) {
 func (c Container) Needs(other Container) bool {
 	return slices.Contains(c.DependsOn, other.ID) || c.Socket == other.Socket && slices.Contains(c.DependsOn, other.Name)
 }
+
+// LinksKnown reports whether it is known which containers it has joined, and what it binds.
+func (c Container) LinksKnown() bool { return c.Inspected || c.LinksRead }
 
 // IsCSIPlugin reports whether the container may be a CSI plugin.
 func (c Container) IsCSIPlugin() bool { return len(c.CSIRoots) > 0 }

@@ -91,6 +91,9 @@ func (id Identity) as(owner Ownership, evidence string) Identity {
 	return id
 }
 
+// NamedAllocation returns the allocation that a container's name claims, or "".
+func NamedAllocation(name string) AllocID { return identityFromName(name).Alloc }
+
 // identityFromName takes the ID from the end of the name, since a task's name may hold a UUID too.
 func identityFromName(name string) Identity {
 	cut := max(len(name)-AllocIDLength, 0)

@@ -5,6 +5,11 @@
 // be read is therefore never mistaken for an answer.
 package inventory
 
+import "errors"
+
+// ErrGone is what an attempt to change something returns when someone else has removed it first.
+var ErrGone = errors.New("it was already gone")
+
 // Fact is a yes-or-no answer that may be missing.
 type Fact string
 

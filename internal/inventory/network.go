@@ -13,13 +13,15 @@ type Namespace struct {
 // Network is a cached CNI attachment whose container ID is an allocation ID. The plugins'
 // configuration, which may hold credentials, stays in the file.
 type Network struct {
-	Alloc     AllocID   `json:"alloc_id"`
-	File      string    `json:"file"`
-	Name      string    `json:"name,omitempty"`
-	Interface string    `json:"interface,omitempty"`
-	Addresses []string  `json:"addresses,omitempty"`
-	Created   time.Time `json:"created,omitzero"`
-	Job       Job       `json:"job,omitzero"`
+	Alloc     AllocID  `json:"alloc_id"`
+	File      string   `json:"file"`
+	Name      string   `json:"name,omitempty"`
+	Interface string   `json:"interface,omitempty"`
+	Addresses []string `json:"addresses,omitempty"`
+	// Ports are the host's ports that are forwarded to it.
+	Ports   []int     `json:"ports,omitempty"`
+	Created time.Time `json:"created,omitzero"`
+	Job     Job       `json:"job,omitzero"`
 	// HalfMade marks a network of Nomad's bridge that has no cache entry. File is then its lease.
 	HalfMade bool `json:"half_made,omitempty"`
 
@@ -27,9 +29,38 @@ type Network struct {
 	Namespace     Namespace `json:"namespace,omitzero"`
 	// HasRules reports that NAT rules name the allocation. A reboot leaves none.
 	HasRules bool `json:"has_rules,omitempty"`
+	// RulesUnread reports that the firewall could not be read, so that HasRules proves nothing.
+	RulesUnread bool `json:"rules_unread,omitempty"`
+
+	// Leased reports whether the addresses come from host-local, and the allocation holds every
+	// lease. It is looked up only for a network whose namespace is gone.
+	Leased Fact `json:"leased,omitempty"`
+	// RepairBegun reports that reaper began to repair the network, and has not finished.
+	RepairBegun bool `json:"repair_begun,omitempty"`
+	// MissingForRepair are the plugins that a repair needs and the agent's cni_path lacks.
+	MissingForRepair []string `json:"missing_for_repair,omitempty"`
 
 	// MissingPlugins are the plugins that a release needs and the agent's cni_path lacks.
 	MissingPlugins []string `json:"missing_plugins,omitempty"`
 	// Damage says why the cache entry could not be read.
 	Damage string `json:"damage,omitempty"`
+}
+
+// MayHaveRules reports whether the firewall has, or may have, NAT rules that name the allocation.
+func (n Network) MayHaveRules() bool { return n.HasRules || n.RulesUnread }
+
+// RuleSet is the NAT rules that CNI plugins have made for one allocation on one network.
+type RuleSet struct {
+	// Network is empty where the rules do not name it.
+	Network string `json:"network"`
+	Count   int    `json:"count"`
+	// Addresses are those that its rules masquerade, and Ports the host's ports that they forward.
+	Addresses []string `json:"addresses,omitempty"`
+	Ports     []int    `json:"ports,omitempty"`
+	// NativeTable names the nftables table that holds the rules, if they are not iptables rules.
+	NativeTable string `json:"native_table,omitempty"`
+	// AgentsNetwork reports that the network is Nomad's bridge, or is in the agent's cni_config_dir.
+	AgentsNetwork bool `json:"agents_network,omitempty"`
+	// MissingPlugins are the plugins that a release needs and the agent's cni_path lacks.
+	MissingPlugins []string `json:"missing_plugins,omitempty"`
 }

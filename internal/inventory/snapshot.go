@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -9,8 +10,9 @@ import (
 type Snapshot struct {
 	// Taken is the moment before the containers were listed.
 	Taken      time.Time   `json:"taken"`
+	Booted     time.Time   `json:"booted,omitzero"`
 	Agent      Agent       `json:"agent"`
-	Sources    []Source    `json:"sources"`
+	Sources    Sources     `json:"sources"`
 	Containers []Container `json:"containers"`
 	Networks   []Network   `json:"networks"`
 	// Listed is the node's allocation list, or nil if there was none to be had. It may be cached
@@ -22,6 +24,8 @@ type Snapshot struct {
 	// Paused is unknown when nothing needed the answer, or when it could not be read.
 	Paused   Fact   `json:"paused,omitempty"`
 	PausedBy string `json:"paused_by,omitempty"`
+	// StorageRecords are the containers with a name of Nomad's making that only Podman's storage holds.
+	StorageRecords []Container `json:"storage_records,omitempty"`
 	// DockerIsPodman is the endpoint of Nomad's Docker driver, if Podman answers there.
 	DockerIsPodman string `json:"docker_is_podman,omitempty"`
 }
@@ -42,12 +46,13 @@ type SourceName string
 
 // The sources.
 const (
-	SourceDocker            = SourceName(Docker)
-	SourcePodman            = SourceName(Podman)
-	SourceNomad  SourceName = "nomad"
-	SourceState  SourceName = "state"
-	SourceCNI    SourceName = "cni"
-	SourceHost   SourceName = "host"
+	SourceDocker              = SourceName(Docker)
+	SourcePodman              = SourceName(Podman)
+	SourceNomad    SourceName = "nomad"
+	SourceState    SourceName = "state"
+	SourceCNI      SourceName = "cni"
+	SourceHost     SourceName = "host"
+	SourceFirewall SourceName = "firewall"
 )
 
 // Source records how one source answered. One that a pass had no need of is not recorded.
@@ -59,15 +64,35 @@ type Source struct {
 	Seconds float64    `json:"seconds"`
 }
 
+// Sources lists how each source answered.
+type Sources []Source
+
+// With returns the list with one more answer taken in. A source keeps its first error, and its
+// times add up. The receiver is not changed.
+func (all Sources) With(answer Source) Sources {
+	i := slices.IndexFunc(all, func(known Source) bool { return known.Name == answer.Name && known.Address == answer.Address })
+	if i < 0 {
+		return append(slices.Clip(all), answer)
+	}
+	all = slices.Clone(all)
+	all[i].Seconds += answer.Seconds
+	all[i].Version = cmp.Or(answer.Version, all[i].Version)
+	all[i].Error = cmp.Or(all[i].Error, answer.Error)
+	return all
+}
+
+// Failed reports whether any of the named sources failed.
+func (all Sources) Failed(names ...SourceName) bool {
+	return slices.ContainsFunc(all, func(src Source) bool { return src.Error != "" && slices.Contains(names, src.Name) })
+}
+
 // Answered reports whether the source was asked and never failed.
 func (s *Snapshot) Answered(name SourceName) bool {
 	return !s.Failed(name) && slices.ContainsFunc(s.Sources, func(src Source) bool { return src.Name == name })
 }
 
 // Failed reports whether any of the named sources failed.
-func (s *Snapshot) Failed(names ...SourceName) bool {
-	return slices.ContainsFunc(s.Sources, func(src Source) bool { return src.Error != "" && slices.Contains(names, src.Name) })
-}
+func (s *Snapshot) Failed(names ...SourceName) bool { return s.Sources.Failed(names...) }
 
 // EngineSilent reports whether the host may have containers that the snapshot lacks.
 func (s *Snapshot) EngineSilent() bool { return s.Failed(SourceDocker, SourcePodman) }
@@ -124,23 +149,4 @@ func (w Witnesses) ClientSays() string {
 		return "the client's state is unknown (" + w.ClientError + ")"
 	}
 	return "the client was not asked"
-}
-
-// Traces is what the host shows of an allocation, apart from containers and attachments.
-type Traces struct {
-	Directory     string   `json:"directory,omitempty"`
-	SecretsMounts []string `json:"secrets_mounts,omitempty"`
-	FirewallRules int      `json:"firewall_rules,omitempty"`
-	// Scanned reports that every process was looked at, so that Processes is whole.
-	Scanned   bool      `json:"scanned,omitempty"`
-	Processes []Process `json:"processes,omitempty"`
-}
-
-// Process is a process that is in an allocation's network namespace, or bears its ID.
-type Process struct {
-	PID     int    `json:"pid"`
-	Command string `json:"command"`
-	MountNS uint64 `json:"mount_ns"`
-	// InNamespace is false for a process that only bears the ID, in its cgroup or environment.
-	InNamespace bool `json:"in_namespace,omitempty"`
 }
