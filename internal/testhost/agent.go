@@ -18,7 +18,7 @@ func (h *Host) StartAgent(ctx context.Context) error {
 	return h.AwaitAgent(ctx)
 }
 
-// AwaitAgent waits until the agent reaches the server, and the node is ready with both drivers.
+// AwaitAgent waits until the agent reaches the server, and the node is ready with its drivers.
 func (h *Host) AwaitAgent(ctx context.Context) error {
 	return Await(ctx, "the node to be ready", func() error {
 		id, err := h.NodeID(ctx)
@@ -32,13 +32,21 @@ func (h *Host) AwaitAgent(ctx context.Context) error {
 		if node.Status != api.NodeStatusReady {
 			return fmt.Errorf("it is %s", node.Status)
 		}
-		for _, name := range []string{"docker", "podman"} {
+		for _, name := range h.drivers() {
 			if driver := node.Drivers[name]; driver == nil || !driver.Healthy {
 				return fmt.Errorf("its %s driver is not healthy: %+v", name, driver)
 			}
 		}
 		return nil
 	})
+}
+
+func (h *Host) drivers() []string {
+	drivers := []string{Docker.driver(), Podman.driver()}
+	if h.opts.ProcessDrivers {
+		drivers = append(drivers, RawExec, Exec)
+	}
+	return drivers
 }
 
 // StopAgent stops nomad.service in good order. Tasks go on running.

@@ -107,7 +107,7 @@ func (h *Host) writeNomad(d *diskWriter, view settings) {
 		d.write("/etc/nomad.d/20-extra.hcl", h.opts.AgentConfig, 0o644)
 	}
 	d.render(CNIPath+"/bridge", "bridge.sh", view, 0o755)
-	for _, plugin := range []string{"firewall", "host-local", "loopback", "portmap"} {
+	for _, plugin := range []string{"firewall", "host-local", "loopback", "portmap", "ptp", "static", "tuning"} {
 		d.link(CNIPath+"/"+plugin, filepath.Join(h.tools.cniPlugins, plugin))
 	}
 	// Nomad 1.5 has no bridge networking unless it finds the module in a list.

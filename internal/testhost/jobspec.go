@@ -1,6 +1,7 @@
 package testhost
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
@@ -22,6 +23,31 @@ func Task(name string, engine Engine, script string) *api.Task {
 		SetConfig("args", []string{"-c", script})
 	// The engines' default networks would add attachments that belong to no allocation.
 	task.SetConfig("network_mode", "none")
+	return small(task)
+}
+
+// The drivers that Options.ProcessDrivers turns on.
+const (
+	RawExec = "raw_exec"
+	Exec    = "exec"
+)
+
+// ProcessTask returns a small task that runs a script in busybox's shell, with RawExec or Exec.
+// Under Exec it runs as nobody, and can write only to /local, /alloc and /tmp.
+func ProcessTask(name, driver, script string) *api.Task {
+	return small(api.NewTask(name, driver).
+		SetConfig("command", busybox).
+		SetConfig("args", []string{"sh", "-c", script}))
+}
+
+// WithLogs has Nomad collect a task's output, which starts a logmon process, and for Docker a
+// docker_logger. A Podman task also needs Options.PodmanLogs. It returns the task.
+func WithLogs(task *api.Task) *api.Task {
+	task.LogConfig.Disabled = new(false)
+	return task
+}
+
+func small(task *api.Task) *api.Task {
 	task.Resources = &api.Resources{CPU: new(10), MemoryMB: new(64)}
 	// Collecting logs costs two copies of Nomad for each task.
 	task.LogConfig = &api.LogConfig{Disabled: new(true), MaxFiles: new(1), MaxFileSizeMB: new(1)}
@@ -48,6 +74,13 @@ func Batch(id string, tasks ...*api.Task) *api.Job {
 	return job
 }
 
+// System is Job for a service that runs on every node.
+func System(id string, tasks ...*api.Task) *api.Job {
+	job := Job(id, tasks...)
+	job.Type, job.TaskGroups[0].Update = new(api.JobTypeSystem), nil
+	return job
+}
+
 // Bridged puts a job's tasks in a bridge network, and forwards a static port of the host, unless it
 // is 0, to their port 80. It returns the job.
 func Bridged(job *api.Job, port int) *api.Job {
@@ -66,4 +99,12 @@ func Bridged(job *api.Job, port int) *api.Job {
 // Web returns a bridged service whose task "web" answers on the port with its allocation's ID.
 func Web(id string, engine Engine, port int) *api.Job {
 	return Bridged(Job(id, Task("web", engine, Serve)), port)
+}
+
+// ProcessWeb is Web for RawExec or Exec, in the host's network. The listener is a child of the task.
+func ProcessWeb(id, driver string, port int) *api.Job {
+	script := fmt.Sprintf(`cd $NOMAD_TASK_DIR; echo $NOMAD_ALLOC_ID >index.html; httpd -f -p %d & %s`, port, Idle)
+	job := Job(id, ProcessTask("web", driver, script))
+	job.TaskGroups[0].Networks = []*api.NetworkResource{{Mode: "host", ReservedPorts: []api.Port{{Label: "http", Value: port}}}}
+	return job
 }

@@ -36,6 +36,10 @@ type Options struct {
 	KeepContainers bool
 	// Rootless adds an unprivileged user's store, RootlessPodman, and points the driver at it.
 	Rootless bool
+	// ProcessDrivers turns on raw_exec and exec, for ProcessTask. The chroot of exec holds only busybox.
+	ProcessDrivers bool
+	// PodmanLogs lets the Podman driver collect the logs of the tasks that were given to WithLogs.
+	PodmanLogs bool
 	// DockerEndpoint is where the Docker driver connects, if not to Docker's usual socket.
 	DockerEndpoint string
 	// AgentConfig is HCL that the agent loads after the harness's own.

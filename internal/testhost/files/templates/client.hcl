@@ -19,11 +19,26 @@ client {
   gc_inode_usage_threshold = 100
 
   options = {
-    "driver.allowlist" = "docker,podman"
+    "driver.allowlist" = "docker,podman{{if .ProcessDrivers}},exec,raw_exec{{end}}"
     # These would call cloud metadata addresses, Consul and Vault.
     "fingerprint.denylist" = "env_aws,env_azure,env_digitalocean,env_gce,consul,vault"
   }
+{{- if .ProcessDrivers}}
+
+  # The default would copy much of /usr for each task.
+  chroot_env {
+    "/bin/busybox" = "/bin/busybox"
+  }
+{{- end}}
 }
+{{- if .ProcessDrivers}}
+
+plugin "raw_exec" {
+  config {
+    enabled = true
+  }
+}
+{{- end}}
 
 plugin "docker" {
   config {
@@ -43,7 +58,7 @@ plugin "docker" {
 plugin "nomad-driver-podman" {
   config {
     socket_path            = "unix://{{.PodmanSocket}}"
-    disable_log_collection = true
+    disable_log_collection = {{not .PodmanLogs}}
 
     gc {
       container = {{not .KeepContainers}}
