@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 )
 
@@ -12,12 +13,12 @@ import (
 const Patience = 2 * time.Minute
 
 // Await polls check until it returns nil. If it never does, the error says what was awaited and
-// what check said last.
+// what check said last. A check that hangs is left running.
 func Await(ctx context.Context, what string, check func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		err := check()
+		err := runCheck(ctx, check)
 		if err == nil {
 			return nil
 		}
@@ -28,6 +29,31 @@ func Await(ctx context.Context, what string, check func() error) error {
 		case <-ctx.Done():
 			return fmt.Errorf("wait for %s: %w; last: %w", what, ctx.Err(), err)
 		case <-time.After(pause):
+		}
+	}
+}
+
+// lastChance is how long a check may still take once the wait is over. One that heeds the caller's
+// context returns well within it.
+const lastChance = 5 * time.Second
+
+func runCheck(ctx context.Context, check func() error) error {
+	result := make(chan error, 1)
+	go func() {
+		defer close(result)
+		result <- check()
+	}()
+	for over, late := ctx.Done(), (<-chan time.Time)(nil); ; {
+		select {
+		case err, returned := <-result:
+			if !returned {
+				runtime.Goexit() // The check called t.Fatal, which was meant for this goroutine.
+			}
+			return err
+		case <-over:
+			over, late = nil, time.After(lastChance)
+		case <-late:
+			return errors.New("the check has not returned")
 		}
 	}
 }
