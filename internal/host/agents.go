@@ -22,6 +22,8 @@ type AgentProcess struct {
 	Args    []string
 	Dir     string
 	Started time.Time
+	// UID is the user that it runs as.
+	UID int
 	// Trusted reports that it runs as root or as reaper's own user. Anyone can start a process of
 	// that name, and the configuration names the CNI plugins that reaper runs as root.
 	Trusted bool
@@ -50,7 +52,7 @@ func Agents() ([]AgentProcess, error) {
 		dir, _ := p.Cwd()
 		uid := status.UIDs[0]
 		agents = append(agents, AgentProcess{
-			PID: p.PID, Args: args[2:], Dir: dir, Started: started(p.PID), Trusted: uid == 0 || uid == uint64(os.Geteuid()),
+			PID: p.PID, Args: args[2:], Dir: dir, Started: started(p.PID), UID: int(uid), Trusted: uid == 0 || uid == uint64(os.Geteuid()),
 		})
 	}
 	return agents, nil
@@ -59,6 +61,18 @@ func Agents() ([]AgentProcess, error) {
 // Alive reports whether the process still runs, rather than another with its ID.
 func (p AgentProcess) Alive() bool {
 	return !p.Started.IsZero() && namedNomad(p.PID) && started(p.PID).Equal(p.Started)
+}
+
+// Getenv reads a variable that the agent was started with. It is empty if unset or unreadable.
+// The environment is not kept, since it may hold tokens.
+func (p AgentProcess) Getenv(name string) string {
+	environment, _ := os.ReadFile(procPath(p.PID, "environ"))
+	for entry := range strings.SplitSeq(string(environment), "\x00") {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
 }
 
 // namedNomad reads the start of the process's name. It runs for every process in every pass, and
