@@ -1,5 +1,4 @@
-// Package cni reads the CNI cache, and releases an allocation's attachments through libcni and
-// the agent's own plugins. It holds no firewall code.
+// Package cni reads what CNI keeps of allocations' networks. It changes nothing.
 package cni
 
 import (
@@ -13,7 +12,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"sync"
 
 	"github.com/containernetworking/cni/libcni"
 	"github.com/containernetworking/cni/pkg/invoke"
@@ -30,15 +28,10 @@ type Cache struct {
 	PluginDirs []string
 	// LeaseDirs are the data directories that host-local may have been given.
 	LeaseDirs []string
-	// ScratchDir is a private directory for the time of a release.
-	ScratchDir string
-
-	mu        sync.Mutex
-	addresses map[string]*sync.Mutex
 }
 
-// entry is libcni's record of one attachment.
-type entry struct {
+// Entry is libcni's record of one attachment.
+type Entry struct {
 	ContainerID    string
 	Config         []byte
 	IfName         string
@@ -51,27 +44,28 @@ type entry struct {
 		IPs        []struct{ Address netip.Prefix }
 	}
 
-	text []byte
+	// Text is the whole file.
+	Text []byte `json:"-"`
 }
 
-func readEntry(path string) (entry, error) {
+func readEntry(path string) (Entry, error) {
 	text, err := limit.ReadText(path, limit.SmallFile)
 	if err != nil {
-		return entry{}, err
+		return Entry{}, err
 	}
 	return parseEntry(text)
 }
 
-func parseEntry(text []byte) (entry, error) {
-	e := entry{text: text}
+func parseEntry(text []byte) (Entry, error) {
+	e := Entry{Text: text}
 	if json.Unmarshal(text, &e) != nil || e.ContainerID == "" || e.NetworkName == "" || e.IfName == "" {
-		return entry{}, errors.New("it is not a whole cache entry")
+		return Entry{}, errors.New("it is not a whole cache entry")
 	}
 	return e, nil
 }
 
-// namespacePath falls back on the result, because Nomad 1.5 records no netns.
-func (e entry) namespacePath() string {
+// NamespacePath falls back on the result, because Nomad 1.5 records no netns.
+func (e Entry) NamespacePath() string {
 	path := e.NetNS
 	for _, link := range e.Result.Interfaces {
 		path = cmp.Or(path, link.Sandbox)
@@ -79,7 +73,8 @@ func (e entry) namespacePath() string {
 	return path
 }
 
-func (e entry) addresses() []string {
+// Addresses lists the attachment's addresses, without their prefix lengths.
+func (e Entry) Addresses() []string {
 	var addresses []string
 	for _, ip := range e.Result.IPs {
 		addresses = append(addresses, ip.Address.Addr().String())
@@ -87,7 +82,7 @@ func (e entry) addresses() []string {
 	return addresses
 }
 
-func (e entry) arg(name string) string {
+func (e Entry) arg(name string) string {
 	for _, arg := range e.CNIArgs {
 		if arg[0] == name {
 			return arg[1]
@@ -150,7 +145,7 @@ func (c *Cache) List() ([]inventory.Network, error) {
 			checked[string(e.Config)] = n
 		}
 		n.Alloc, n.File, n.Created = inventory.AllocID(e.ContainerID), file, info.ModTime().UTC()
-		n.Name, n.Interface, n.Addresses, n.NamespacePath = e.NetworkName, e.IfName, e.addresses(), e.namespacePath()
+		n.Name, n.Interface, n.Addresses, n.NamespacePath = e.NetworkName, e.IfName, e.Addresses(), e.NamespacePath()
 		n.Job = inventory.Job{ID: e.arg("NOMAD_JOB_ID"), Namespace: e.arg("NOMAD_NAMESPACE")}
 		networks = append(networks, n)
 	}
@@ -179,4 +174,18 @@ func (c *Cache) Missing(plugins ...string) []string {
 		}
 	}
 	return missing
+}
+
+// Reread returns the network's entry as it is now, or fs.ErrNotExist.
+func Reread(n inventory.Network) (Entry, error) {
+	if !n.HalfMade {
+		return readEntry(n.File)
+	}
+	switch holder, _, err := readLease(n.File); {
+	case err != nil:
+		return Entry{}, err
+	case holder != string(n.Alloc):
+		return Entry{}, fs.ErrNotExist
+	}
+	return entryFor(n)
 }

@@ -64,12 +64,12 @@ func (c *Cache) halfMade(cached []inventory.Network) []inventory.Network {
 
 // entryFor writes the cache entry that a half-made network would have had, as far as a DEL reads
 // it. The plugins find their rules and leases by the network's name and the allocation's ID.
-func entryFor(n inventory.Network) (entry, error) {
+func entryFor(n inventory.Network) (Entry, error) {
 	var ranges, ips []string
 	for _, text := range n.Addresses {
 		address, err := netip.ParseAddr(text)
 		if err != nil {
-			return entry{}, err
+			return Entry{}, err
 		}
 		prefix, version := netip.PrefixFrom(address, address.BitLen()-8), "6"
 		if address.Is4() {
@@ -88,7 +88,7 @@ func entryFor(n inventory.Network) (entry, error) {
 		%s {"type": "portmap", "capabilities": {"portMappings": true}}]}`,
 		n.Name, filepath.Dir(filepath.Dir(n.File)), strings.Join(ranges, ","), firewall))
 	if err != nil {
-		return entry{}, err
+		return Entry{}, err
 	}
 	// portmap deletes the allocation's whole chain, but only if it is told of some mapping.
 	return parseEntry(fmt.Appendf(nil, `{"kind": "cniCacheV1", "containerId": %q, "ifName": %q, "networkName": %q, "netns": %q, "config": %s,

@@ -11,21 +11,21 @@ import (
 	"github.com/containernetworking/cni/libcni"
 )
 
-// ownsAddresses reports whether the entry's addresses are surely still its own. After a reboot the
+// OwnsAddresses reports whether the entry's addresses are surely still its own. After a reboot the
 // leases start afresh, and a dead allocation's address is the first to be given out again.
 //
 // With host-local it is not enough that nobody else has the address yet, since Nomad may lease it
 // at any moment. Only the entry's own lease keeps that from happening, and the plugins run in
 // reverse, so the lease is the last thing to go.
-func (c *Cache) ownsAddresses(e entry, file string, list *libcni.NetworkConfigList) bool {
-	addresses := e.addresses()
+func (c *Cache) OwnsAddresses(e Entry, file string, list *libcni.NetworkConfigList) bool {
+	addresses := e.Addresses()
 	files, err := c.files()
 	if err != nil {
 		return false
 	}
 	for _, path := range files {
 		other, err := readEntry(path)
-		if path != file && err == nil && slices.ContainsFunc(other.addresses(), func(a string) bool { return slices.Contains(addresses, a) }) {
+		if path != file && err == nil && slices.ContainsFunc(other.Addresses(), func(a string) bool { return slices.Contains(addresses, a) }) {
 			return false
 		}
 	}
@@ -76,4 +76,11 @@ func optionsOf(plugin *libcni.PluginConfig) options {
 	var o options
 	_ = json.Unmarshal(plugin.Bytes, &o) // A third party's plugin may use these names for other things.
 	return o
+}
+
+// Masquerades reports whether a reference plugin has added masquerade rules for the attachment.
+func Masquerades(list *libcni.NetworkConfigList) bool {
+	return slices.ContainsFunc(list.Plugins, func(p *libcni.PluginConfig) bool {
+		return (p.Network.Type == "bridge" || p.Network.Type == "ptp") && optionsOf(p).IPMasq
+	})
 }

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"time"
 
+	"reaper/internal/change"
 	"reaper/internal/cni"
 	"reaper/internal/config"
 	"reaper/internal/host"
@@ -58,7 +59,7 @@ func (f *Finder) Open(settings *config.Settings) (*Site, error) {
 		return nil, err
 	}
 	s.Networks = &cni.Cache{
-		Dir: cniDir, PluginDirs: s.Agent.CNIPaths(), LeaseDirs: []string{cniDir + "/networks", "/run/cni"}, ScratchDir: runDir + "/cni",
+		Dir: cniDir, PluginDirs: s.Agent.CNIPaths(), LeaseDirs: []string{cniDir + "/networks", "/run/cni"},
 	}
 	s.Sources = observe.Sources{Agent: localAgent{s}, Networks: s.Networks, Host: host.Host{}}
 
@@ -99,7 +100,8 @@ func (s *Site) StopTimeout() time.Duration {
 
 // Pass prepares a pass over this host.
 func (s *Site) Pass(observer *observe.Observer, request observe.Request, record func(sweep.Event)) sweep.Pass {
-	hands := sweep.Hands{Engines: map[string]sweep.Engine{}, Networks: s.Networks, Namespaces: host.Host{}, Lock: host.Lock(runDir + "/lock")}
+	networks := &change.Networks{Cache: s.Networks, ScratchDir: runDir + "/cni"}
+	hands := sweep.Hands{Engines: map[string]sweep.Engine{}, Networks: networks, Namespaces: networks, Lock: host.Lock(runDir + "/lock")}
 	for _, engine := range s.Engines {
 		hands.Engines[engine.Address()] = engine
 	}

@@ -1,29 +1,22 @@
-package cni
+package change
 
 import (
 	"fmt"
 	"os"
 	"runtime"
-	"slices"
 
-	"github.com/containernetworking/cni/libcni"
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
-)
 
-// masquerades reports whether a reference plugin has added masquerade rules for the attachment.
-func masquerades(list *libcni.NetworkConfigList) bool {
-	return slices.ContainsFunc(list.Plugins, func(p *libcni.PluginConfig) bool {
-		return (p.Network.Type == "bridge" || p.Network.Type == "ptp") && optionsOf(p).IPMasq
-	})
-}
+	"reaper/internal/cni"
+)
 
 // standIn makes a throwaway namespace, joined to nothing, with the attachment's interface and
 // addresses. The bridge and ptp plugins delete masquerade rules only for addresses that they find
 // on that interface, so a DEL with no namespace leaves the rules for good. The rules are named
 // after the allocation, which makes this safe even when another has the address now.
-func standIn(e entry) (path string, discard func(), err error) {
+func standIn(e cni.Entry) (path string, discard func(), err error) {
 	namespace, err := emptyNamespace()
 	if err != nil {
 		return "", nil, err
@@ -61,7 +54,7 @@ func emptyNamespace() (netns.NsHandle, error) {
 	return r.namespace, r.err
 }
 
-func furnish(namespace netns.NsHandle, e entry) error {
+func furnish(namespace netns.NsHandle, e cni.Entry) error {
 	handle, err := netlink.NewHandleAt(namespace, unix.NETLINK_ROUTE)
 	if err != nil {
 		return err

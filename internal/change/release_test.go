@@ -1,0 +1,124 @@
+package change
+
+import (
+	"errors"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"reaper/internal/cni/cnitest"
+	"reaper/internal/inventory"
+	"reaper/internal/inventory/sample"
+)
+
+func networksOf(f cnitest.Fixture) *Networks {
+	return &Networks{Cache: f.Cache, ScratchDir: f.Dir + "/scratch"}
+}
+
+func noAfterwards() error { return nil }
+
+func TestReleaseUsesTheNamespaceOnlyIfItExists(t *testing.T) {
+	for exists, path := range map[inventory.Fact]string{inventory.Yes: "/ns", inventory.No: ""} {
+		f := cnitest.New(t)
+		f.Attach(string(sample.ID(1)), "172.26.64.2")
+		n := f.List()[0]
+		n.Namespace.Exists = exists
+		for range 2 { // The second time, it is already gone.
+			if err := networksOf(f).Release(t.Context(), n, noAfterwards); err != nil {
+				t.Fatal(err)
+			}
+		}
+		rest := " [" + path + "] NOMAD_JOB_ID=shop 172.26.64.2/20"
+		if diff := cmp.Diff("DEL portmap"+rest+" HostPort\nDEL firewall"+rest+"\nDEL bridge"+rest+"\n", f.Calls()); diff != "" || len(f.List()) > 0 {
+			t.Error(diff, f.List())
+		}
+	}
+}
+
+func TestTheFirewallRunsOnlyWhileTheAddressIsItsOwn(t *testing.T) {
+	dead, live := string(sample.ID(1)), string(sample.ID(2))
+	for name, test := range map[string]struct {
+		arrange  func(cnitest.Fixture)
+		firewall bool
+	}{
+		"its own lease":      {func(cnitest.Fixture) {}, true},
+		"another address":    {func(f cnitest.Fixture) { f.Attach(live, "172.26.64.3") }, true},
+		"another attachment": {func(f cnitest.Fixture) { f.Attach(live, "172.26.64.2"); f.Attach(dead, "172.26.64.2") }, false},
+		"Podman's attachment": {func(f cnitest.Fixture) {
+			f.Attach(strings.Repeat("ab", 32), "172.26.64.2")
+			f.Attach(dead, "172.26.64.2")
+		}, false},
+		"another lease":        {func(f cnitest.Fixture) { f.Write("new/nomad/172.26.64.2", live+"\r\neth0") }, false},
+		"in another directory": {func(f cnitest.Fixture) { f.Write("old/nomad/172.26.64.2", live) }, false},
+		"free for the taking":  {func(f cnitest.Fixture) { _ = os.RemoveAll(f.Dir + "/new") }, false},
+	} {
+		f := cnitest.New(t)
+		f.Attach(dead, "172.26.64.2")
+		test.arrange(f)
+		if err := networksOf(f).Release(t.Context(), f.List()[0], noAfterwards); err != nil {
+			t.Fatal(err)
+		}
+		if calls := f.Calls(); strings.Contains(calls, "firewall") != test.firewall || !strings.Contains(calls, "bridge") {
+			t.Errorf("%s:\n%s", name, calls)
+		}
+	}
+}
+
+func TestTheEntryOutlastsEveryFailure(t *testing.T) {
+	for name, test := range map[string]struct {
+		arrange    func(cnitest.Fixture)
+		afterwards error
+	}{
+		"a plugin fails":         {func(f cnitest.Fixture) { f.Write("fail-firewall", "") }, nil},
+		"the namespace stays":    {func(cnitest.Fixture) {}, errors.New("busy")},
+		"it was attached afresh": {func(f cnitest.Fixture) { f.Attach(string(sample.ID(1)), "172.26.64.9") }, nil},
+	} {
+		f := cnitest.New(t)
+		f.Attach(string(sample.ID(1)), "172.26.64.2")
+		n := f.List()[0]
+		test.arrange(f)
+		if err := networksOf(f).Release(t.Context(), n, func() error { return test.afterwards }); err == nil || len(f.List()) != 1 {
+			t.Errorf("%s: %v, leaving %v", name, err, f.List())
+		}
+	}
+}
+
+func TestALeaseWithoutAnEntryIsAHalfMadeNetwork(t *testing.T) {
+	f := cnitest.New(t)
+	f.Attach(string(sample.ID(1)), "172.26.64.9")
+	for path, lease := range map[string]string{
+		"nomad/172.26.64.2": string(sample.ID(2)) + "\r\neth0", "nomad/fd00::2": string(sample.ID(2)) + "\r\neth0",
+		"nomad/172.26.64.8": string(sample.ID(1)) + "\r\neth0", "nomad/172.26.64.3": strings.Repeat("ab", 32) + "\r\neth0",
+		"nomad/last_reserved_ip.0": "172.26.64.9", "other/10.0.0.2": string(sample.ID(3)) + "\r\neth0",
+	} {
+		f.Write("old/"+path, lease)
+	}
+	networks := f.List()
+	if len(networks) != 2 || !networks[1].HalfMade || networks[1].Alloc != sample.ID(2) || len(networks[1].Addresses) != 2 {
+		t.Fatalf("%+v", networks)
+	}
+	// These plugins release nothing, so the lease stands for one that has been given out again.
+	if err := networksOf(f).Release(t.Context(), networks[1], noAfterwards); err != nil || len(f.List()) != 2 {
+		t.Error(err, f.List())
+	}
+	if _, err := os.Stat(networks[1].File); err != nil {
+		t.Errorf("reaper itself deleted a lease: %v", err)
+	}
+	const want = "DEL portmap []\nDEL bridge []\n"
+	f.Write("old/nomad/172.26.64.2", string(sample.ID(4))+"\r\neth0")
+	if err := networksOf(f).Release(t.Context(), networks[1], noAfterwards); err != nil || strings.ReplaceAll(f.Calls(), "] \n", "]\n") != want {
+		t.Error(err, f.Calls())
+	}
+}
+
+func TestAnAttachmentToAnotherNamespaceIsNotReleased(t *testing.T) {
+	f := cnitest.New(t)
+	f.Attach(string(sample.ID(1)), "172.26.64.2")
+	judged := f.List()[0]
+	judged.NamespacePath = "/earlier"
+	if err := networksOf(f).Release(t.Context(), judged, noAfterwards); err == nil || f.Calls() != "" {
+		t.Error(err, f.Calls())
+	}
+}
