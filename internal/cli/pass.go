@@ -7,11 +7,14 @@ import (
 	"slices"
 
 	"reaper/internal/audit"
+	"reaper/internal/change"
+	"reaper/internal/connect"
+	"reaper/internal/host"
+	"reaper/internal/inventory"
 	"reaper/internal/metrics"
 	"reaper/internal/observe"
 	"reaper/internal/policy"
 	"reaper/internal/report"
-	"reaper/internal/site"
 	"reaper/internal/sweep"
 )
 
@@ -28,14 +31,30 @@ func (in invocation) checkReportFlags() error {
 	return nil
 }
 
+// newPass joins the host's sources to what can change it.
+func newPass(h *connect.Host, observer *observe.Observer, request observe.Request, record func(sweep.Event)) sweep.Pass {
+	networks := &change.Networks{Cache: h.Networks, ScratchDir: connect.RunDir + "/cni"}
+	hands := sweep.Hands{Engines: map[string]sweep.Engine{}, Networks: networks, Namespaces: networks, Lock: host.Lock(connect.RunDir + "/lock")}
+	for _, engine := range h.Engines {
+		hands.Engines[engine.Address()] = change.NewEngine(engine)
+	}
+	return sweep.Pass{
+		Observe: func(ctx context.Context, request observe.Request) *inventory.Snapshot {
+			return observer.Observe(ctx, h.Sources, request)
+		},
+		Request: request, Hands: hands, Record: record,
+		DryRun: h.Settings.DryRun, StopTimeout: h.StopTimeout(), RemoveVolumes: h.Settings.RemoveVolumes,
+	}
+}
+
 // onePass runs a pass over the host, with its audit entries and its progress line.
-func (in invocation) onePass(ctx context.Context, s *site.Site, request observe.Request) sweep.Result {
+func (in invocation) onePass(ctx context.Context, s *connect.Host, request observe.Request) sweep.Result {
 	log := audit.New(in.name, in.logger(in.settings))
 	var progress report.Progress
 	if in.isTerminal(in.Stderr) {
 		defer progress.Show(in.Stderr)()
 	}
-	return s.Pass(new(observe.Observer), request, func(event sweep.Event) {
+	return newPass(s, new(observe.Observer), request, func(event sweep.Event) {
 		log.Record(event)
 		progress.Record(event)
 	}).Run(ctx)
@@ -43,7 +62,7 @@ func (in invocation) onePass(ctx context.Context, s *site.Site, request observe.
 
 // unopened is the result of a pass that could not begin.
 func (in invocation) unopened(err error) sweep.Result {
-	result := sweep.Judge(site.Unopened(err), in.settings.Rules())
+	result := sweep.Judge(connect.Unopened(err), in.settings.Rules())
 	result.DryRun = in.settings.DryRun
 	return result
 }

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"reaper/internal/config"
+	"reaper/internal/connect"
 	"reaper/internal/inventory"
 	"reaper/internal/observe"
-	"reaper/internal/site"
 	"reaper/internal/sweep"
 )
 
@@ -55,7 +55,7 @@ func runPrestart(ctx context.Context, in invocation) error {
 }
 
 func (in invocation) prestartPass(ctx context.Context) sweep.Result {
-	s, err := site.Open(in.settings)
+	s, err := connect.Open(in.settings)
 	if err != nil {
 		return in.unopened(err)
 	}

@@ -14,12 +14,13 @@ import (
 
 	"reaper/internal/audit"
 	"reaper/internal/config"
+	"reaper/internal/connect"
 	"reaper/internal/daemon"
+	"reaper/internal/localagent"
 	"reaper/internal/metrics"
 	"reaper/internal/nomad"
 	"reaper/internal/observe"
 	"reaper/internal/policy"
-	"reaper/internal/site"
 	"reaper/internal/sweep"
 )
 
@@ -91,9 +92,9 @@ func (in invocation) setup(settings *config.Settings, watcher *daemon.Watcher) d
 	in.settings = settings
 	log := in.logger(settings)
 	auditLog := audit.New(in.name, log)
-	finder, observer := site.NewFinder(), &observe.Observer{Backoff: settings.Interval}
+	finder, observer := localagent.NewFinder(), &observe.Observer{Backoff: settings.Interval}
 	pass := func(ctx context.Context, rules policy.Rules, record func(sweep.Event)) sweep.Result {
-		s, err := finder.Open(settings)
+		s, err := connect.OpenWith(finder, settings)
 		if err != nil {
 			return in.unopened(err)
 		}
@@ -101,7 +102,7 @@ func (in invocation) setup(settings *config.Settings, watcher *daemon.Watcher) d
 		if access := s.Nomad; s.NomadErr == nil {
 			s.Sources.Servers = watcher.Serve(s.API, s.Sources.Stamp, func() (daemon.Lister, error) { return nomad.New(access) })
 		}
-		return s.Pass(observer, observe.Request{Rules: rules}, func(event sweep.Event) {
+		return newPass(s, observer, observe.Request{Rules: rules}, func(event sweep.Event) {
 			auditLog.Record(event)
 			record(event)
 		}).Run(ctx)

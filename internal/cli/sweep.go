@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"reaper/internal/config"
+	"reaper/internal/connect"
 	"reaper/internal/inventory"
 	"reaper/internal/observe"
-	"reaper/internal/site"
 )
 
 func (env Environment) sweep() *cobra.Command {
@@ -59,10 +59,10 @@ func runSweep(ctx context.Context, in invocation) error {
 		return in.conclude(v.look(ctx, whole, false))
 	}
 
-	if err := site.CheckTyped(settings); err != nil {
+	if err := connect.CheckTyped(settings); err != nil {
 		return err
 	}
-	s, err := site.Open(settings)
+	s, err := connect.Open(settings)
 	if err != nil {
 		return in.conclude(in.unopened(err))
 	}

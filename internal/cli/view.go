@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"reaper/internal/connect"
 	"reaper/internal/inventory"
 	"reaper/internal/observe"
 	"reaper/internal/replay"
-	"reaper/internal/site"
 	"reaper/internal/sweep"
 )
 
@@ -32,10 +32,10 @@ func (in invocation) openView() (view, error) {
 			return sweep.Judge(snapshot, rules)
 		}}, nil
 	}
-	if err := site.CheckTyped(in.settings); err != nil {
+	if err := connect.CheckTyped(in.settings); err != nil {
 		return view{}, err
 	}
-	s, err := site.Open(in.settings)
+	s, err := connect.Open(in.settings)
 	if err != nil {
 		return view{}, err
 	}

@@ -9,29 +9,29 @@ import (
 	"strings"
 
 	"reaper/internal/config"
+	"reaper/internal/connect"
 	"reaper/internal/inventory"
 	"reaper/internal/observe"
 	"reaper/internal/policy"
 	"reaper/internal/report"
-	"reaper/internal/site"
 )
 
 // examination is the checks so far, and the evidence that they are made from.
 type examination struct {
-	*site.Site
+	*connect.Host
 	snapshot *inventory.Snapshot
 	checks   []Check
 }
 
 // Examine checks the host. It changes nothing.
 func Examine(ctx context.Context, settings *config.Settings) Report {
-	s, err := site.Open(settings)
+	s, err := connect.Open(settings)
 	if err != nil {
 		return Report{settingsOf(settings, nil), []Check{failure("agent", err.Error(), "name the agent's files with --nomad-config")}}
 	}
 	defer s.Close()
 	rules := settings.Rules()
-	e := &examination{Site: s, snapshot: new(observe.Observer).Observe(ctx, s.Sources, observe.Request{Rules: rules, Thorough: true})}
+	e := &examination{Host: s, snapshot: new(observe.Observer).Observe(ctx, s.Sources, observe.Request{Rules: rules, Thorough: true})}
 	plan := policy.Decide(e.snapshot, rules, e.snapshot.Taken)
 
 	e.agent()
@@ -62,12 +62,12 @@ func failure(name, cause, otherwise string) Check {
 }
 
 func (e *examination) agent() {
-	origin := "configuration from " + e.AgentOrigin
+	origin := "configuration from " + e.Agent.Origin
 	if e.snapshot.Agent.Running == inventory.Yes {
 		e.add(Check{OK, "agent", "running; " + origin, ""})
 		return
 	}
-	e.add(Check{Warning, "agent", "no running agent uses " + e.Agent.StatePath() + "; " + origin, "start Nomad, or check --nomad-config"})
+	e.add(Check{Warning, "agent", "no running agent uses " + e.Agent.Config.StatePath() + "; " + origin, "start Nomad, or check --nomad-config"})
 }
 
 func (e *examination) api(ctx context.Context) {

@@ -10,8 +10,8 @@ import (
 	"text/tabwriter"
 
 	"reaper/internal/config"
+	"reaper/internal/connect"
 	"reaper/internal/report"
-	"reaper/internal/site"
 )
 
 // Verdict is how a check came out.
@@ -44,16 +44,16 @@ func (r Report) Failed() bool {
 	return slices.ContainsFunc(r.Checks, func(c Check) bool { return c.Verdict == Failure })
 }
 
-// settingsOf lists the settings, with what the agent's configuration supplies if s is not nil.
-func settingsOf(settings *config.Settings, s *site.Site) []Setting {
-	derived := map[string]string{}
-	if s != nil {
-		derived = s.Derived()
+// settingsOf lists the settings, with what the agent's configuration supplies if h is not nil.
+func settingsOf(settings *config.Settings, h *connect.Host) []Setting {
+	supplied := map[string]string{}
+	if h != nil {
+		supplied = derived(h)
 	}
 	var all []Setting
 	settings.Each(func(name, value string) {
 		setting := Setting{name, value, cmp.Or(settings.Origin(name), "default")}
-		if fromAgent := derived[name]; settings.Origin(name) == "" && fromAgent != "" {
+		if fromAgent := supplied[name]; settings.Origin(name) == "" && fromAgent != "" {
 			setting.Value, setting.Origin = fromAgent, "the agent"
 		}
 		all = append(all, setting)

@@ -32,13 +32,20 @@ type Snapshot struct {
 
 // Agent is what is known of the local Nomad agent.
 type Agent struct {
-	NodeID string `json:"node_id,omitempty"`
+	NodeID   string `json:"node_id,omitempty"`
+	NodeName string `json:"node_name,omitempty"`
 	// AllocDirs holds alloc_dir as configured, and then with symlinks resolved if that differs.
 	AllocDirs []string  `json:"alloc_dirs"`
 	Running   Fact      `json:"running,omitempty"`
 	Started   time.Time `json:"started,omitzero"`
 	// KeepsExited lists the drivers configured with gc { container = false }.
 	KeepsExited []Engine `json:"keeps_exited,omitempty"`
+	// UID is the user that it runs as.
+	UID int `json:"uid,omitempty"`
+	// CgroupParent is its cgroup_parent, or empty if it uses Nomad's default.
+	CgroupParent string `json:"cgroup_parent,omitempty"`
+	// MaxKillTimeout is the longest that it lets a task take to stop.
+	MaxKillTimeout time.Duration `json:"max_kill_timeout_ns,omitempty"`
 }
 
 // SourceName names something that a pass asks. An engine's source is named after the engine.

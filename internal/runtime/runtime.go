@@ -1,13 +1,11 @@
 // Package runtime puts Docker and Podman behind one type. It picks the API by what answers at an
-// endpoint, and gives every call a deadline.
+// endpoint, and gives every call a deadline. An Engine only reads.
 package runtime
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net"
 	"strconv"
 	"strings"
@@ -21,13 +19,8 @@ import (
 	"reaper/internal/runtime/podman"
 )
 
-const (
-	// readTimeout leaves a pass with one hung engine time to finish the other's work within 30 s.
-	readTimeout = 10 * time.Second
-	// changeTimeout bounds a removal, and a stop beyond its graceful period.
-	changeTimeout = 20 * time.Second
-	pollInterval  = 100 * time.Millisecond
-)
+// readTimeout leaves a pass with one hung engine time to finish the other's work within 30 s.
+const readTimeout = 10 * time.Second
 
 // Endpoint is where an engine is expected.
 type Endpoint struct {
@@ -60,6 +53,9 @@ func New(endpoint Endpoint) *Engine { return &Engine{endpoint: endpoint, kind: e
 
 // Address is the endpoint's address.
 func (e *Engine) Address() string { return e.endpoint.Address }
+
+// Expected is the kind of engine that the endpoint was given for.
+func (e *Engine) Expected() inventory.Engine { return e.endpoint.Engine }
 
 // Identity says what has answered at the endpoint, or else what is expected there.
 func (e *Engine) Identity() (kind inventory.Engine, version string) {
@@ -193,53 +189,4 @@ func (e *Engine) Probe(ctx context.Context, id string) (err error) {
 func (e *Engine) stamp(c *inventory.Container) {
 	c.Engine, _ = e.Identity()
 	c.Socket = e.Address()
-}
-
-// Stop stops a container, gracefully for as long as the timeout, and returns it with its new
-// state and exit code. Success means that it was then seen to be stopped, or gone.
-func (e *Engine) Stop(ctx context.Context, target inventory.Container, timeout time.Duration) (inventory.Container, error) {
-	err := e.call(ctx, timeout+changeTimeout, func(ctx context.Context, c client) error {
-		if target.State == inventory.StatePaused {
-			// Podman refuses to stop a frozen container. If this fails, so will the stop.
-			_ = c.Unpause(ctx, target.ID)
-		}
-		stopErr := c.Stop(ctx, target.ID, int(math.Ceil(timeout.Seconds())))
-		// Someone else may be stopping it too, in which case Podman answers before it has ended.
-		for {
-			now, found, err := c.Inspect(ctx, target.ID)
-			switch {
-			case err != nil:
-				return cmp.Or(stopErr, err)
-			case !found:
-				return nil
-			case now.State == "stopping":
-				time.Sleep(pollInterval)
-			case now.State.Running():
-				return cmp.Or(stopErr, fmt.Errorf("it is still %s", now.State))
-			default:
-				target.State, target.ExitCode = now.State, now.ExitCode
-				return nil
-			}
-		}
-	})
-	return target, err
-}
-
-// Remove removes a container without force, so that one which has started again survives. One
-// that is gone is success, and one that someone else is removing is success once it is gone.
-func (e *Engine) Remove(ctx context.Context, id string, volumes bool) error {
-	return e.call(ctx, changeTimeout, func(ctx context.Context, c client) error {
-		err := c.Remove(ctx, id, volumes)
-		for err != nil {
-			now, found, lookErr := c.Inspect(ctx, id)
-			switch {
-			case lookErr == nil && !found:
-				return nil
-			case lookErr != nil || now.State != "removing":
-				return err
-			}
-			time.Sleep(pollInterval)
-		}
-		return nil
-	})
 }

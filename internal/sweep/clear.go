@@ -152,7 +152,7 @@ func (a *actor) removeAll(ctx context.Context, alloc policy.Allocation, chosen f
 		}
 		if err == nil {
 			err = a.step(&Event{Step: Remove, Allocation: alloc, Container: c, RemoveVolumes: a.RemoveVolumes}, func() error {
-				return a.Hands.Engines[c.Socket].Remove(ctx, c.ID, a.RemoveVolumes)
+				return a.Hands.Engines[c.Socket].Remove(ctx, c.Container, a.RemoveVolumes)
 			})
 		}
 		a.settle(c.ID, Removed, err)

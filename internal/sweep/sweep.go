@@ -14,7 +14,7 @@ import (
 // Engine is the part of a container engine that changes things.
 type Engine interface {
 	Stop(ctx context.Context, c inventory.Container, timeout time.Duration) (stopped inventory.Container, err error)
-	Remove(ctx context.Context, id string, volumes bool) error
+	Remove(ctx context.Context, c inventory.Container, volumes bool) error
 }
 
 // Networks releases attachments. afterwards runs before the record of the attachment goes.

@@ -63,8 +63,10 @@ func (b *bench) Stop(_ context.Context, c inventory.Container, _ time.Duration) 
 	return c, nil
 }
 
-func (b *bench) Remove(_ context.Context, id string, _ bool) error { return b.do("remove " + id) }
-func (b *bench) RemoveNamespace(inventory.AllocID) error           { return b.do("unmount") }
+func (b *bench) Remove(_ context.Context, c inventory.Container, _ bool) error {
+	return b.do("remove " + c.ID)
+}
+func (b *bench) RemoveNamespace(inventory.AllocID) error { return b.do("unmount") }
 
 func (b *bench) Release(_ context.Context, n inventory.Network, afterwards func() error) error {
 	if err := b.do("release " + n.File); err != nil {

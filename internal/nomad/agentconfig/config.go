@@ -23,6 +23,7 @@ type Config struct {
 	// Files are the files that were read, in order.
 	Files []string
 
+	Name                        string
 	Client, Dev                 bool
 	DataDir, StateDir, AllocDir string
 	BindAddr, HTTPAddr          string
@@ -60,7 +61,7 @@ func (c *Config) merge(later Config) {
 	c.Client, c.Dev, c.TLS.HTTP = c.Client || later.Client, c.Dev || later.Dev, c.TLS.HTTP || later.TLS.HTTP
 	for field, value := range map[*string]string{
 		&c.DataDir: later.DataDir, &c.StateDir: later.StateDir, &c.AllocDir: later.AllocDir,
-		&c.BindAddr: later.BindAddr, &c.HTTPAddr: later.HTTPAddr,
+		&c.Name: later.Name, &c.BindAddr: later.BindAddr, &c.HTTPAddr: later.HTTPAddr,
 		&c.CNIPath: later.CNIPath, &c.CNIConfigDir: later.CNIConfigDir, &c.CgroupParent: later.CgroupParent,
 		&c.TLS.CAFile: later.TLS.CAFile, &c.TLS.CertFile: later.TLS.CertFile, &c.TLS.KeyFile: later.TLS.KeyFile,
 	} {

@@ -87,6 +87,8 @@ func FromArgs(args []string, dir string) (Config, error) {
 			flags.StateDir = value()
 		case "alloc-dir":
 			flags.AllocDir = value()
+		case "node":
+			flags.Name = value()
 		case "bind":
 			flags.BindAddr = value()
 		case "meta":

@@ -40,7 +40,7 @@ func parse(text []byte) (config Config, err error) {
 	root := block{file.Node.(*ast.ObjectList)}
 	client, tls := root.block("client"), root.block("tls")
 	config = Config{
-		DataDir: r.text(root, "data_dir"), BindAddr: r.text(root, "bind_addr"),
+		Name: r.text(root, "name"), DataDir: r.text(root, "data_dir"), BindAddr: r.text(root, "bind_addr"),
 		HTTPAddr: r.text(root.block("addresses"), "http"),
 		HTTPPort: value(&r, root.block("ports"), "http", 0, strconv.Atoi),
 

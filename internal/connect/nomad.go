@@ -1,9 +1,11 @@
-package site
+package connect
 
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"crypto/tls"
+	"fmt"
 	"net/url"
 
 	"github.com/hashicorp/nomad/api"
@@ -13,6 +15,19 @@ import (
 	"reaper/internal/nomad"
 	"reaper/internal/nomad/agentconfig"
 )
+
+func (h *Host) openNomad() {
+	h.Nomad, h.NomadErr = nomadConfig(h.Settings, h.Agent.Config)
+	if h.NomadErr == nil {
+		h.API, h.NomadErr = nomad.New(h.Nomad)
+	}
+	h.Sources.Servers, h.Agent.API = h.API, h.API
+	if h.NomadErr != nil {
+		failing := unusable{h.Nomad.Address, h.NomadErr}
+		h.Sources.Servers, h.Agent.API = failing, failing
+	}
+	h.Sources.Stamp = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, h.Nomad, h.NomadErr)))
+}
 
 // nomadConfig works out how to reach the API. The address is filled in even with an error.
 func nomadConfig(settings *config.Settings, agent agentconfig.Config) (nomad.Config, error) {
@@ -57,11 +72,11 @@ func isOwnAddress(address, own string) bool {
 		(given.Hostname() == agent.Hostname() || given.Hostname() == "localhost" || given.Hostname() == "127.0.0.1")
 }
 
-// BeforeAgent readies the site for prestart, when the agent's own API is down: Nomad is asked
+// BeforeAgent readies the sources for prestart, when the agent's own API is down: Nomad is asked
 // only if the operator has given some other address.
-func (s *Site) BeforeAgent() {
-	if own, _ := s.Agent.Address(); s.Settings.NomadAddr == "" || isOwnAddress(s.Settings.NomadAddr, own) {
-		s.Sources.Servers = nil
+func (h *Host) BeforeAgent() {
+	if own, _ := h.Agent.Config.Address(); h.Settings.NomadAddr == "" || isOwnAddress(h.Settings.NomadAddr, own) {
+		h.Sources.Servers = nil
 	}
 }
 
@@ -77,6 +92,7 @@ func (u unusable) NodeAllocations(context.Context, string) (map[inventory.AllocI
 	return nil, u.err
 }
 
+func (u unusable) NodeID(context.Context) (string, error)                   { return "", u.err }
 func (u unusable) ConfirmNode(context.Context, string) (string, error)      { return "", u.err }
 func (u unusable) NodeMeta(context.Context, string, string) (string, error) { return "", u.err }
 

@@ -1,6 +1,9 @@
-package site
+// Package localagent finds the Nomad client of this host, and describes it from its process, its
+// configuration and its state file. It only reads.
+package localagent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,17 +20,36 @@ import (
 	"reaper/internal/nomad/state"
 )
 
-// localAgent implements observe.Agent.
-type localAgent struct{ *Site }
+// PauseFile pauses reaper for as long as it exists.
+const PauseFile = "/etc/reaper/paused"
 
-func (l localAgent) StateFile() string {
-	if l.Agent.Dev {
-		return "the -dev agent's alloc_dir"
-	}
-	return state.File(l.Agent.StatePath())
+// API is what a -dev agent must be asked, since it keeps no files.
+type API interface {
+	NodeID(ctx context.Context) (string, error)
+	NodeAllocations(ctx context.Context, nodeID string) (map[inventory.AllocID]inventory.Allocation, error)
 }
 
-func (l localAgent) PauseFile() (inventory.Fact, string) {
+// Agent is the local Nomad client. It implements observe.Agent.
+type Agent struct {
+	// Config is its configuration under the operator's settings, and Origin says where that was found.
+	Config agentconfig.Config
+	Origin string
+	// UID is the user that it runs as.
+	UID int
+	// API must be set before a -dev agent is described.
+	API API
+}
+
+// StateFile is where Client reads from.
+func (a *Agent) StateFile() string {
+	if a.Config.Dev {
+		return "the -dev agent's alloc_dir"
+	}
+	return state.File(a.Config.StatePath())
+}
+
+// PauseFile reports whether the file that pauses reaper exists, and its path.
+func (a *Agent) PauseFile() (inventory.Fact, string) {
 	_, err := os.Lstat(PauseFile)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return inventory.Unknown, PauseFile
@@ -35,15 +57,19 @@ func (l localAgent) PauseFile() (inventory.Fact, string) {
 	return inventory.FactOf(err == nil), PauseFile
 }
 
-func (l localAgent) Describe(ctx context.Context) (inventory.Agent, error) {
-	agent := inventory.Agent{KeepsExited: l.Agent.KeepsExited()}
-	agent.Running, agent.Started = l.process()
+// Describe returns what it could learn even with an error, which means that NodeID is missing.
+func (a *Agent) Describe(ctx context.Context) (inventory.Agent, error) {
+	agent := inventory.Agent{
+		NodeName: a.nodeName(), UID: a.UID, CgroupParent: a.Config.CgroupParent,
+		MaxKillTimeout: a.Config.KillTimeout(), KeepsExited: a.Config.KeepsExited(),
+	}
+	agent.Running, agent.Started = a.process()
 
 	var err error
-	dir := l.Agent.AllocPath()
-	if l.Agent.Dev {
-		agent.NodeID, dir, err = l.describeDev(ctx, dir)
-	} else if agent.NodeID, err = state.NodeID(l.Agent.StatePath()); errors.Is(err, fs.ErrPermission) {
+	dir := a.Config.AllocPath()
+	if a.Config.Dev {
+		agent.NodeID, dir, err = a.describeDev(ctx, dir)
+	} else if agent.NodeID, err = state.NodeID(a.Config.StatePath()); errors.Is(err, fs.ErrPermission) {
 		err = fmt.Errorf("%w; run reaper as root", err)
 	} else if err != nil {
 		err = fmt.Errorf("%w; start the agent, or set --data-dir", err)
@@ -52,6 +78,12 @@ func (l localAgent) Describe(ctx context.Context) (inventory.Agent, error) {
 		agent.AllocDirs = slices.Compact([]string{dir, resolve(dir)})
 	}
 	return agent, err
+}
+
+// nodeName is the name under which the client registers.
+func (a *Agent) nodeName() string {
+	hostname, _ := os.Hostname() // The name is only ever shown.
+	return cmp.Or(a.Config.Name, hostname)
 }
 
 // resolve follows the symlinks of as much of the path as exists, since data_dir may have been wiped.
@@ -67,8 +99,8 @@ func resolve(path string) string {
 
 // process looks for the agent: first as the holder of the state file's lock, whatever its name or
 // user, and then as a process that has not got that far or keeps no file.
-func (l localAgent) process() (inventory.Fact, time.Time) {
-	if since, held := host.LockHolder(state.File(l.Agent.StatePath())); held {
+func (a *Agent) process() (inventory.Fact, time.Time) {
+	if since, held := host.LockHolder(state.File(a.Config.StatePath())); held {
 		return inventory.Yes, since
 	}
 	processes, err := host.Agents()
@@ -83,7 +115,7 @@ func (l localAgent) process() (inventory.Fact, time.Time) {
 		switch other, err := agentconfig.FromArgs(p.Args, p.Dir); {
 		case err != nil:
 			running = inventory.Unknown
-		case other.Client && (other.Dev && l.Agent.Dev || samePath(other.StatePath(), l.Agent.StatePath())):
+		case other.Client && (other.Dev && a.Config.Dev || samePath(other.StatePath(), a.Config.StatePath())):
 			return inventory.Yes, p.Started
 		}
 	}
@@ -92,15 +124,12 @@ func (l localAgent) process() (inventory.Fact, time.Time) {
 
 // describeDev asks a -dev agent for its node ID. Unless configured, its alloc_dir is a temporary
 // directory that it does not report, and is recognised by holding one of the node's allocations.
-func (l localAgent) describeDev(ctx context.Context, dir string) (nodeID, allocDir string, err error) {
-	if l.NomadErr != nil {
-		return "", dir, l.NomadErr
-	}
-	if nodeID, err = l.API.NodeID(ctx); err != nil || dir != "" || l.Sources.Servers == nil {
+func (a *Agent) describeDev(ctx context.Context, dir string) (nodeID, allocDir string, err error) {
+	if nodeID, err = a.API.NodeID(ctx); err != nil || dir != "" {
 		return nodeID, dir, err
 	}
 	// A failure shows when the pass itself asks for the list.
-	listed, _ := l.Sources.Servers.NodeAllocations(ctx, nodeID)
+	listed, _ := a.API.NodeAllocations(ctx, nodeID)
 	for id := range listed {
 		if found, _ := filepath.Glob(filepath.Join(os.TempDir(), "NomadClient*", string(id))); len(found) == 1 {
 			return nodeID, filepath.Dir(found[0]), nil
@@ -109,19 +138,21 @@ func (l localAgent) describeDev(ctx context.Context, dir string) (nodeID, allocD
 	return nodeID, "", nil
 }
 
-func (l localAgent) Client(ctx context.Context, agent inventory.Agent) (map[inventory.AllocID]bool, map[string]string, error) {
-	meta := maps.Clone(l.Agent.Meta)
-	if l.Agent.Dev {
+// Client reads the allocations that the client tracks, and the node's metadata. With an error, the
+// metadata is that of the configuration alone.
+func (a *Agent) Client(ctx context.Context, agent inventory.Agent) (map[inventory.AllocID]bool, map[string]string, error) {
+	meta := maps.Clone(a.Config.Meta)
+	if a.Config.Dev {
 		tracked, err := directoriesAsState(agent)
 		return tracked, meta, err
 	}
-	recorded, err := state.Read(ctx, l.Agent.StatePath())
+	recorded, err := state.Read(ctx, a.Config.StatePath())
 	if err != nil {
 		return nil, meta, err
 	}
 	// A running agent that does not hold this file is not keeping it up to date.
 	if agent.Running == inventory.Yes {
-		if _, held := host.LockHolder(l.StateFile()); !held {
+		if _, held := host.LockHolder(a.StateFile()); !held {
 			return nil, meta, errors.New("the running agent does not have this file open; it is starting or stopping, or the file was replaced")
 		}
 	}

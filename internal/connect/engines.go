@@ -1,4 +1,4 @@
-package site
+package connect
 
 import (
 	"errors"
@@ -10,7 +10,7 @@ import (
 
 	"reaper/internal/config"
 	"reaper/internal/inventory"
-	"reaper/internal/nomad/agentconfig"
+	"reaper/internal/localagent"
 	"reaper/internal/observe"
 	"reaper/internal/runtime"
 	"reaper/internal/runtime/docker"
@@ -27,7 +27,8 @@ type engines struct {
 // findEngines lists the endpoints that must answer. An engine is expected if it was named, if its
 // socket exists, or if its program is installed and the agent uses it. Neither of those last two is
 // enough alone, since fleets share one configuration and one image.
-func findEngines(settings *config.Settings, agent agentconfig.Config, networks observe.Networks) engines {
+func findEngines(settings *config.Settings, local *localagent.Agent, networks observe.Networks) engines {
+	agent := local.Config
 	found := engines{absent: map[inventory.Engine]string{}}
 	for _, e := range []struct {
 		engine          inventory.Engine
@@ -77,10 +78,17 @@ func (f *engines) add(endpoint runtime.Endpoint) {
 		endpoint.TLS = docker.TLS{}
 	}
 	if !slices.ContainsFunc(f.endpoints, func(known runtime.Endpoint) bool {
-		return samePath(socketPath(known.Address), socketPath(endpoint.Address))
+		return sameSocket(known.Address, endpoint.Address)
 	}) {
 		f.endpoints = append(f.endpoints, endpoint)
 	}
+}
+
+// sameSocket reports whether two addresses name one socket, which need not exist yet.
+func sameSocket(a, b string) bool {
+	first, err := os.Stat(socketPath(a))
+	second, otherErr := os.Stat(socketPath(b))
+	return a == b || err == nil && otherErr == nil && os.SameFile(first, second)
 }
 
 // socketURL writes an address as both clients take it. The Podman driver also accepts

@@ -1,4 +1,4 @@
-package site
+package localagent
 
 import (
 	"cmp"
@@ -9,10 +9,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"reaper/internal/config"
 	"reaper/internal/host"
 	"reaper/internal/nomad/agentconfig"
+	"reaper/internal/nomad/state"
 )
 
 // Finder finds the agent's configuration. It remembers the client process that it last read from,
@@ -26,18 +28,27 @@ type Finder struct {
 // NewFinder makes a Finder for this host.
 func NewFinder() *Finder { return &Finder{running: host.Agents, packaged: "/etc/nomad.d"} }
 
-// find reads the configuration that --nomad-config names, else the running client's, else the
+// Find reads the configuration that --nomad-config names, else the running client's, else the
 // packaged directory. It then applies the settings that override it.
-func (f *Finder) find(settings *config.Settings) (agentconfig.Config, string, error) {
-	agent, origin, err := f.read(settings)
+func (f *Finder) Find(settings *config.Settings) (*Agent, error) {
+	found, origin, err := f.read(settings)
 	if err != nil {
-		return agentconfig.Config{}, "", err
+		return nil, err
 	}
-	agent = override(agent, settings)
-	if !agent.Dev && (agent.StatePath() == "" || agent.AllocPath() == "") {
-		return agentconfig.Config{}, "", fmt.Errorf("found no Nomad client's data_dir in %s; set --nomad-config or --data-dir", origin)
+	found = override(found, settings)
+	if !found.Dev && (found.StatePath() == "" || found.AllocPath() == "") {
+		return nil, fmt.Errorf("found no Nomad client's data_dir in %s; set --nomad-config or --data-dir", origin)
 	}
-	return agent, origin, nil
+	return &Agent{Config: found, Origin: origin, UID: stateOwner(found)}, nil
+}
+
+// stateOwner is the user who made the client's state file, or root if there is none.
+func stateOwner(agent agentconfig.Config) int {
+	var stat syscall.Stat_t
+	if agent.Dev || syscall.Stat(state.File(agent.StatePath()), &stat) != nil {
+		return 0
+	}
+	return int(stat.Uid)
 }
 
 func override(agent agentconfig.Config, settings *config.Settings) agentconfig.Config {
@@ -108,7 +119,7 @@ func (f *Finder) candidates() ([]host.AgentProcess, error) {
 	return f.running()
 }
 
-// samePath reports whether two paths name one directory or socket, which need not exist yet.
+// samePath reports whether two paths name one directory, which need not exist yet.
 func samePath(a, b string) bool {
 	first, err := os.Stat(a)
 	second, otherErr := os.Stat(b)

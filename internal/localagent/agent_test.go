@@ -1,4 +1,4 @@
-package site
+package localagent
 
 import (
 	"os"
@@ -23,7 +23,7 @@ func TestOnlyTheFileThatARunningAgentHoldsIsAWitness(t *testing.T) {
 		must(t, err)
 		return meta.Put([]byte("version"), []byte("3"))
 	}))
-	local := localAgent{&Site{Agent: agentconfig.Config{StateDir: dir}}}
+	local := &Agent{Config: agentconfig.Config{StateDir: dir}}
 	agent, _ := local.Describe(t.Context())
 	if _, _, err := local.Client(t.Context(), agent); err != nil || agent.Running != inventory.Yes || agent.Started.IsZero() {
 		t.Fatalf("%+v, %v", agent, err)

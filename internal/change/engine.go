@@ -1,0 +1,75 @@
+package change
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"reaper/internal/inventory"
+	"reaper/internal/runtime"
+)
+
+// enginePoll is the time between two looks at a container that someone else is stopping or removing.
+const enginePoll = 100 * time.Millisecond
+
+// Engine stops and removes the containers of one engine.
+type Engine struct {
+	engine  *runtime.Engine
+	control runtime.Control
+}
+
+// NewEngine makes an Engine that shares the reader's connection.
+func NewEngine(engine *runtime.Engine) *Engine {
+	return &Engine{engine: engine, control: engine.Control()}
+}
+
+// Stop stops a container, gracefully for as long as the timeout, and returns it with its new
+// state and exit code. Success means that it was then seen to be stopped, or gone.
+func (e *Engine) Stop(ctx context.Context, c inventory.Container, timeout time.Duration) (inventory.Container, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout+runtime.ChangeTimeout)
+	defer cancel()
+	if c.State == inventory.StatePaused {
+		// Podman refuses to stop a frozen container. If this fails, so will the stop.
+		_ = e.control.Unpause(ctx, c.ID)
+	}
+	stopErr := e.control.Stop(ctx, c.ID, timeout)
+	// Someone else may be stopping it too, in which case Podman answers before it has ended.
+	for {
+		now, found, err := e.engine.Inspect(ctx, c.ID)
+		switch {
+		case err != nil:
+			return c, cmp.Or(stopErr, err)
+		case !found:
+			return c, nil
+		case now.State == inventory.StateStopping:
+			time.Sleep(enginePoll)
+		case now.State.Running():
+			return c, cmp.Or(stopErr, fmt.Errorf("it is still %s", now.State))
+		default:
+			c.State, c.ExitCode = now.State, now.ExitCode
+			return c, nil
+		}
+	}
+}
+
+// Remove removes a container without force, so that one which has started again survives. One
+// that is gone is success, and one that someone else is removing is success once it is gone.
+func (e *Engine) Remove(ctx context.Context, c inventory.Container, volumes bool) error {
+	ctx, cancel := context.WithTimeout(ctx, runtime.ChangeTimeout)
+	defer cancel()
+	refusal := e.control.Remove(ctx, c.ID, volumes)
+	if refusal == nil {
+		return nil
+	}
+	for {
+		now, found, err := e.engine.Inspect(ctx, c.ID)
+		switch {
+		case err == nil && !found:
+			return nil
+		case err != nil || now.State != "removing":
+			return refusal
+		}
+		time.Sleep(enginePoll)
+	}
+}

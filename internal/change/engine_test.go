@@ -1,0 +1,70 @@
+package change_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"reaper/internal/change"
+	"reaper/internal/inventory"
+	"reaper/internal/runtime/enginetest"
+)
+
+func TestRemoveNeverForcesAndKeepsVolumes(t *testing.T) {
+	var got []string
+	for _, headers := range []map[string]string{enginetest.Docker("24.0.0", "1.43"), enginetest.Podman("4.3.1")} {
+		f := &enginetest.Fake{Headers: headers}
+		engine := change.NewEngine(f.Start(t))
+		for _, volumes := range []bool{false, true} {
+			if err := engine.Remove(t.Context(), inventory.Container{ID: "c"}, volumes); err != nil {
+				t.Errorf("a container that is gone: %v", err)
+			}
+		}
+		got = append(got, f.Requests...)
+	}
+	if diff := cmp.Diff([]string{
+		"DELETE /v1.43/containers/c", "DELETE /v1.43/containers/c?v=1",
+		"DELETE /v4.9.5/libpod/containers/c?v=false&volumes=false", "DELETE /v4.9.5/libpod/containers/c?v=true&volumes=true",
+	}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestARefusedRemovalSucceedsOnlyOnceTheContainerIsGone(t *testing.T) {
+	for _, test := range []struct {
+		states  []string
+		success bool
+	}{{[]string{enginetest.Described("removing"), "404 {}"}, true}, {[]string{enginetest.Described("running")}, false}, {[]string{enginetest.Described("removing"), enginetest.Described("dead")}, false}} {
+		f := &enginetest.Fake{Headers: enginetest.Docker("24.0.0", "1.43"), Replies: map[string][]string{
+			"DELETE /containers/c": {`409 {"message": "conflict"}`}, "GET /containers/c/json": test.states,
+		}}
+		if err := change.NewEngine(f.Start(t)).Remove(t.Context(), inventory.Container{ID: "c"}, false); (err == nil) != test.success {
+			t.Errorf("%v: %v", test.states, err)
+		}
+	}
+}
+
+func TestAStopSucceedsOnlyOnceTheContainerIsSeenStopped(t *testing.T) {
+	for _, test := range []struct {
+		reply  string
+		states []string
+		want   string
+	}{
+		{"204 ", []string{enginetest.Described("exited")}, "137 <nil>"},
+		{"304 ", []string{enginetest.Described("stopping"), enginetest.Described("exited")}, "137 <nil>"},
+		{`500 {"message": "improper"}`, []string{enginetest.Described("exited")}, "137 <nil>"},
+		{"204 ", []string{enginetest.Described("running")}, "0 it is still running"},
+		{`500 {"message": "busy"}`, []string{enginetest.Described("running")}, "0 500 busy"},
+	} {
+		f := &enginetest.Fake{Headers: enginetest.Podman("4.3.1"), Replies: map[string][]string{"POST /containers/c/stop": {test.reply}, "GET /containers/c/json": test.states}}
+		stopped, err := change.NewEngine(f.Start(t)).Stop(t.Context(), inventory.Container{ID: "c", State: inventory.StatePaused}, 1500*time.Millisecond)
+		if got := fmt.Sprint(stopped.ExitCode, err); got != test.want {
+			t.Errorf("got %s, want %s", got, test.want)
+		}
+		if diff := cmp.Diff([]string{"POST /v4.9.5/libpod/containers/c/unpause", "POST /v4.9.5/libpod/containers/c/stop?timeout=2"}, f.Requests[:2]); diff != "" {
+			t.Error(diff)
+		}
+	}
+}
