@@ -34,10 +34,13 @@ client { gc_max_allocs = 1000 }`})
 		name    string
 		measure func(host)
 	}{{"Pass", host.pass}, {"Idle", host.idle}, {"ThousandPasses", host.thousandPasses}, {"Latency", host.latency}} {
-		b.Run(part.name, func(b *testing.B) {
+		passed := b.Run(part.name, func(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 			part.measure(host{h.Host, b})
 		})
+		if !passed {
+			b.Fatalf("the parts after %s were not run", part.name)
+		}
 	}
 }
 

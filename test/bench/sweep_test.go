@@ -75,7 +75,9 @@ func BenchmarkLargeStateFile(b *testing.B) {
 	dryRun := fmt.Sprintf("reaper sweep --dry-run --grace 0s --nomad-addr %s", h.ServerURL())
 	measure := func(mebibytes int64) []float64 {
 		h.growState(mebibytes << 20)
-		h.shell(dryRun + " --check || test $? = 3")
+		if exit := h.shell(dryRun + " --check >/dev/null && echo 0 || echo $?"); exit != "3" {
+			b.Fatalf("--check exits with %s, so the file was not read", exit)
+		}
 		return medians(5, func() float64 { return h.peakMiB(dryRun) }, func() float64 { return h.milliseconds(dryRun) })
 	}
 	small, large := measure(1), measure(200)
