@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -43,10 +44,17 @@ func bootForPodmanJobs(t *testing.T, opts testhost.Options) *host {
 	return boot(t, opts)
 }
 
-// step runs a subtest on the same host. Steps run in order, and may build on one another.
+// step runs a subtest on the same host. Steps run in order, and may build on one another, so once
+// the test has failed the later ones fail without running.
 func (h *host) step(name string, test func(h *host)) {
 	h.t.Helper()
-	h.t.Run(name, func(t *testing.T) { test(&host{Host: h.Host, t: t, ctx: t.Context()}) })
+	failed := h.t.Failed()
+	h.t.Run(name, func(t *testing.T) {
+		if failed {
+			t.Fatal("not run, because the test failed before this step")
+		}
+		test(&host{Host: h.Host, t: t, ctx: t.Context()})
+	})
 }
 
 func (h *host) must(err error) {
@@ -58,7 +66,19 @@ func (h *host) must(err error) {
 
 func (h *host) await(what string, check func() error) {
 	h.t.Helper()
-	h.must(testhost.Await(h.ctx, what, check))
+	var checking sync.Mutex
+	err := testhost.Await(h.ctx, what, func() error {
+		checking.Lock()
+		defer checking.Unlock()
+		return check()
+	})
+	if err != nil {
+		// A hung check fails when the test's context ends, and would panic if the test were over by then.
+		h.t.Cleanup(func() {
+			_ = testhost.Await(context.WithoutCancel(h.ctx), "the check to end", func() error { return unless(checking.TryLock(), "it hangs") })
+		})
+	}
+	h.must(err)
 }
 
 func (h *host) run(argv ...string) string {

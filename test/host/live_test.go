@@ -36,14 +36,19 @@ func TestSweepsThroughAgentRestarts(t *testing.T) {
 		for restarting.Err() == nil {
 			result, err := h.Exec(h.ctx, "reaper", "sweep", "--json", "--grace=0s")
 			h.must(err)
+			r := h.decode(result)
+			if !r.Complete && len(r.Containers) == 0 {
+				continue // It could not tell which process is the agent, and judged nothing.
+			}
 			exits[result.ExitCode]++
-			h.decode(result).expectAllKept()
+			r.expectAllKept()
 		}
 		h.must(restarts.Wait())
 		if exits[incomplete] == 0 || exits[badUsage] > 0 {
 			t.Errorf("sweeps by exit code: %v; want some that met no agent, and no bad usage", exits)
 		}
 	})
+	h.sweepMeetsAStoppingAgent(allocs)
 	h.sweep(complete).expect(kept("live"), allocs...)
 	h.expectServing(8080, allocs[0])
 	h.expectServing(8081, allocs[1])

@@ -142,6 +142,9 @@ func (r *report) check(kind, name string, want decision, entries []entry, matche
 
 func (r *report) expectAllKept() {
 	r.t.Helper()
+	if len(r.Containers)+len(r.Networks) == 0 {
+		r.t.Error("the report is empty, and so shows nothing kept")
+	}
 	for _, e := range slices.Concat(r.Containers, r.Networks) {
 		if e.Action != "keep" {
 			r.t.Errorf("not kept: %+v", e)
