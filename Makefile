@@ -6,15 +6,25 @@ FAULTS ?= 500
 FUZZTIME ?= 30s
 GOLANGCI_LINT ?= golangci-lint
 
-.PHONY: build test test-matrix demo example chaos fuzz bench lint docs package install clean
+.PHONY: build test test-vm test-matrix demo example chaos fuzz bench lint docs package install clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/reaper ./cmd/reaper
 
-# One package at a time, since the host tests and the chaos run each fill two cores.
+# The unit tests run under the race detector, which needs a C compiler. CI never goes without it.
+RACE ?= $(if $(filter true,$(CI))$(shell command -v $$(go env CC)),-race)
+HOST_TESTS := ./internal/testhost ./test/...
+UNIT_TESTS = $(filter-out reaper/internal/testhost,$(shell go list ./cmd/... ./internal/...))
+
+# Host tests run one package at a time, since they and the chaos run each fill two cores.
 test:
-	go test -count=1 -timeout 30m $(if $(ROOT),-p 1) ./...
+	@$(if $(RACE),true,echo "No C compiler: the unit tests run without the race detector. Install gcc for that.")
+	$(if $(RACE),CGO_ENABLED=1) go test -count=1 $(RACE) $(UNIT_TESTS)
+	go test -count=1 -timeout 30m $(if $(ROOT),-p 1) $(HOST_TESTS)
 	@$(if $(ROOT),true,echo "Not root: every test ran but the host tests. Run 'sudo make test' for those.")
+
+test-vm:
+	go run ./test/vm
 
 # Every version of Nomad and of Podman is in one pair. "system" is Debian's Podman.
 MATRIX ?= 1.5.6/3.4.4 1.9.7/4.8.1 1.11.3/system 1.11.3/5.8.2
