@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 
@@ -220,15 +221,31 @@ func readEnvFile(path string) (map[string]string, error) {
 	return settings, nil
 }
 
+// DefaultTokenFile holds the token if no other is given.
+const DefaultTokenFile = "/etc/reaper/token"
+
+// TokenPath is the file that the token is read from, or empty if there is none.
+func (s *Settings) TokenPath() string {
+	if s.TokenFile != "" || s.Token != "" {
+		return s.TokenFile
+	}
+	if _, err := os.Stat(DefaultTokenFile); err != nil {
+		return ""
+	}
+	return DefaultTokenFile
+}
+
 // ReadToken returns the ACL token, if there is one. A token file is read afresh at every call.
 func (s *Settings) ReadToken() (string, error) {
 	token, origin := s.Token, s.Origin("token")
-	if s.TokenFile != "" {
-		text, err := limit.ReadText(s.TokenFile, limit.SmallFile)
+	if path := s.TokenPath(); path != "" {
+		text, err := limit.ReadText(path, limit.SmallFile)
 		if err != nil {
 			return "", fmt.Errorf("read the token: %w", err)
 		}
-		if token, origin = strings.TrimSpace(string(text)), s.TokenFile; token == "" {
+		token, origin = strings.TrimSpace(string(text)), path
+		// The default file may be empty on a cluster without ACLs. One that was named may not.
+		if token == "" && s.TokenFile != "" {
 			return "", fmt.Errorf("the token file %s is empty; put the token's secret ID in it", origin)
 		}
 	}

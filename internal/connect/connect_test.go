@@ -78,3 +78,27 @@ func TestPrestartAsksOnlyAnAddressOtherThanTheAgents(t *testing.T) {
 		}
 	}
 }
+
+func TestDriversWithoutAnEndpointInheritOne(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.WriteFile(dir+"/podman", nil, 0o700))
+	must(t, os.WriteFile(dir+"/dockerd", nil, 0o700))
+	t.Setenv("PATH", dir)
+	inherited := localagent.Inherited{UID: 1500, DockerHost: "tcp://engine:2376", DockerCertPath: "/certs"}
+	for want, drivers := range map[string]map[inventory.Engine]agentconfig.Driver{
+		"tcp://engine:2376 /certs/ca.pem unix:///run/user/1500/podman/podman.sock": {inventory.Podman: {}},
+		"unix:///d unix:///p": {inventory.Podman: {Endpoints: []string{"/p"}}},
+	} {
+		agent := &localagent.Agent{Config: agentconfig.Config{Drivers: drivers}, Inherited: inherited}
+		if len(drivers[inventory.Podman].Endpoints) > 0 {
+			agent.Config.Options = map[string]string{"docker.endpoint": "/d"}
+		}
+		var got []string
+		for _, endpoint := range findEngines(new(config.Settings), agent, nil).endpoints {
+			got = append(got, strings.TrimSpace(endpoint.Address+" "+endpoint.TLS.CA))
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("got %v, want %s", got, want)
+		}
+	}
+}

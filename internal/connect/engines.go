@@ -39,6 +39,9 @@ func findEngines(settings *config.Settings, local *localagent.Agent, networks ob
 		{inventory.Podman, settings.PodmanSockets, "unix:///run/podman/podman.sock", "podman"},
 	} {
 		driver, configured := agent.Driver(e.engine)
+		if inherited, ok := local.InheritedDriver(e.engine); ok {
+			driver, configured = inherited, configured || e.engine == inventory.Docker
+		}
 		addresses := driver.Endpoints
 		if len(addresses) == 0 {
 			addresses = []string{e.socket}

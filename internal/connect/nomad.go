@@ -99,3 +99,7 @@ func (u unusable) NodeMeta(context.Context, string, string) (string, error) { re
 func (u unusable) Lookup(context.Context, inventory.AllocID) (inventory.Answer, inventory.Allocation, error) {
 	return inventory.NoAnswer, inventory.Allocation{}, u.err
 }
+
+func (u unusable) PauseVariable(context.Context) (inventory.Fact, error) {
+	return inventory.Unknown, u.err
+}

@@ -23,11 +23,13 @@ const (
 // Lister runs blocking queries.
 type Lister interface {
 	AwaitAllocations(ctx context.Context, nodeID string, index uint64, wait time.Duration) (nomad.List, error)
+	AwaitPause(ctx context.Context, index uint64, wait time.Duration) (nomad.Pause, error)
 	Close()
 }
 
 // Watcher keeps the node's allocation list by one blocking query, so that a pass need not ask for
-// it. A list that lags is safe, because the list only ever protects.
+// it. A list that lags is safe, because the list only ever protects. A second query follows the
+// pause variable, which a pass reads afresh before it acts.
 type Watcher struct {
 	changes chan struct{}
 
@@ -35,23 +37,24 @@ type Watcher struct {
 	current *watch
 }
 
-// watch is the query for one node, with one address and token.
+// watch is the queries for one node, with one address and token.
 type watch struct {
-	key    string
-	cancel context.CancelFunc
+	stamp, nodeID string
+	cancel        context.CancelFunc
 	// answered is closed once list or err is set.
 	answered chan struct{}
 	list     map[inventory.AllocID]inventory.Allocation
 	err      error
+	paused   inventory.Fact
 }
 
 // NewWatcher makes a Watcher, which starts to watch when it is first asked for the list.
 func NewWatcher() *Watcher { return &Watcher{changes: make(chan struct{}, 1)} }
 
-// Changes signals that the list has changed, or can be had again.
+// Changes signals that the list has changed, or can be had again, or that the pause variable has flipped.
 func (w *Watcher) Changes() <-chan struct{} { return w.changes }
 
-// Close ends the query.
+// Close ends the queries.
 func (w *Watcher) Close() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -77,13 +80,14 @@ type watched struct {
 func (s watched) NodeAllocations(ctx context.Context, nodeID string) (map[inventory.AllocID]inventory.Allocation, error) {
 	w := s.watcher
 	w.mu.Lock()
-	if key := s.stamp + nodeID; w.current == nil || w.current.key != key {
+	if w.current == nil || w.current.stamp != s.stamp || w.current.nodeID != nodeID {
 		if w.current != nil {
 			w.current.cancel()
 		}
 		life, cancel := context.WithCancel(context.WithoutCancel(ctx))
-		w.current = &watch{key: key, cancel: cancel, answered: make(chan struct{})}
-		go w.follow(life, w.current, nodeID, s.connect)
+		w.current = &watch{stamp: s.stamp, nodeID: nodeID, cancel: cancel, answered: make(chan struct{})}
+		go w.followList(life, w.current, s.connect)
+		go w.followPause(life, w.current, s.connect)
 	}
 	current := w.current
 	w.mu.Unlock()
@@ -98,17 +102,60 @@ func (s watched) NodeAllocations(ctx context.Context, nodeID string) (map[invent
 	return current.list, current.err
 }
 
-func (w *Watcher) follow(ctx context.Context, current *watch, nodeID string, connect func() (Lister, error)) {
+// RememberedPause is what the query on the pause variable last saw, and asks nothing. It is unknown
+// before the first answer, and while the token may not read the variable. The query starts with
+// the first call of NodeAllocations.
+func (s watched) RememberedPause() inventory.Fact {
+	w := s.watcher
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.current == nil || w.current.stamp != s.stamp {
+		return inventory.Unknown
+	}
+	return w.current.paused
+}
+
+func (w *Watcher) followList(ctx context.Context, current *watch, connect func() (Lister, error)) {
+	query := func(lister Lister, index uint64) (uint64, error) {
+		list, err := lister.AwaitAllocations(ctx, current.nodeID, index, blockingWait)
+		if err == nil {
+			w.publishList(current, list.Allocations, nil)
+		}
+		return list.Index, err
+	}
+	follow(ctx, connect, query, func(err error) { w.publishList(current, nil, err) })
+}
+
+func (w *Watcher) followPause(ctx context.Context, current *watch, connect func() (Lister, error)) {
+	query := func(lister Lister, index uint64) (uint64, error) {
+		pause, err := lister.AwaitPause(ctx, index, blockingWait)
+		if err != nil {
+			return 0, err
+		}
+		w.publishPause(current, pause.Paused)
+		if pause.Paused == inventory.Unknown {
+			// A refusal comes at once. Waiting here makes it cost no more than a parked query.
+			sleep(ctx, blockingWait+rand.N(blockingWait/16))
+		}
+		return pause.Index, nil
+	}
+	// The last answer stands through an outage, which the list's query reports.
+	follow(ctx, connect, query, func(error) {})
+}
+
+// follow repeats a blocking query until the context ends. The query returns its next index.
+func follow(ctx context.Context, connect func() (Lister, error), query func(Lister, uint64) (uint64, error), failed func(error)) {
 	for retry := queryGap; ; retry = min(2*retry, maxRetry) {
 		lister, err := connect()
 		if err == nil {
-			err = queryUntilError(ctx, lister, nodeID, func(list nomad.List) {
-				retry = queryGap
-				w.publish(current, list.Allocations, nil)
-			})
+			var answered bool
+			answered, err = queryUntilError(ctx, lister, query)
 			lister.Close()
+			if answered {
+				retry = queryGap
+			}
 		}
-		w.publish(current, nil, err)
+		failed(err)
 		// Jitter keeps a fleet from returning to its servers all at once.
 		if !sleep(ctx, retry/2+rand.N(retry/2)) {
 			return
@@ -116,23 +163,22 @@ func (w *Watcher) follow(ctx context.Context, current *watch, nodeID string, con
 	}
 }
 
-func queryUntilError(ctx context.Context, lister Lister, nodeID string, publish func(nomad.List)) error {
+func queryUntilError(ctx context.Context, lister Lister, query func(Lister, uint64) (uint64, error)) (answered bool, err error) {
 	var index uint64
 	for {
 		start := time.Now()
-		list, err := lister.AwaitAllocations(ctx, nodeID, index, blockingWait)
-		if err != nil {
-			return err
-		}
-		publish(list)
 		// The index is taken as it comes: garbage collection can lower it.
-		if index = list.Index; !sleep(ctx, queryGap-time.Since(start)) {
-			return ctx.Err()
+		if index, err = query(lister, index); err != nil {
+			return answered, err
+		}
+		answered = true
+		if !sleep(ctx, queryGap-time.Since(start)) {
+			return answered, ctx.Err()
 		}
 	}
 }
 
-func (w *Watcher) publish(current *watch, list map[inventory.AllocID]inventory.Allocation, err error) {
+func (w *Watcher) publishList(current *watch, list map[inventory.AllocID]inventory.Allocation, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	first := current.list == nil && current.err == nil
@@ -144,10 +190,24 @@ func (w *Watcher) publish(current *watch, list map[inventory.AllocID]inventory.A
 	case first:
 		close(current.answered)
 	case err == nil && !same:
-		select {
-		case w.changes <- struct{}{}:
-		default:
-		}
+		w.signal()
+	}
+}
+
+func (w *Watcher) publishPause(current *watch, paused inventory.Fact) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	flipped := (paused == inventory.Yes) != (current.paused == inventory.Yes)
+	current.paused = paused
+	if flipped {
+		w.signal()
+	}
+}
+
+func (w *Watcher) signal() {
+	select {
+	case w.changes <- struct{}{}:
+	default:
 	}
 }
 

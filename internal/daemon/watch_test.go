@@ -22,6 +22,11 @@ type agent struct {
 	mu      sync.Mutex
 	down    bool
 	queries []string
+
+	// pauses does for the pause variable what replies does for the list.
+	pauses       chan nomad.Pause
+	refuses      bool
+	pauseQueries int
 }
 
 func listOf(index uint64, count int) nomad.List {
@@ -51,6 +56,75 @@ func (a *agent) AwaitAllocations(ctx context.Context, nodeID string, index uint6
 	case <-ctx.Done():
 		return nomad.List{}, ctx.Err()
 	}
+}
+
+func (a *agent) AwaitPause(ctx context.Context, index uint64, _ time.Duration) (nomad.Pause, error) {
+	a.mu.Lock()
+	a.pauseQueries++
+	down, refuses := a.down, a.refuses
+	a.mu.Unlock()
+	switch {
+	case down:
+		return nomad.Pause{}, errors.New("down")
+	case refuses:
+		return nomad.Pause{}, nil
+	case index == 0:
+		return nomad.Pause{Paused: inventory.No, Index: 1}, nil
+	}
+	select {
+	case pause := <-a.pauses:
+		return pause, nil
+	case <-ctx.Done():
+		return nomad.Pause{}, ctx.Err()
+	}
+}
+
+// watchPause returns a function that waits, and then describes the pause and the queries so far.
+func watchPause(t *testing.T, a *agent) func(wait time.Duration) string {
+	w := daemon.NewWatcher()
+	t.Cleanup(w.Close)
+	servers := w.Serve(nil, "", func() (daemon.Lister, error) { return a, nil })
+	if _, err := servers.NodeAllocations(t.Context(), "a"); err != nil {
+		t.Fatal(err)
+	}
+	return func(wait time.Duration) string {
+		time.Sleep(wait)
+		synctest.Wait()
+		changed := len(w.Changes()) > 0
+		if changed {
+			<-w.Changes()
+		}
+		paused := servers.(interface{ RememberedPause() inventory.Fact }).RememberedPause()
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		return fmt.Sprintf("%q changed=%t queries=%d", paused, changed, a.pauseQueries)
+	}
+}
+
+func TestAFlipOfThePauseVariableIsSignalled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := &agent{pauses: make(chan nomad.Pause)}
+		after := watchPause(t, a)
+		expect(t, "idle", after(time.Minute), `"no" changed=false queries=2`)
+		a.pauses <- nomad.Pause{Paused: inventory.Yes, Index: 2}
+		expect(t, "set", after(time.Minute), `"yes" changed=true queries=3`)
+		a.pauses <- nomad.Pause{Paused: inventory.Yes, Index: 3}
+		expect(t, "edited", after(time.Minute), `"yes" changed=false queries=4`)
+		a.pauses <- nomad.Pause{Paused: inventory.No, Index: 4}
+		expect(t, "purged", after(time.Minute), `"no" changed=true queries=5`)
+	})
+}
+
+func TestAPauseVariableOutOfReachIsAskedForRarely(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := &agent{refuses: true}
+		after := watchPause(t, a)
+		expect(t, "refused", after(14*time.Minute), `"" changed=false queries=3`)
+		a.mu.Lock()
+		a.refuses = false
+		a.mu.Unlock()
+		expect(t, "granted", after(5*time.Minute), `"no" changed=false queries=5`)
+	})
 }
 
 // watch returns a function that does as a pass does, some time later, and describes what it saw.

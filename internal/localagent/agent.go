@@ -32,10 +32,9 @@ type API interface {
 // Agent is the local Nomad client. It implements observe.Agent.
 type Agent struct {
 	// Config is its configuration under the operator's settings, and Origin says where that was found.
-	Config agentconfig.Config
-	Origin string
-	// UID is the user that it runs as.
-	UID int
+	Config    agentconfig.Config
+	Origin    string
+	Inherited Inherited
 	// API must be set before a -dev agent is described.
 	API API
 }
@@ -60,7 +59,7 @@ func (a *Agent) PauseFile() (inventory.Fact, string) {
 // Describe returns what it could learn even with an error, which means that NodeID is missing.
 func (a *Agent) Describe(ctx context.Context) (inventory.Agent, error) {
 	agent := inventory.Agent{
-		NodeName: a.nodeName(), UID: a.UID, CgroupParent: a.Config.CgroupParent,
+		NodeName: a.nodeName(), UID: a.Inherited.UID, CgroupParent: a.Config.CgroupParent,
 		MaxKillTimeout: a.Config.KillTimeout(), KeepsExited: a.Config.KeepsExited(),
 	}
 	agent.Running, agent.Started = a.process()
@@ -115,7 +114,7 @@ func (a *Agent) process() (inventory.Fact, time.Time) {
 		switch other, err := agentconfig.FromArgs(p.Args, p.Dir); {
 		case err != nil:
 			running = inventory.Unknown
-		case other.Client && (other.Dev && a.Config.Dev || samePath(other.StatePath(), a.Config.StatePath())):
+		case sameClient(other, a.Config):
 			return inventory.Yes, p.Started
 		}
 	}

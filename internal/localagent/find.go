@@ -23,6 +23,10 @@ type Finder struct {
 	running  func() ([]host.AgentProcess, error)
 	packaged string
 	client   host.AgentProcess
+	// process is the agent that was last seen to run, and inherited is what it was started with.
+	// Both outlast it, so that a restart does not turn the daemon to other sockets.
+	process   host.AgentProcess
+	inherited Inherited
 }
 
 // NewFinder makes a Finder for this host.
@@ -39,10 +43,52 @@ func (f *Finder) Find(settings *config.Settings) (*Agent, error) {
 	if !found.Dev && (found.StatePath() == "" || found.AllocPath() == "") {
 		return nil, fmt.Errorf("found no Nomad client's data_dir in %s; set --nomad-config or --data-dir", origin)
 	}
-	return &Agent{Config: found, Origin: origin, UID: stateOwner(found)}, nil
+	if !f.process.Alive() {
+		if p, running := f.processOf(found); running {
+			f.process, f.inherited = p, inheritedBy(p)
+		}
+	}
+	return &Agent{Config: found, Origin: origin, Inherited: f.inherited}, nil
 }
 
-// stateOwner is the user who made the client's state file, or root if there is none.
+// Inherited is what the agent's drivers take from its process where its files say nothing. It is
+// that of root with an empty environment until the agent has been seen to run.
+type Inherited struct {
+	UID int
+	// DockerHost and DockerCertPath are DOCKER_HOST and DOCKER_CERT_PATH.
+	DockerHost, DockerCertPath string
+}
+
+func inheritedBy(p host.AgentProcess) Inherited {
+	return Inherited{UID: p.UID, DockerHost: p.Getenv("DOCKER_HOST"), DockerCertPath: p.Getenv("DOCKER_CERT_PATH")}
+}
+
+// processOf finds the process that runs with this configuration. Anyone can start a process with
+// the right arguments, so one that is not trusted counts only if its user owns the state file.
+func (f *Finder) processOf(agent agentconfig.Config) (found host.AgentProcess, running bool) {
+	processes, _ := f.candidates() // A failure shows when the pass describes the agent.
+	owner := stateOwner(agent)
+	for _, p := range processes {
+		if !p.Trusted && p.UID != owner {
+			continue
+		}
+		if other, err := agentconfig.FromArgs(p.Args, p.Dir); err != nil || !sameClient(other, agent) {
+			continue
+		}
+		if p.Trusted {
+			return p, true
+		}
+		found, running = p, true
+	}
+	return found, running
+}
+
+// sameClient reports whether a process's configuration is that of the given client.
+func sameClient(other, agent agentconfig.Config) bool {
+	return other.Client && (other.Dev && agent.Dev || samePath(other.StatePath(), agent.StatePath()))
+}
+
+// stateOwner is the user who owns the client's state file, or root if there is none.
 func stateOwner(agent agentconfig.Config) int {
 	var stat syscall.Stat_t
 	if agent.Dev || syscall.Stat(state.File(agent.StatePath()), &stat) != nil {

@@ -62,3 +62,38 @@ func TestAllocDirResolvesThroughALinkEvenOnceWiped(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestWhoseProcessTheDriversInheritFrom(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.Mkdir(dir+"/client", 0o700))
+	must(t, os.WriteFile(dir+"/client/state.db", nil, 0o600))
+	must(t, os.WriteFile(dir+"/agent.hcl", fmt.Appendf(nil, "data_dir = %q\nname = \"web-1\"", dir), 0o600))
+	owner := os.Getuid()
+	if owner == 0 {
+		owner = 1500
+		must(t, os.Chown(dir+"/client/state.db", owner, owner))
+	}
+	agent := func(uid int, dataDir string) host.AgentProcess {
+		return host.AgentProcess{Args: []string{"-client", "-data-dir", dataDir}, UID: uid, Trusted: uid == 0}
+	}
+	for name, test := range map[string]struct {
+		processes []host.AgentProcess
+		want      int
+	}{
+		"the owner of the state":    {[]host.AgentProcess{agent(owner, dir)}, owner},
+		"another user":              {[]host.AgentProcess{agent(owner+1, dir)}, 0},
+		"the owner's other agent":   {[]host.AgentProcess{agent(owner, "/elsewhere")}, 0},
+		"root, on the owner's file": {[]host.AgentProcess{agent(owner, dir), agent(0, dir), agent(owner, dir)}, 0},
+		"nobody":                    {nil, 0},
+	} {
+		finder := Finder{running: func() ([]host.AgentProcess, error) { return test.processes, nil }}
+		for _, when := range []string{"running", "stopped again"} {
+			found, err := finder.Find(&config.Settings{NomadConfig: []string{dir + "/agent.hcl"}})
+			must(t, err)
+			if got, _ := found.Describe(t.Context()); got.UID != test.want || got.NodeName != "web-1" {
+				t.Errorf("%s, %s: got %+v, want user %d", name, when, got, test.want)
+			}
+			test.processes = nil
+		}
+	}
+}

@@ -33,12 +33,8 @@ func (c *Client) NodeAllocations(ctx context.Context, nodeID string) (map[invent
 // AwaitAllocations lists a node's allocations once their index passes the given one, or the wait
 // is over. With index 0 it answers at once.
 func (c *Client) AwaitAllocations(ctx context.Context, nodeID string, index uint64, wait time.Duration) (List, error) {
-	query := api.QueryOptions{WaitIndex: index}
-	if index > 0 {
-		query.WaitTime = wait
-	}
 	allocations := map[inventory.AllocID]inventory.Allocation{}
-	r, err := c.get(ctx, "/v1/node/"+nodeID+"/allocations", query, func(body io.Reader) error {
+	r, err := c.get(ctx, "/v1/node/"+nodeID+"/allocations", blocking(index, wait), func(body io.Reader) error {
 		// Each entry carries its whole job, so they are decoded one at a time.
 		decoder := json.NewDecoder(body)
 		if token, err := decoder.Token(); err != nil || token != json.Delim('[') {
@@ -90,15 +86,19 @@ func into[T allocation | node | nodeMeta | agentSelf](target *T) func(io.Reader)
 
 // allocation names the only fields that are decoded. The rest holds variables and templates.
 type allocation struct {
-	ID            inventory.AllocID
-	NodeID        string
-	Namespace     string
-	JobID         string
-	TaskGroup     string
-	DesiredStatus inventory.Desired
-	ClientStatus  inventory.Status
-	ModifyTime    int64
-	TaskStates    map[string]struct {
+	ID                 inventory.AllocID
+	Name               string
+	NodeID             string
+	CreateIndex        uint64
+	PreviousAllocation string
+	AllocatedResources resources
+	Namespace          string
+	JobID              string
+	TaskGroup          string
+	DesiredStatus      inventory.Desired
+	ClientStatus       inventory.Status
+	ModifyTime         int64
+	TaskStates         map[string]struct {
 		State                 inventory.TaskState
 		StartedAt, FinishedAt time.Time
 		Events                []taskEvent
@@ -106,10 +106,13 @@ type allocation struct {
 	Job struct {
 		Name, Type string
 		TaskGroups []struct {
-			Name     string
-			Networks []struct{ Mode string }
-			Tasks    []struct {
+			Name          string
+			Networks      []struct{ Mode string }
+			EphemeralDisk struct{ Sticky, Migrate bool }
+			Tasks         []struct {
 				Name, Driver string
+				KillSignal   string
+				KillTimeout  time.Duration
 				Lifecycle    struct {
 					Hook    string
 					Sidecar bool
@@ -121,12 +124,46 @@ type allocation struct {
 
 type taskEvent struct{ Type string }
 
+// resources holds an allocation's ports. A job that has its network block in a task, as old ones
+// do, has them under that task.
+type resources struct {
+	Shared struct {
+		Ports    []port
+		Networks []network
+	}
+	Tasks map[string]struct{ Networks []network }
+}
+
+type network struct{ ReservedPorts, DynamicPorts []port }
+
+type port struct{ Value int }
+
+func (r resources) ports() []int {
+	all, networks := r.Shared.Ports, r.Shared.Networks
+	for _, task := range r.Tasks {
+		networks = append(networks, task.Networks...)
+	}
+	for _, n := range networks {
+		all = slices.Concat(all, n.ReservedPorts, n.DynamicPorts)
+	}
+	var numbers []int
+	for _, p := range all {
+		if p.Value > 0 {
+			numbers = append(numbers, p.Value)
+		}
+	}
+	slices.Sort(numbers)
+	return slices.Compact(numbers)
+}
+
 func (a allocation) plain() inventory.Allocation {
 	plain := inventory.Allocation{
 		ID: a.ID, NodeID: a.NodeID, Desired: a.DesiredStatus, Status: a.ClientStatus, JobType: a.Job.Type,
 		Job:   inventory.Job{ID: a.JobID, Name: a.Job.Name, Namespace: a.Namespace},
 		Tasks: map[string]inventory.Task{},
+		Name:  a.Name, CreateIndex: a.CreateIndex, Ports: a.AllocatedResources.ports(),
 	}
+	plain.Previous, _ = inventory.ParseAllocID(a.PreviousAllocation)
 	if a.ModifyTime > 0 {
 		plain.Modified = time.Unix(0, a.ModifyTime).UTC()
 	}
@@ -134,11 +171,15 @@ func (a allocation) plain() inventory.Allocation {
 		if group.Name != a.TaskGroup {
 			continue
 		}
+		plain.KeepsDisk = group.EphemeralDisk.Sticky || group.EphemeralDisk.Migrate
 		for _, network := range group.Networks {
 			plain.Attached = plain.Attached || network.Mode == "bridge" || strings.HasPrefix(network.Mode, "cni/")
 		}
 		for _, task := range group.Tasks {
-			plain.Tasks[task.Name] = inventory.Task{Driver: task.Driver, Hook: task.Lifecycle.Hook, Sidecar: task.Lifecycle.Sidecar}
+			plain.Tasks[task.Name] = inventory.Task{
+				Driver: task.Driver, Hook: task.Lifecycle.Hook, Sidecar: task.Lifecycle.Sidecar,
+				KillSignal: task.KillSignal, KillTimeout: task.KillTimeout,
+			}
 		}
 	}
 	for name, state := range a.TaskStates {

@@ -127,6 +127,14 @@ func (t headerTransport) RoundTrip(request *http.Request) (*http.Response, error
 	return response, err
 }
 
+// blocking makes a query that waits for the index to be passed. With index 0 it is answered at once.
+func blocking(index uint64, wait time.Duration) api.QueryOptions {
+	if index == 0 {
+		return api.QueryOptions{}
+	}
+	return api.QueryOptions{WaitIndex: index, WaitTime: wait}
+}
+
 // get sends one request and gives a 200's body to decode. The reply is filled in even on error.
 func (c *Client) get(ctx context.Context, path string, query api.QueryOptions, decode func(io.Reader) error) (reply, error) {
 	// Nomad adds up to a sixteenth to the wait of a blocking query.

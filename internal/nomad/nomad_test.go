@@ -130,17 +130,22 @@ func TestLookupKeepsNothingOfTheJobsSpecification(t *testing.T) {
 	_, got, err := serve(t, reply{200, "true", "7", fmt.Sprintf(`{
 		"ID": %q, "NodeID": "n", "Namespace": "prod", "JobID": "shop", "TaskGroup": "b", "ModifyTime": 1000000000,
 		"DesiredStatus": "run", "ClientStatus": "running", "SignedIdentities": {"web": "secret"},
+		"Name": "shop.b[0]", "CreateIndex": 12, "PreviousAllocation": %q,
+		"AllocatedResources": {
+			"Shared": {"Ports": [{"Value": 8080, "To": 80}], "Networks": [{"ReservedPorts": [{"Value": 8080}], "DynamicPorts": [{"Value": 20001}]}]},
+			"Tasks": {"web": {"Networks": [{"ReservedPorts": [{"Value": 53}]}]}}},
 		"TaskStates": {"web": {"State": "running", "StartedAt": "2000-01-01T00:00:00Z", "FinishedAt": null, "Events": [{"Type": "Killing"}]}},
 		"Job": {"Name": "Shop", "Type": "service", "TaskGroups": [
 			{"Name": "a", "Tasks": [{"Name": "other"}]},
-			{"Name": "b", "Networks": [{"Mode": "cni/x"}], "Tasks": [
-				{"Name": "web", "Driver": "docker", "Lifecycle": null, "Env": {"PASSWORD": "secret"}},
-				{"Name": "flush", "Driver": "exec", "Lifecycle": {"Hook": "poststop"}}]}]}}`, id)}).Lookup(t.Context(), id)
+			{"Name": "b", "EphemeralDisk": {"Migrate": true}, "Networks": [{"Mode": "cni/x"}], "Tasks": [
+				{"Name": "web", "Driver": "docker", "Lifecycle": null, "KillSignal": "SIGHUP", "KillTimeout": 1000000000, "Env": {"PASSWORD": "secret"}},
+				{"Name": "flush", "Driver": "exec", "Lifecycle": {"Hook": "poststop"}}]}]}}`, id, sample.ID(2))}).Lookup(t.Context(), id)
 	want := inventory.Allocation{
 		ID: id, NodeID: "n", Job: inventory.Job{ID: "shop", Name: "Shop", Namespace: "prod"}, JobType: "service",
 		Desired: "run", Status: "running", Attached: true, Modified: time.Unix(1, 0),
+		Name: "shop.b[0]", CreateIndex: 12, Previous: sample.ID(2), KeepsDisk: true, Ports: []int{53, 8080, 20001},
 		// A task with no state yet is there too, so that "every task is dead" cannot overlook it.
-		Tasks: map[string]inventory.Task{"web": {Driver: "docker", State: "running", Started: sample.Now(), Killing: true}, "flush": {Driver: "exec", Hook: "poststop"}},
+		Tasks: map[string]inventory.Task{"web": {Driver: "docker", State: "running", Started: sample.Now(), Killing: true, KillSignal: "SIGHUP", KillTimeout: time.Second}, "flush": {Driver: "exec", Hook: "poststop"}},
 	}
 	if diff := cmp.Diff(want, got); diff != "" || err != nil {
 		t.Error(diff, err)
@@ -166,8 +171,35 @@ func TestRequestsAreNeverStaleOrForAnotherRegion(t *testing.T) {
 	client := connect(t, "unix://"+socket)
 	_, _ = client.AwaitAllocations(t.Context(), "n", 8, time.Minute)
 	_, _, _ = client.Lookup(t.Context(), "a")
+	_, _ = client.PauseVariable(t.Context())
 	server.Close()
-	if diff := cmp.Diff([]string{token + " /v1/node/n/allocations?index=8&wait=60000ms", token + " /v1/allocation/a"}, requests); diff != "" {
+	if diff := cmp.Diff([]string{token + " /v1/node/n/allocations?index=8&wait=60000ms", token + " /v1/allocation/a", token + " /v1/var/reaper/paused?namespace=default"}, requests); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestPauseVariable(t *testing.T) {
+	items := func(items string) string { return `{"Path": "reaper/paused", "Items": {` + items + `}}` }
+	for name, test := range map[string]struct {
+		reply reply
+		want  inventory.Fact
+		err   string
+	}{
+		"set":              {reply{200, "true", "7", items(`"why": "an upgrade"`)}, inventory.Yes, ""},
+		"without items":    {reply{200, "true", "7", items(``)}, inventory.Yes, ""},
+		"one item is a no": {reply{200, "true", "7", items(`"paused": "false", "by": "ops"`)}, inventory.Yes, ""},
+		"every item is":    {reply{200, "true", "7", items(`"paused": "False", "really": "0"`)}, inventory.No, ""},
+		"absent":           {reply{404, "true", "1", "variable not found"}, inventory.No, ""},
+		"out of reach":     {reply{403, "", "", "Permission denied"}, inventory.Unknown, ""},
+		"a stopping agent": {reply{404, "false", "0", "variable not found"}, inventory.Unknown, "not the leader's"},
+		"a proxy's 404":    {reply{404, "true", "7", "404 page not found"}, inventory.Unknown, "404 404 page"},
+		"no leader":        {reply{500, "", "", "No cluster leader"}, inventory.Unknown, "500 No cluster leader"},
+		"something else":   {reply{200, "true", "7", "{}"}, inventory.Unknown, "not that variable"},
+		"a damaged item":   {reply{200, "true", "7", items(`"` + token + `": 1`)}, inventory.Unknown, "not that variable"},
+	} {
+		got, err := serve(t, test.reply).PauseVariable(t.Context())
+		if checkError(t, name, err, test.err); got != test.want {
+			t.Errorf("%s: got %q, want %q", name, got, test.want)
+		}
 	}
 }
