@@ -15,6 +15,9 @@ const enginePoll = 100 * time.Millisecond
 
 // Engine stops and removes the containers of one engine.
 type Engine struct {
+	// HasProcess reports whether any process of the container exists.
+	HasProcess func(inventory.Container) (bool, error)
+
 	engine  *runtime.Engine
 	control runtime.Control
 }
@@ -24,8 +27,19 @@ func NewEngine(engine *runtime.Engine) *Engine {
 	return &Engine{engine: engine, control: engine.Control()}
 }
 
+// stalled reports whether Podman calls the container "stopping" although no process of it is left.
+// That happens when the stop and conmon were both killed, and nothing then ends the state.
+func (e *Engine) stalled(c inventory.Container) bool {
+	if c.Engine != inventory.Podman || c.State != inventory.StateStopping || e.HasProcess == nil {
+		return false
+	}
+	exists, err := e.HasProcess(c)
+	return err == nil && !exists
+}
+
 // Stop stops a container, gracefully for as long as the timeout, and returns it with its new
 // state and exit code. Success means that it was then seen to be stopped, or gone.
+// A stalled container counts as stopped, and is returned as exited.
 func (e *Engine) Stop(ctx context.Context, c inventory.Container, timeout time.Duration) (inventory.Container, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout+runtime.ChangeTimeout)
 	defer cancel()
@@ -42,6 +56,9 @@ func (e *Engine) Stop(ctx context.Context, c inventory.Container, timeout time.D
 			return c, cmp.Or(stopErr, err)
 		case !found:
 			return c, nil
+		case e.stalled(now):
+			c.State = inventory.StateExited
+			return c, nil
 		case now.State == inventory.StateStopping:
 			time.Sleep(enginePoll)
 		case now.State.Running():
@@ -53,8 +70,9 @@ func (e *Engine) Stop(ctx context.Context, c inventory.Container, timeout time.D
 	}
 }
 
-// Remove removes a container without force, so that one which has started again survives. One
-// that is gone is success, and one that someone else is removing is success once it is gone.
+// Remove removes a container without force, so that one which has started again survives. Only
+// a stalled one is forced. One that is gone is success, and one that someone else is removing is
+// success once it is gone.
 func (e *Engine) Remove(ctx context.Context, c inventory.Container, volumes bool) error {
 	ctx, cancel := context.WithTimeout(ctx, runtime.ChangeTimeout)
 	defer cancel()
@@ -67,6 +85,8 @@ func (e *Engine) Remove(ctx context.Context, c inventory.Container, volumes bool
 		switch {
 		case err == nil && !found:
 			return nil
+		case err == nil && e.stalled(now):
+			return e.control.ForceRemove(ctx, c.ID, volumes)
 		case err != nil || now.State != "removing":
 			return refusal
 		}

@@ -1,7 +1,9 @@
 package change_test
 
 import (
+	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,12 +61,54 @@ func TestAStopSucceedsOnlyOnceTheContainerIsSeenStopped(t *testing.T) {
 		{`500 {"message": "busy"}`, []string{enginetest.Described("running")}, "0 500 busy"},
 	} {
 		f := &enginetest.Fake{Headers: enginetest.Podman("4.3.1"), Replies: map[string][]string{"POST /containers/c/stop": {test.reply}, "GET /containers/c/json": test.states}}
-		stopped, err := change.NewEngine(f.Start(t)).Stop(t.Context(), inventory.Container{ID: "c", State: inventory.StatePaused}, 1500*time.Millisecond)
+		engine := change.NewEngine(f.Start(t))
+		engine.HasProcess = func(inventory.Container) (bool, error) { return true, nil }
+		stopped, err := engine.Stop(t.Context(), inventory.Container{ID: "c", State: inventory.StatePaused}, 1500*time.Millisecond)
 		if got := fmt.Sprint(stopped.ExitCode, err); got != test.want {
 			t.Errorf("got %s, want %s", got, test.want)
 		}
 		if diff := cmp.Diff([]string{"POST /v4.9.5/libpod/containers/c/unpause", "POST /v4.9.5/libpod/containers/c/stop?timeout=2"}, f.Requests[:2]); diff != "" {
 			t.Error(diff)
 		}
+	}
+}
+
+func TestOnlyAStoppingPodmanContainerWithoutAProcessIsForced(t *testing.T) {
+	podman := enginetest.Podman("4.3.1")
+	for name, test := range map[string]struct {
+		headers map[string]string
+		state   string
+		exists  bool
+		err     error
+		forced  bool
+	}{
+		"stalled":           {podman, "stopping", false, nil, true},
+		"with a process":    {podman, "stopping", true, nil, false},
+		"that may have one": {podman, "stopping", false, errors.New("unreadable"), false},
+		"started again":     {podman, "running", false, nil, false},
+		"on Docker":         {enginetest.Docker("24.0.0", "1.43"), "stopping", false, nil, false},
+	} {
+		f := &enginetest.Fake{Headers: test.headers, Replies: map[string][]string{
+			"DELETE /containers/c": {`500 {"message": "improper"}`, "200 []"}, "GET /containers/c/json": {enginetest.Described(test.state)},
+		}}
+		engine := change.NewEngine(f.Start(t))
+		engine.HasProcess = func(inventory.Container) (bool, error) { return test.exists, test.err }
+		// The plan's copy says "stopping" in every case. Only the fresh one may count.
+		err := engine.Remove(t.Context(), inventory.Container{ID: "c", Engine: inventory.Podman, State: inventory.StateStopping}, false)
+		if forced := strings.Contains(fmt.Sprint(f.Requests), "force="); forced != test.forced || (err == nil) != test.forced {
+			t.Errorf("%s: %v after %v", name, err, f.Requests)
+		}
+	}
+}
+
+func TestAStalledContainerIsNotWaitedFor(t *testing.T) {
+	f := &enginetest.Fake{Headers: enginetest.Podman("4.3.1"), Replies: map[string][]string{
+		"POST /containers/c/stop": {"304 "}, "GET /containers/c/json": {enginetest.Described("stopping")},
+	}}
+	engine := change.NewEngine(f.Start(t))
+	engine.HasProcess = func(inventory.Container) (bool, error) { return false, nil }
+	stopped, err := engine.Stop(t.Context(), inventory.Container{ID: "c", State: inventory.StateStopping}, time.Second)
+	if err != nil || stopped.State.Running() || len(f.Requests) > 2 {
+		t.Errorf("%s and %v after %v", stopped.State, err, f.Requests)
 	}
 }

@@ -32,3 +32,8 @@ func (c Control) Stop(ctx context.Context, id string, timeout time.Duration) err
 func (c Control) Remove(ctx context.Context, id string, volumes bool) error {
 	return c.engine.call(ctx, ChangeTimeout, func(ctx context.Context, api client) error { return api.Remove(ctx, id, volumes) })
 }
+
+// ForceRemove removes a container whatever its state, and kills what runs in it.
+func (c Control) ForceRemove(ctx context.Context, id string, volumes bool) error {
+	return c.engine.call(ctx, ChangeTimeout, func(ctx context.Context, api client) error { return api.ForceRemove(ctx, id, volumes) })
+}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -35,6 +36,7 @@ type client interface {
 	Unpause(ctx context.Context, id string) error
 	Stop(ctx context.Context, id string, seconds int) error
 	Remove(ctx context.Context, id string, volumes bool) error
+	ForceRemove(ctx context.Context, id string, volumes bool) error
 	Close()
 }
 
@@ -172,6 +174,38 @@ func (e *Engine) Inspect(ctx context.Context, id string) (described inventory.Co
 	}
 	e.stamp(&described)
 	return described, found, err
+}
+
+// StorageRecords lists the records with a name of Nomad's making that only Podman's storage holds.
+// Each keeps a task from taking that name. Docker has none, and the API through which Podman 3 is
+// reached does not show them.
+func (e *Engine) StorageRecords(ctx context.Context) (records []inventory.Container, err error) {
+	err = e.call(ctx, readTimeout, func(ctx context.Context, c client) error {
+		if native, ok := c.(*podman.Client); ok {
+			records, err = native.StorageRecords(ctx)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, e.explain(err)
+	}
+	records = slices.DeleteFunc(records, func(c inventory.Container) bool { return inventory.NamedAllocation(c.Name) == "" })
+	for i := range records {
+		e.stamp(&records[i])
+	}
+	return records, nil
+}
+
+// Locks counts the free locks of Podman 4 or later. known is false for any other engine.
+func (e *Engine) Locks(ctx context.Context) (locks podman.Locks, known bool, err error) {
+	err = e.call(ctx, readTimeout, func(ctx context.Context, c client) error {
+		var native *podman.Client
+		if native, known = c.(*podman.Client); known {
+			locks, err = native.Locks(ctx)
+		}
+		return err
+	})
+	return locks, known, err
 }
 
 // Probe repeats Inspect, or List if id is empty, on a connection of its own.

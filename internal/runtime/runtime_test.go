@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"reaper/internal/inventory"
+	"reaper/internal/inventory/sample"
 	"reaper/internal/runtime"
 	"reaper/internal/runtime/enginetest"
 )
@@ -71,5 +72,54 @@ func TestAContainerNamedLikeTheIDIsNotIt(t *testing.T) {
 	f := &enginetest.Fake{Headers: enginetest.Docker("24.0.0", "1.43"), Replies: map[string][]string{"GET /containers/d/json": {enginetest.Described("exited")}}}
 	if _, found, err := f.Start(t).Inspect(t.Context(), "d"); found || err != nil {
 		t.Error(found, err)
+	}
+}
+
+func TestDockersListingGivesBindsAndItsDescriptionTheStart(t *testing.T) {
+	f := &enginetest.Fake{Headers: enginetest.Docker("24.0.0", "1.43"), Replies: map[string][]string{
+		"GET /containers/json":   {`200 [{"Id": "c", "Mounts": [{"Type": "bind", "Source": "/srv"}, {"Type": "volume", "Source": "/v"}]}]`},
+		"GET /containers/c/json": {`200 {"Id": "c", "State": {"StartedAt": "2000-01-01T00:00:00Z"}, "Config": {}, "HostConfig": {}}`},
+	}}
+	if got, err := f.Start(t).List(t.Context()); err != nil || fmt.Sprint(got[0].Binds) != "[/srv]" || got[0].LinksKnown() {
+		t.Error(got, err)
+	}
+	for _, f.Headers = range []map[string]string{f.Headers, enginetest.Podman("4.3.1")} {
+		if got, _, err := f.Start(t).Inspect(t.Context(), "c"); err != nil || !got.Started.Equal(sample.Now()) {
+			t.Error(got, err)
+		}
+	}
+}
+
+func TestStorageRecordsAreThoseNamedAsNomadDoes(t *testing.T) {
+	name := "web-" + string(sample.ID(1))
+	listing := fmt.Sprintf(`200 [{"Id": "a", "Names": [%[1]q], "State": "storage"}, {"Id": "b", "Names": [%[1]q], "State": "exited"},
+		{"Id": "c", "Names": ["alpine-working-container"], "State": "storage"}]`, name)
+	for want, headers := range map[string]map[string]string{
+		"a filtered": enginetest.Podman("4.3.1"), "a ": enginetest.Podman("5.8.2"), "": enginetest.Docker("24.0.0", "1.43"),
+	} {
+		f := &enginetest.Fake{Headers: headers, Replies: map[string][]string{"GET /containers/json": {listing}}}
+		records, err := f.Start(t).StorageRecords(t.Context())
+		var got string
+		for _, record := range records {
+			got += record.ID + " "
+		}
+		if strings.Contains(fmt.Sprint(f.Requests), "filters=") {
+			got += "filtered"
+		}
+		if got != want || err != nil {
+			t.Errorf("got %q and %v, want %q", got, err, want)
+		}
+	}
+}
+
+func TestLocksAreCountedWherePodmanDoesNotTell(t *testing.T) {
+	for host, want := range map[string]string{`{"freeLocks": 0}`: "{0 2 false}", `{}`: "{2040 2 true}"} {
+		f := &enginetest.Fake{Headers: enginetest.Podman("4.3.1"), Replies: map[string][]string{
+			"GET /info":         {`200 {"host": ` + host + `, "store": {"containerStore": {"number": 5}}}`},
+			"GET /volumes/json": {`200 [{}, {}]`}, "GET /pods/json": {`200 [{}]`},
+		}}
+		if got, known, err := f.Start(t).Locks(t.Context()); fmt.Sprint(got) != want || !known || err != nil {
+			t.Errorf("got %v and %v, want %s", got, err, want)
+		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/client"
 	"github.com/docker/go-connections/sockets"
 	"github.com/docker/go-connections/tlsconfig"
@@ -100,6 +101,11 @@ func (c *Client) List(ctx context.Context) ([]inventory.Container, error) {
 		}
 		containers[i].ReadLabels(entry.Labels)
 		containers[i].ReadNamespaceModes(entry.HostConfig.NetworkMode)
+		for _, m := range entry.Mounts {
+			if m.Type == mount.TypeBind {
+				containers[i].Binds = append(containers[i].Binds, m.Source)
+			}
+		}
 	}
 	return containers, err
 }
@@ -131,12 +137,13 @@ func (c *Client) Inspect(ctx context.Context, id string) (described inventory.Co
 	}
 	// A time that does not parse stays zero, which the policy takes for unknown.
 	described.Created, _ = time.Parse(time.RFC3339Nano, details.Created)
+	described.Started, _ = time.Parse(time.RFC3339Nano, details.State.StartedAt)
 	described.Finished, _ = time.Parse(time.RFC3339Nano, details.State.FinishedAt)
 	described.ReadLabels(details.Config.Labels)
 	described.ReadEnv(details.Config.Env)
 	described.ReadNamespaceModes(string(host.NetworkMode), string(host.IpcMode), string(host.PidMode))
-	for _, mount := range details.Mounts {
-		described.ReadMount(string(mount.Type), mount.Name, mount.Source)
+	for _, m := range details.Mounts {
+		described.ReadMount(string(m.Type), m.Name, m.Source)
 	}
 	return described, true, nil
 }
@@ -154,6 +161,11 @@ func (c *Client) Stop(ctx context.Context, id string, seconds int) error {
 // Remove removes a container unless it is running.
 func (c *Client) Remove(ctx context.Context, id string, volumes bool) error {
 	return unlessGone(c.api.ContainerRemove(ctx, id, container.RemoveOptions{RemoveVolumes: volumes}))
+}
+
+// ForceRemove removes a container whatever its state.
+func (c *Client) ForceRemove(ctx context.Context, id string, volumes bool) error {
+	return unlessGone(c.api.ContainerRemove(ctx, id, container.RemoveOptions{RemoveVolumes: volumes, Force: true}))
 }
 
 func unlessGone(err error) error {

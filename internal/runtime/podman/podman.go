@@ -11,6 +11,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -21,7 +22,11 @@ import (
 )
 
 // Client is a connection to one socket.
-type Client struct{ connection *bindings.Connection }
+type Client struct {
+	connection *bindings.Connection
+	// major is the first number of Podman's version.
+	major uint64
+}
 
 // Connect opens the socket.
 func Connect(ctx context.Context, address string) (*Client, error) {
@@ -40,7 +45,7 @@ func Connect(ctx context.Context, address string) (*Client, error) {
 		pooled.MaxIdleConnsPerHost = 8
 		connection.Client.Transport = limit.Transport{Transport: pooled}
 	}
-	return &Client{connection}, nil
+	return &Client{connection, bindings.ServiceVersion(connected).Major}, nil
 }
 
 // Close drops the client's connections.
@@ -48,6 +53,22 @@ func (c *Client) Close() { c.connection.Client.CloseIdleConnections() }
 
 // List lists every container, running or not.
 func (c *Client) List(ctx context.Context) ([]inventory.Container, error) {
+	return c.list(ctx, url.Values{"all": {"true"}})
+}
+
+// StorageRecords lists the containers that are in Podman's storage but not in its database.
+func (c *Client) StorageRecords(ctx context.Context) ([]inventory.Container, error) {
+	query := url.Values{"all": {"true"}, "external": {"true"}}
+	// Podman 4 filters only the containers of its database, so a filter that matches next to none
+	// spares it describing them. Later versions apply filters to the records too.
+	if c.major == 4 {
+		query.Set("filters", `{"status": ["unknown"]}`)
+	}
+	listed, err := c.list(ctx, query)
+	return slices.DeleteFunc(listed, func(c inventory.Container) bool { return c.State != inventory.StateStorage }), err
+}
+
+func (c *Client) list(ctx context.Context, query url.Values) ([]inventory.Container, error) {
 	var listed []struct {
 		ID, Image string
 		Names     []string
@@ -56,7 +77,7 @@ func (c *Client) List(ctx context.Context) ([]inventory.Container, error) {
 		Labels    map[string]string
 		Pid       int
 	}
-	found, err := c.call(ctx, http.MethodGet, "/containers/json", url.Values{"all": {"true"}},
+	found, err := c.call(ctx, http.MethodGet, "/containers/json", query,
 		func(body *json.Decoder) error { return body.Decode(&listed) })
 	if err != nil {
 		return nil, err
@@ -82,9 +103,9 @@ func (c *Client) Inspect(ctx context.Context, id string) (described inventory.Co
 		Created             time.Time
 		Dependencies        []string
 		State               struct {
-			Status        inventory.State
-			Pid, ExitCode int
-			FinishedAt    time.Time
+			Status                inventory.State
+			Pid, ExitCode         int
+			StartedAt, FinishedAt time.Time
 		}
 		Config struct {
 			Env    []string
@@ -100,7 +121,8 @@ func (c *Client) Inspect(ctx context.Context, id string) (described inventory.Co
 	}
 	described = inventory.Container{
 		ID: details.ID, Name: details.Name, Image: details.ImageName, Created: details.Created, Inspected: true,
-		State: details.State.Status, PID: details.State.Pid, ExitCode: details.State.ExitCode, Finished: details.State.FinishedAt,
+		State: details.State.Status, PID: details.State.Pid, ExitCode: details.State.ExitCode,
+		Started: details.State.StartedAt, Finished: details.State.FinishedAt,
 		NetworkMode: details.HostConfig.NetworkMode, DependsOn: details.Dependencies,
 	}
 	described.ReadLabels(details.Config.Labels)
@@ -127,7 +149,17 @@ func (c *Client) Stop(ctx context.Context, id string, seconds int) error {
 // Remove removes a container unless it is running. It never sends depend=true, which would take
 // along containers that were not judged.
 func (c *Client) Remove(ctx context.Context, id string, volumes bool) error {
-	query := url.Values{"v": {strconv.FormatBool(volumes)}, "volumes": {strconv.FormatBool(volumes)}}
+	return c.remove(ctx, id, volumes, url.Values{})
+}
+
+// ForceRemove removes a container whatever its state, and gives it no time to stop.
+func (c *Client) ForceRemove(ctx context.Context, id string, volumes bool) error {
+	return c.remove(ctx, id, volumes, url.Values{"force": {"true"}, "timeout": {"0"}})
+}
+
+func (c *Client) remove(ctx context.Context, id string, volumes bool, query url.Values) error {
+	query.Set("v", strconv.FormatBool(volumes))
+	query.Set("volumes", strconv.FormatBool(volumes))
 	_, err := c.call(ctx, http.MethodDelete, "/containers/"+id, query, nil)
 	return err
 }
