@@ -25,8 +25,8 @@ func TestReleaseUsesTheNamespaceOnlyIfItExists(t *testing.T) {
 		f.Attach(string(sample.ID(1)), "172.26.64.2")
 		n := f.List()[0]
 		n.Namespace.Exists = exists
-		for range 2 { // The second time, it is already gone.
-			if err := networksOf(f).Release(t.Context(), n, noAfterwards); err != nil {
+		for _, want := range []error{nil, inventory.ErrGone} {
+			if err := networksOf(f).Release(t.Context(), n, noAfterwards); !errors.Is(err, want) {
 				t.Fatal(err)
 			}
 		}
@@ -72,6 +72,7 @@ func TestTheEntryOutlastsEveryFailure(t *testing.T) {
 		afterwards error
 	}{
 		"a plugin fails":         {func(f cnitest.Fixture) { f.Write("fail-firewall", "") }, nil},
+		"the lease stays":        {func(f cnitest.Fixture) { f.Write("read-only", "") }, nil},
 		"the namespace stays":    {func(cnitest.Fixture) {}, errors.New("busy")},
 		"it was attached afresh": {func(f cnitest.Fixture) { f.Attach(string(sample.ID(1)), "172.26.64.9") }, nil},
 	} {
@@ -99,17 +100,21 @@ func TestALeaseWithoutAnEntryIsAHalfMadeNetwork(t *testing.T) {
 	if len(networks) != 2 || !networks[1].HalfMade || networks[1].Alloc != sample.ID(2) || len(networks[1].Addresses) != 2 {
 		t.Fatalf("%+v", networks)
 	}
-	// These plugins release nothing, so the lease stands for one that has been given out again.
-	if err := networksOf(f).Release(t.Context(), networks[1], noAfterwards); err != nil || len(f.List()) != 2 {
-		t.Error(err, f.List())
+	// The address is given out again as soon as the plugins have freed it.
+	leaseAgain := func() error {
+		f.Write("old/nomad/172.26.64.2", string(sample.ID(4))+"\r\neth0")
+		return nil
 	}
-	if _, err := os.Stat(networks[1].File); err != nil {
-		t.Errorf("reaper itself deleted a lease: %v", err)
+	for _, want := range []error{nil, inventory.ErrGone} {
+		if err := networksOf(f).Release(t.Context(), networks[1], leaseAgain); !errors.Is(err, want) {
+			t.Errorf("got %v, want %v", err, want)
+		}
 	}
-	const want = "DEL portmap []\nDEL bridge []\n"
-	f.Write("old/nomad/172.26.64.2", string(sample.ID(4))+"\r\neth0")
-	if err := networksOf(f).Release(t.Context(), networks[1], noAfterwards); err != nil || strings.ReplaceAll(f.Calls(), "] \n", "]\n") != want {
-		t.Error(err, f.Calls())
+	if f.Read("old/nomad/172.26.64.2") == "" {
+		t.Error("reaper itself deleted a lease")
+	}
+	if got := strings.ReplaceAll(f.Calls(), "] \n", "]\n"); got != "DEL portmap []\nDEL bridge []\n" {
+		t.Error(got)
 	}
 }
 

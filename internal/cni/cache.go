@@ -2,22 +2,19 @@
 package cni
 
 import (
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/containernetworking/cni/libcni"
 	"github.com/containernetworking/cni/pkg/invoke"
 
 	"reaper/internal/inventory"
-	"reaper/internal/limit"
 )
 
 // Cache is a host's CNI cache, with the plugins that can undo its entries.
@@ -28,67 +25,14 @@ type Cache struct {
 	PluginDirs []string
 	// LeaseDirs are the data directories that host-local may have been given.
 	LeaseDirs []string
-}
+	// ConfigDir is the agent's cni_config_dir.
+	ConfigDir string
+	// NoteDir holds the notes of the repairs that have begun. It must not outlast a reboot.
+	NoteDir string
+	// Kernel is nil for the running one.
+	Kernel Kernel
 
-// Entry is libcni's record of one attachment.
-type Entry struct {
-	ContainerID    string
-	Config         []byte
-	IfName         string
-	NetworkName    string
-	NetNS          string
-	CNIArgs        [][2]string
-	CapabilityArgs map[string]json.RawMessage
-	Result         struct {
-		Interfaces []struct{ Name, Sandbox string }
-		IPs        []struct{ Address netip.Prefix }
-	}
-
-	// Text is the whole file.
-	Text []byte `json:"-"`
-}
-
-func readEntry(path string) (Entry, error) {
-	text, err := limit.ReadText(path, limit.SmallFile)
-	if err != nil {
-		return Entry{}, err
-	}
-	return parseEntry(text)
-}
-
-func parseEntry(text []byte) (Entry, error) {
-	e := Entry{Text: text}
-	if json.Unmarshal(text, &e) != nil || e.ContainerID == "" || e.NetworkName == "" || e.IfName == "" {
-		return Entry{}, errors.New("it is not a whole cache entry")
-	}
-	return e, nil
-}
-
-// NamespacePath falls back on the result, because Nomad 1.5 records no netns.
-func (e Entry) NamespacePath() string {
-	path := e.NetNS
-	for _, link := range e.Result.Interfaces {
-		path = cmp.Or(path, link.Sandbox)
-	}
-	return path
-}
-
-// Addresses lists the attachment's addresses, without their prefix lengths.
-func (e Entry) Addresses() []string {
-	var addresses []string
-	for _, ip := range e.Result.IPs {
-		addresses = append(addresses, ip.Address.Addr().String())
-	}
-	return addresses
-}
-
-func (e Entry) arg(name string) string {
-	for _, arg := range e.CNIArgs {
-		if arg[0] == name {
-			return arg[1]
-		}
-	}
-	return ""
+	index index
 }
 
 // Address is the directory of the cache's entries.
@@ -101,20 +45,27 @@ func (c *Cache) files() ([]string, error) {
 	}
 	var files []string
 	for _, e := range entries {
-		if e.Type().IsRegular() {
+		// A hidden file is a repair's draft of an entry.
+		if e.Type().IsRegular() && !strings.HasPrefix(e.Name(), ".") {
 			files = append(files, filepath.Join(c.Address(), e.Name()))
 		}
 	}
 	return files, nil
 }
 
+const uuid = `[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}`
+
 // entryName matches <network>-<UUID>-<interface>. Podman and containerd, which share the cache,
 // use IDs of another form.
-var entryName = regexp.MustCompile(`^.+-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})-.+$`)
+var entryName = regexp.MustCompile(`^.+-(` + uuid + `)-.+$`)
 
 // List reads the attachments that belong to allocations. Their namespaces are left unknown.
 func (c *Cache) List() ([]inventory.Network, error) {
 	files, err := c.files()
+	if err != nil {
+		return nil, err
+	}
+	noted, err := c.noted()
 	if err != nil {
 		return nil, err
 	}
@@ -126,7 +77,7 @@ func (c *Cache) List() ([]inventory.Network, error) {
 		if match == nil {
 			continue
 		}
-		e, err := readEntry(file)
+		e, err := ReadEntry(file)
 		info, statErr := os.Stat(file)
 		switch {
 		case errors.Is(err, fs.ErrNotExist) || statErr != nil: // Nomad has just released it.
@@ -147,6 +98,11 @@ func (c *Cache) List() ([]inventory.Network, error) {
 		n.Alloc, n.File, n.Created = inventory.AllocID(e.ContainerID), file, info.ModTime().UTC()
 		n.Name, n.Interface, n.Addresses, n.NamespacePath = e.NetworkName, e.IfName, e.Addresses(), e.NamespacePath()
 		n.Job = inventory.Job{ID: e.arg("NOMAD_JOB_ID"), Namespace: e.arg("NOMAD_NAMESPACE")}
+		n.Ports = e.ports()
+		if noted[filepath.Base(file)] {
+			note, err := c.ReadNote(file)
+			n.RepairBegun = err == nil && note.Covers(e)
+		}
 		networks = append(networks, n)
 	}
 	return append(networks, c.halfMade(networks)...), nil
@@ -174,18 +130,4 @@ func (c *Cache) Missing(plugins ...string) []string {
 		}
 	}
 	return missing
-}
-
-// Reread returns the network's entry as it is now, or fs.ErrNotExist.
-func Reread(n inventory.Network) (Entry, error) {
-	if !n.HalfMade {
-		return readEntry(n.File)
-	}
-	switch holder, _, err := readLease(n.File); {
-	case err != nil:
-		return Entry{}, err
-	case holder != string(n.Alloc):
-		return Entry{}, fs.ErrNotExist
-	}
-	return entryFor(n)
 }

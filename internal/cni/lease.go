@@ -1,19 +1,20 @@
 package cni
 
 import (
-	"encoding/json"
-	"fmt"
+	"cmp"
+	"errors"
+	"io/fs"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"reaper/internal/inventory"
+	"github.com/containernetworking/cni/libcni"
 )
 
-// bridgeNetwork is the name of the network that Nomad itself defines.
-const bridgeNetwork = "nomad"
+// defaultLeaseDir is where host-local keeps leases unless it is given a dataDir.
+const defaultLeaseDir = "/var/lib/cni/networks"
 
 // readLease reads one of host-local's files, which is named after its address.
 func readLease(path string) (holder, ifName string, err error) {
@@ -22,76 +23,67 @@ func readLease(path string) (holder, ifName string, err error) {
 	return strings.TrimSpace(holder), strings.TrimSpace(ifName), err
 }
 
-// halfMade finds the bridge networks that have a lease but no cache entry. libcni writes the entry
-// only after the last plugin, so an agent that dies during the set-up leaves the lease and the
-// port rules with nothing else to show for them.
-func (c *Cache) halfMade(cached []inventory.Network) []inventory.Network {
-	accounted := map[string]bool{}
-	for _, n := range cached {
-		accounted[string(n.Alloc)] = true
-		for _, address := range n.Addresses {
-			accounted[address] = true
+// leaseDirs lists the directories in which the configuration has host-local keep its leases.
+func leaseDirs(list *libcni.NetworkConfigList) []string {
+	var dirs []string
+	for _, plugin := range list.Plugins {
+		if plugin.Network.IPAM.Type == "host-local" {
+			dirs = append(dirs, filepath.Join(cmp.Or(optionsOf(plugin).IPAM.DataDir, defaultLeaseDir), list.Name))
 		}
 	}
-	var networks []inventory.Network
-	for _, dir := range c.LeaseDirs {
-		leases, _ := os.ReadDir(filepath.Join(dir, bridgeNetwork)) // Each version of Nomad uses only one.
-		for _, lease := range leases {
-			path := filepath.Join(dir, bridgeNetwork, lease.Name())
-			if _, err := netip.ParseAddr(lease.Name()); err != nil || accounted[lease.Name()] {
-				continue
-			}
-			holder, ifName, _ := readLease(path)
-			id, ok := inventory.ParseAllocID(holder)
-			info, err := lease.Info()
-			if !ok || accounted[holder] || ifName == "" || err != nil {
-				continue
-			}
-			if i := slices.IndexFunc(networks, func(n inventory.Network) bool { return n.Alloc == id && filepath.Dir(n.File) == filepath.Dir(path) }); i >= 0 {
-				networks[i].Addresses = append(networks[i].Addresses, lease.Name())
-				continue
-			}
-			networks = append(networks, inventory.Network{
-				Alloc: id, File: path, HalfMade: true, Name: bridgeNetwork, Interface: ifName, Addresses: []string{lease.Name()},
-				Created: info.ModTime().UTC(), MissingPlugins: c.Missing("bridge", "host-local", "firewall", "portmap"),
-				// With Docker the namespace is the pause container's, which is judged by itself.
-				NamespacePath: "/run/netns/" + holder,
-			})
-		}
-	}
-	return networks
+	return dirs
 }
 
-// entryFor writes the cache entry that a half-made network would have had, as far as a DEL reads
-// it. The plugins find their rules and leases by the network's name and the allocation's ID.
-func entryFor(n inventory.Network) (Entry, error) {
-	var ranges, ips []string
-	for _, text := range n.Addresses {
-		address, err := netip.ParseAddr(text)
-		if err != nil {
-			return Entry{}, err
-		}
-		prefix, version := netip.PrefixFrom(address, address.BitLen()-8), "6"
-		if address.Is4() {
-			version = "4"
-		}
-		ranges = append(ranges, fmt.Sprintf(`[{"subnet": %q}]`, prefix.Masked()))
-		ips = append(ips, fmt.Sprintf(`{"version": %q, "address": %q}`, version, prefix))
-	}
-	// The bridge plugin adds its rules first. Without those, the firewall plugin has none either.
-	var firewall string
-	if n.HasRules {
-		firewall = `{"type": "firewall", "backend": "iptables", "iptablesAdminChainName": "NOMAD-ADMIN"},`
-	}
-	config, err := json.Marshal(fmt.Appendf(nil, `{"cniVersion": "0.4.0", "name": %[1]q, "plugins": [
-		{"type": "bridge", "bridge": %[1]q, "ipMasq": true, "ipam": {"type": "host-local", "dataDir": %q, "ranges": [%s]}},
-		%s {"type": "portmap", "capabilities": {"portMappings": true}}]}`,
-		n.Name, filepath.Dir(filepath.Dir(n.File)), strings.Join(ranges, ","), firewall))
+// Leases lists the files by which the attachment holds its addresses now.
+func (e Entry) Leases() ([]string, error) {
+	list, err := e.Plugins()
 	if err != nil {
-		return Entry{}, err
+		return nil, err
 	}
-	// portmap deletes the allocation's whole chain, but only if it is told of some mapping.
-	return parseEntry(fmt.Appendf(nil, `{"kind": "cniCacheV1", "containerId": %q, "ifName": %q, "networkName": %q, "netns": %q, "config": %s,
-		"capabilityArgs": {"portMappings": [{"hostPort": 1, "containerPort": 1, "protocol": "tcp"}]},
-		"result": {"cniVersion": "0.4.0", "ips": [%s]}}`, n.Alloc, n.Interface, n.Name, n.NamespacePath, config, strings.Join(ips, ",")))
+	var held []string
+	for _, dir := range leaseDirs(list) {
+		for _, address := range e.Addresses() {
+			path := filepath.Join(dir, address)
+			switch holds, err := e.holds(path); {
+			case err != nil:
+				return nil, err
+			case holds:
+				held = append(held, path)
+			}
+		}
+	}
+	return held, nil
+}
+
+// HoldsOtherLease reports whether the allocation's interface has leased an address that is not the
+// entry's. That is the first sign of a new attachment, whose own entry is written last.
+func (e Entry) HoldsOtherLease() (bool, error) {
+	list, err := e.Plugins()
+	if err != nil {
+		return false, err
+	}
+	for _, dir := range leaseDirs(list) {
+		leases, err := os.ReadDir(dir)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return false, err
+		}
+		for _, lease := range leases {
+			if _, err := netip.ParseAddr(lease.Name()); err != nil || slices.Contains(e.Addresses(), lease.Name()) {
+				continue
+			}
+			if holds, err := e.holds(filepath.Join(dir, lease.Name())); holds || err != nil {
+				return holds, err
+			}
+		}
+	}
+	return false, nil
+}
+
+func (e Entry) holds(lease string) (bool, error) {
+	holder, ifName, err := readLease(lease)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	// Old versions of host-local record no interface.
+	return holder == e.ContainerID && (ifName == e.IfName || ifName == ""), err
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"github.com/containernetworking/cni/libcni"
+
+	"reaper/internal/inventory"
 )
 
 // OwnsAddresses reports whether the entry's addresses are surely still its own. After a reboot the
@@ -19,15 +21,10 @@ import (
 // reverse, so the lease is the last thing to go.
 func (c *Cache) OwnsAddresses(e Entry, file string, list *libcni.NetworkConfigList) bool {
 	addresses := e.Addresses()
-	files, err := c.files()
-	if err != nil {
+	others, err := c.entriesWith(addresses...)
+	delete(others, file)
+	if err != nil || len(others) > 0 {
 		return false
-	}
-	for _, path := range files {
-		other, err := readEntry(path)
-		if path != file && err == nil && slices.ContainsFunc(other.Addresses(), func(a string) bool { return slices.Contains(addresses, a) }) {
-			return false
-		}
 	}
 
 	dirs, leased := slices.Clone(c.LeaseDirs), false
@@ -44,6 +41,29 @@ func (c *Cache) OwnsAddresses(e Entry, file string, list *libcni.NetworkConfigLi
 		}
 	}
 	return true
+}
+
+// Attached reports whether the allocation has an entry for the network that the rules are of, or
+// the lease that marks a half-made one. Such rules go with that network, and not by themselves.
+func (c *Cache) Attached(id inventory.AllocID, rules inventory.RuleSet) (bool, error) {
+	entries, err := c.entriesWith(string(id))
+	if err != nil {
+		return false, err
+	}
+	for _, e := range entries {
+		if rules.Network == "" || rules.Network == e.NetworkName {
+			return true, nil
+		}
+	}
+	if rules.Network != BridgeNetwork {
+		return false, nil
+	}
+	for _, address := range rules.Addresses {
+		if holders, err := leaseHolders(c.LeaseDirs, address); err != nil || slices.Contains(holders, string(id)) {
+			return err == nil, err
+		}
+	}
+	return false, nil
 }
 
 // leaseHolders lists who has a lease on the address, in any network.

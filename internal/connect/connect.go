@@ -54,6 +54,7 @@ func OpenWith(finder *localagent.Finder, settings *config.Settings) (*Host, erro
 	h := &Host{Settings: settings, Agent: agent}
 	h.Networks = &cni.Cache{
 		Dir: cniDir, PluginDirs: agent.Config.CNIPaths(), LeaseDirs: []string{cniDir + "/networks", "/run/cni"},
+		ConfigDir: agent.Config.CNIConfigPath(), NoteDir: RunDir + "/repairs",
 	}
 	h.Sources = observe.Sources{Agent: agent, Networks: h.Networks, Host: host.Host{}}
 	h.openNomad()

@@ -59,6 +59,10 @@ type RuleSet struct {
 	Ports     []int    `json:"ports,omitempty"`
 	// NativeTable names the nftables table that holds the rules, if they are not iptables rules.
 	NativeTable string `json:"native_table,omitempty"`
+	// Interface is the allocation's interface, where the rules name it.
+	Interface string `json:"interface,omitempty"`
+	// Chains are the iptables chains that cannot be deleted without the rules going too.
+	Chains []string `json:"-"`
 	// AgentsNetwork reports that the network is Nomad's bridge, or is in the agent's cni_config_dir.
 	AgentsNetwork bool `json:"agents_network,omitempty"`
 	// MissingPlugins are the plugins that a release needs and the agent's cni_path lacks.

@@ -13,22 +13,57 @@ import (
 	"reaper/internal/inventory"
 )
 
-// Fixture is a cache whose plugins only log their calls.
+// Fixture is a cache with fake plugins, on a host whose firewall is fake too.
+//
+// A plugin logs its call, keeps its input in the file <command>-<plugin>.json, runs the script
+// on-<command>-<plugin> if there is one, and fails if there is a file fail-<plugin>. The bridge
+// plugin's DEL frees the leases that host-local would, unless there is a file read-only.
 type Fixture struct {
 	*cni.Cache
-	t testing.TB
+	Firewall *Firewall
+	t        testing.TB
 }
+
+const plugin = `#!/bin/sh
+cd %[2]s
+input=$(tee "$CNI_COMMAND-%[1]s.json")
+echo "$CNI_COMMAND %[1]s [$CNI_NETNS] $CNI_ARGS" $(echo "$input" | grep -o 'HostPort\|172.26.64.2/20' | sort) >>calls
+test ! -e "on-$CNI_COMMAND-%[1]s" || . "./on-$CNI_COMMAND-%[1]s"
+test ! -e fail-%[1]s || exit 1
+leases=$(echo "$input" | sed -n 's/.*"dataDir":"\([^"]*\)".*/\1/p')
+if [ "$CNI_COMMAND" = DEL ] && [ -n "$leases" ] && [ ! -e read-only ]; then
+	grep -ls "$CNI_CONTAINERID" "$leases"/nomad/* | xargs rm -f
+fi
+test "$CNI_COMMAND" != ADD || sed "s|NETNS|$CNI_NETNS|" result
+`
 
 // New makes an empty cache.
 func New(t testing.TB) Fixture {
-	dir := t.TempDir()
-	f := Fixture{&cni.Cache{Dir: dir, PluginDirs: []string{dir + "/bin"}, LeaseDirs: []string{dir + "/old"}}, t}
-	for _, plugin := range []string{"bridge", "host-local", "firewall", "portmap"} {
-		f.Write("bin/"+plugin, fmt.Sprintf(`#!/bin/sh
-echo "$CNI_COMMAND %[1]s [$CNI_NETNS] $CNI_ARGS" $(grep -o 'HostPort\|172.26.64.2/20' | sort) >>%[2]s/calls
-test ! -e %[2]s/fail-%[1]s`, plugin, dir))
+	dir, firewall := t.TempDir(), &Firewall{}
+	f := Fixture{&cni.Cache{
+		Dir: dir, PluginDirs: []string{dir + "/bin"}, LeaseDirs: []string{dir + "/old"},
+		ConfigDir: dir + "/config", NoteDir: dir + "/notes", Kernel: firewall,
+	}, firewall, t}
+	for _, name := range []string{"bridge", "host-local", "static", "firewall", "portmap"} {
+		f.Write("bin/"+name, fmt.Sprintf(plugin, name, dir))
 	}
 	return f
+}
+
+// Read returns a file below the cache's directory, or nothing.
+func (f Fixture) Read(name string) string {
+	text, _ := os.ReadFile(filepath.Join(f.Dir, name))
+	return string(text)
+}
+
+// Remove removes files below the cache's directory.
+func (f Fixture) Remove(names ...string) {
+	f.t.Helper()
+	for _, name := range names {
+		if err := os.RemoveAll(filepath.Join(f.Dir, name)); err != nil {
+			f.t.Fatal(err)
+		}
+	}
 }
 
 // Write writes a file below the cache's directory.
@@ -63,7 +98,4 @@ func (f Fixture) List() []inventory.Network {
 }
 
 // Calls has a line for each run of a plugin.
-func (f Fixture) Calls() string {
-	calls, _ := os.ReadFile(f.Dir + "/calls")
-	return string(calls)
-}
+func (f Fixture) Calls() string { return f.Read("calls") }

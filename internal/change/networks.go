@@ -1,0 +1,55 @@
+package change
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"reaper/internal/cni"
+)
+
+// networkTimeout bounds one release, repair or undoing.
+const networkTimeout = 20 * time.Second
+
+var errAttachedAfresh = errors.New("the allocation has been attached afresh since it was judged")
+
+// Networks changes allocations' networks, through libcni and the agent's own plugins. It holds no
+// firewall code. Its methods may be called side by side.
+type Networks struct {
+	Cache *cni.Cache
+	// ScratchDir is a private directory for the plugins' runs.
+	ScratchDir string
+
+	mu        sync.Mutex
+	addresses map[string]*sync.Mutex
+}
+
+func (w *Networks) lockAddresses(addresses []string) (unlock func()) {
+	key := strings.Join(addresses, " ")
+	w.mu.Lock()
+	if w.addresses == nil {
+		w.addresses = map[string]*sync.Mutex{}
+	}
+	if w.addresses[key] == nil {
+		w.addresses[key] = new(sync.Mutex)
+	}
+	lock := w.addresses[key]
+	w.mu.Unlock()
+	lock.Lock()
+	return lock.Unlock
+}
+
+// unlinkOnHost removes files in the host's mount namespace. One that is not there is success.
+func unlinkOnHost(paths ...string) error {
+	return inHostMounts(func() error {
+		for _, path := range paths {
+			if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,135 @@
+package change
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/containernetworking/cni/libcni"
+	"golang.org/x/sys/unix"
+
+	"reaper/internal/cni"
+	"reaper/internal/host"
+	"reaper/internal/inventory"
+)
+
+// UndoRepair takes back the interface and the rules of a repair whose allocation has been stopped,
+// and drops the note. A lease and its entry stay for Nomad, or for Release. Where no repair has
+// begun it does nothing.
+func (w *Networks) UndoRepair(ctx context.Context, network inventory.Network) error {
+	defer w.lockAddresses(network.Addresses)()
+	return w.undo(ctx, network)
+}
+
+func (w *Networks) undo(ctx context.Context, network inventory.Network) error {
+	// A port rule that stayed would shadow the replacement, so a shutdown does not cut this short.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), networkTimeout)
+	defer cancel()
+	note, err := w.Cache.ReadNote(network.File)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	e, err := cni.ParseEntry(note.Entry)
+	if err != nil {
+		return err
+	}
+	now, err := cni.ReadEntry(network.File)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	afresh, err := attachedAfresh(note, e, now)
+	if err != nil {
+		return err
+	}
+	// The rules are named after the allocation, so they are now the new attachment's.
+	if afresh {
+		return w.dropNote(network.File)
+	}
+
+	if err := cmp.Or(removeRepairedLink(note, e), w.delKeepingLeases(ctx, e, network.File)); err != nil {
+		return err
+	}
+	// The repair may have written its entry just after Nomad deleted the old one.
+	if leases, err := e.Leases(); err == nil && len(leases) == 0 && note.Covers(now) && bytes.Equal(now.Text, note.Replacement) {
+		if err := unlinkOnHost(network.File); err != nil {
+			return err
+		}
+	}
+	return w.dropNote(network.File)
+}
+
+// attachedAfresh reports whether Nomad has made, or is making, a new attachment in place of the
+// noted one. now is the entry as it is, or zero. A set-up takes its lease first and writes its entry
+// last, whereas a teardown frees the lease before it deletes the entry.
+func attachedAfresh(note cni.Note, noted, now cni.Entry) (bool, error) {
+	if len(now.Text) > 0 && !note.Covers(now) {
+		return true, nil
+	}
+	leases, err := noted.Leases()
+	if err != nil || len(now.Text) == 0 && len(leases) > 0 {
+		return err == nil, err
+	}
+	return noted.HoldsOtherLease()
+}
+
+func removeRepairedLink(note cni.Note, e cni.Entry) error {
+	if (host.Host{}).Namespace(note.Namespace).Exists == inventory.No {
+		return nil
+	}
+	ns, err := openNetNamespace(note.Namespace)
+	if err != nil {
+		return fmt.Errorf("open its namespace: %w", err)
+	}
+	defer ns.close()
+	link, err := ns.link(e.IfName)
+	if link == nil || !madeByRepair(link, note, e) {
+		return err
+	}
+	if err := ns.links.LinkDel(link); err != nil && !errors.Is(err, unix.ENODEV) {
+		return fmt.Errorf("delete its interface: %w", err)
+	}
+	return nil
+}
+
+// delKeepingLeases runs the DEL of each plugin by itself, since the one that broke the ADD must not
+// keep the others from running.
+func (w *Networks) delKeepingLeases(ctx context.Context, e cni.Entry, file string) error {
+	original, err := e.Plugins()
+	if err != nil {
+		return err
+	}
+	args, list, err := withStaticAddresses(e)
+	if err != nil {
+		return err
+	}
+	var failure error
+	for _, plugin := range slices.Backward(list.Plugins) {
+		// Nomad may free the address at any moment, so this is asked at the last one.
+		if isFirewall(plugin) && !w.Cache.OwnsAddresses(e, file, original) {
+			continue
+		}
+		failure = cmp.Or(failure, w.delOutside(ctx, args, withPlugins(list, plugin)))
+	}
+	return failure
+}
+
+// delOutside runs a DEL that cannot reach the allocation's namespace.
+func (w *Networks) delOutside(ctx context.Context, e cni.Entry, list *libcni.NetworkConfigList) error {
+	if cni.Masquerades(list) {
+		if path, discard, err := standIn(e.IfName, e.Prefixes()); err == nil {
+			defer discard()
+			// The plugin fails with a stand-in if the rules have gone.
+			if w.del(ctx, e, list, path) == nil {
+				return nil
+			}
+		}
+	}
+	return w.del(ctx, e, list, "")
+}

@@ -1,0 +1,53 @@
+package cnitest
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/google/nftables"
+
+	"reaper/internal/cni"
+	"reaper/internal/inventory"
+)
+
+// Firewall is a fake cni.Kernel.
+type Firewall struct {
+	Listed []cni.Table
+	// Gone are the only chains that do not exist.
+	Gone []string
+	// Native has the rules of nftables, by chain.
+	Native map[string][]*nftables.Rule
+
+	TablesErr, RulesErr error
+}
+
+// Tables implements cni.Kernel.
+func (f *Firewall) Tables() ([]cni.Table, error) { return f.Listed, f.TablesErr }
+
+// Lacks implements cni.Kernel.
+func (f *Firewall) Lacks(_ cni.Table, chain string) bool { return slices.Contains(f.Gone, chain) }
+
+// Rules implements cni.Kernel.
+func (f *Firewall) Rules(_ cni.Table, chain string) ([]*nftables.Rule, error) {
+	return f.Native[chain], f.RulesErr
+}
+
+// UseIPTables gives the host an IPv4 nat table, and puts fakes first on the PATH: iptables-save
+// prints the file rules, and ip6tables-save the file rules6. Each fails without its file.
+func (f Fixture) UseIPTables() {
+	f.Firewall.Listed = []cni.Table{{Name: "nat", Family: nftables.TableFamilyIPv4}}
+	f.Write("sbin/iptables-save", "#!/bin/sh\nexec cat "+f.Dir+"/rules")
+	f.Write("sbin/ip6tables-save", "#!/bin/sh\nexec cat "+f.Dir+"/rules6")
+	f.t.Setenv("PATH", f.Dir+"/sbin:"+os.Getenv("PATH"))
+}
+
+// SavedRules is what iptables-save prints of an attachment that has two ports.
+func SavedRules(network string, id inventory.AllocID, source string) string {
+	return fmt.Sprintf(`-A POSTROUTING -s %[3]s -m comment --comment "name: \"%[1]s\" id: \"%[2]s\"" -j CNI-1f
+-A CNI-1f -d 172.26.64.0/20 -m comment --comment "name: \"%[1]s\" id: \"%[2]s\"" -j ACCEPT
+-A CNI-1f ! -d 224.0.0.0/4 -m comment --comment "name: \"%[1]s\" id: \"%[2]s\"" -j MASQUERADE
+-A CNI-DN-1f -s 127.0.0.1/32 -p tcp -m tcp --dport 8080 -j CNI-HOSTPORT-SETMARK
+-A CNI-HOSTPORT-DNAT -p tcp -m comment --comment "dnat name: \"%[1]s\" id: \"%[2]s\"" -m multiport --dports 8080,443 -j CNI-DN-1f
+`, network, id, source)
+}

@@ -1,0 +1,142 @@
+package cni
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"net/netip"
+	"slices"
+
+	"github.com/containernetworking/cni/libcni"
+
+	"reaper/internal/inventory"
+	"reaper/internal/limit"
+)
+
+// Entry is libcni's record of one attachment.
+type Entry struct {
+	ContainerID    string
+	Config         []byte
+	IfName         string
+	NetworkName    string
+	NetNS          string
+	CNIArgs        [][2]string
+	CapabilityArgs map[string]json.RawMessage
+	Result         struct {
+		// An interface with no Sandbox is on the host.
+		Interfaces []struct{ Name, Mac, Sandbox string }
+		IPs        []struct {
+			Address netip.Prefix
+			Gateway string
+		}
+		Routes []struct{ Dst string }
+		DNS    json.RawMessage
+	}
+
+	// Text is the whole file.
+	Text []byte `json:"-"`
+}
+
+// ReadEntry reads one file of the cache.
+func ReadEntry(path string) (Entry, error) {
+	text, err := limit.ReadText(path, limit.SmallFile)
+	if err != nil {
+		return Entry{}, err
+	}
+	return ParseEntry(text)
+}
+
+// ParseEntry parses the text of an entry.
+func ParseEntry(text []byte) (Entry, error) {
+	e := Entry{Text: text}
+	if json.Unmarshal(text, &e) != nil || e.ContainerID == "" || e.NetworkName == "" || e.IfName == "" {
+		return Entry{}, errors.New("it is not a whole cache entry")
+	}
+	return e, nil
+}
+
+// Reread returns the network's entry as it is now, or fs.ErrNotExist.
+func Reread(n inventory.Network) (Entry, error) {
+	if !n.HalfMade {
+		return ReadEntry(n.File)
+	}
+	switch holder, _, err := readLease(n.File); {
+	case err != nil:
+		return Entry{}, err
+	case holder != string(n.Alloc):
+		return Entry{}, fs.ErrNotExist
+	}
+	return entryFor(n)
+}
+
+// Describes reports whether the entry is of the attachment that was listed as n.
+func (e Entry) Describes(n inventory.Network) bool {
+	return e.ContainerID == string(n.Alloc) && e.NamespacePath() == n.NamespacePath && slices.Equal(e.Addresses(), n.Addresses)
+}
+
+// Plugins parses the configuration that the attachment was made with.
+func (e Entry) Plugins() (*libcni.NetworkConfigList, error) {
+	list, err := libcni.NetworkConfFromBytes(e.Config)
+	if err != nil { // The error may quote the configuration.
+		return nil, errors.New("its network configuration does not parse")
+	}
+	return list, nil
+}
+
+// NamespacePath falls back on the result, because Nomad 1.5 records no netns.
+func (e Entry) NamespacePath() string {
+	path := e.NetNS
+	for _, link := range e.Result.Interfaces {
+		path = cmp.Or(path, link.Sandbox)
+	}
+	return path
+}
+
+// HardwareAddress is that of the interface in the namespace, if the plugins reported it.
+func (e Entry) HardwareAddress() string {
+	for _, link := range e.Result.Interfaces {
+		if link.Name == e.IfName && link.Sandbox != "" {
+			return link.Mac
+		}
+	}
+	return ""
+}
+
+// Prefixes lists the attachment's addresses, with their prefix lengths.
+func (e Entry) Prefixes() []netip.Prefix {
+	var prefixes []netip.Prefix
+	for _, ip := range e.Result.IPs {
+		prefixes = append(prefixes, ip.Address)
+	}
+	return prefixes
+}
+
+// Addresses lists the attachment's addresses, without their prefix lengths.
+func (e Entry) Addresses() []string {
+	var addresses []string
+	for _, ip := range e.Result.IPs {
+		addresses = append(addresses, ip.Address.Addr().String())
+	}
+	return addresses
+}
+
+func (e Entry) ports() []int {
+	var mappings []struct{ HostPort int }
+	_ = json.Unmarshal(e.CapabilityArgs["portMappings"], &mappings) // A group need not have ports.
+	var ports []int
+	for _, mapping := range mappings {
+		ports = append(ports, mapping.HostPort)
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports)
+}
+
+func (e Entry) arg(name string) string {
+	for _, arg := range e.CNIArgs {
+		if arg[0] == name {
+			return arg[1]
+		}
+	}
+	return ""
+}
