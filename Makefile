@@ -6,7 +6,7 @@ FAULTS ?= 500
 FUZZTIME ?= 30s
 GOLANGCI_LINT ?= golangci-lint
 
-.PHONY: build test test-vm test-matrix demo example chaos fuzz bench lint docs package install clean
+.PHONY: build test test-vm test-matrix demo example chaos fuzz bench lint vuln docs package install clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/reaper ./cmd/reaper
@@ -61,6 +61,12 @@ lint:
 	$(GOLANGCI_LINT) run ./...
 	go vet ./...
 	cd test/host/csiplugin && $(GOLANGCI_LINT) run ./... && go vet ./...
+
+# VULNDB is a directory that holds the advisories, for a machine that cannot reach Go's database.
+GOVULNCHECK := golang.org/x/vuln/cmd/govulncheck@v1.11.0
+vuln: build
+	go run $(GOVULNCHECK) $(if $(VULNDB),-db 'file://$(abspath $(VULNDB))') -mode binary -scan module -format openvex bin/reaper >bin/advisories.json
+	go run ./test/vuln bin/advisories.json packaging/reaper.openvex.json
 
 docs:
 	go test ./internal/manual -run Generated -update

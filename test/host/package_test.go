@@ -21,7 +21,7 @@ func TestDebianPackage(t *testing.T) {
 		h.expectText("the settings' mode and owner", h.run("stat", "--format=%a %U", envFile), "600 root")
 		h.expectText("the package", h.run("dpkg", "--listfiles", "reaper"),
 			"/usr/lib/systemd/system/reaper-sweep.timer", "/usr/share/reaper/nomad.service.d/reaper.conf",
-			"/usr/share/man/man1/reaper-sweep.1.gz", "/usr/share/bash-completion/completions/reaper")
+			"/usr/share/reaper/reaper.openvex.json", "/usr/share/man/man1/reaper-sweep.1.gz", "/usr/share/bash-completion/completions/reaper")
 		if found := h.shell(`find /etc/systemd /run/systemd /usr/lib/systemd/system/*/ -name '*reaper*'`); found != "" {
 			h.t.Errorf("systemd has been told to use:\n%s", found)
 		}
