@@ -1,6 +1,9 @@
 # Alerts for reaper. Each has an entry of the same name in docs/runbook.md, which the packages
 # install as /usr/share/doc/reaper/runbook.md. Test with: promtool test rules alerts_test.yml
 #
+# "critical" means that work is down, and should page. "warning" is a ticket. Every finding's code
+# is matched by one rule.
+#
 # Only ReaperDown needs the scrape job to be called "reaper". The rest work as well on what
 # node_exporter reads from a --metrics-file, except ReaperRemovalsFailing: a file's counters cover
 # one pass, so there a failure shows as ReaperNoRecentSuccess.
@@ -66,6 +69,51 @@ groups:
         annotations:
           summary: Nomad calls an allocation on {{ $labels.instance }} running, but its ports are dead.
           runbook: runbook.md#reaperallocationwithoutnetwork
+
+      - alert: ReaperTaskNotRunning
+        expr: reaper_findings{code=~"container-missing|stuck-task"} > 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: Nomad calls a task on {{ $labels.instance }} running, but it has ended ({{ $labels.code }}).
+          runbook: runbook.md#reapertasknotrunning
+
+      - alert: ReaperReplacementBlocked
+        expr: reaper_findings{code=~"leftover-process|disconnected-copy|storage-record"} > 0
+        for: 15m
+        labels:
+          severity: critical
+        annotations:
+          summary: Something old on {{ $labels.instance }} may hold the port or the name of live work ({{ $labels.code }}).
+          runbook: runbook.md#reaperreplacementblocked
+
+      - alert: ReaperCleanupBlocked
+        expr: reaper_findings{code=~"resists-removal|unreadable-allocation|cni-plugin-missing|cni-cache-damaged|container-in-use|stale-client-state|foreign-mount|unreleasable-rules"} > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: reaper on {{ $labels.instance }} needs help to finish a clean-up ({{ $labels.code }}).
+          runbook: runbook.md#reapercleanupblocked
+
+      - alert: ReaperLeftovers
+        expr: reaper_findings{code=~"leftover-directory|leftover-secrets|leftover-firewall|leftover-helpers"} > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.instance }} has had leftovers of dead allocations for an hour ({{ $labels.code }}).'
+          runbook: runbook.md#reaperleftovers
+
+      - alert: ReaperDockerIsPodman
+        expr: reaper_findings{code="docker-is-podman"} > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Nomad's Docker driver on {{ $labels.instance }} talks to Podman.
+          runbook: runbook.md#reaperdockerispodman
 
       - alert: ReaperPausedForLong
         expr: reaper_paused == 1

@@ -162,6 +162,161 @@ tests:
               summary: Nomad calls an allocation on outside running, but its ports are dead.
               runbook: runbook.md#reaperallocationwithoutnetwork
 
+  - name: ReaperTaskNotRunning, but not for a finding that passes or for another code
+    interval: 1m
+    input_series:
+      - {series: 'reaper_findings{instance="troubled", code="container-missing"}', values: 1x70}
+      - {series: 'reaper_findings{instance="troubled", code="stuck-task"}', values: 1x70}
+      - {series: 'reaper_findings{instance="mended", code="container-missing"}', values: 1x5 0x65}
+      - {series: 'reaper_findings{instance="other", code="network-lost"}', values: 1x70}
+    alert_rule_test:
+      - alertname: ReaperTaskNotRunning
+        eval_time: 9m
+        exp_alerts: []
+      - alertname: ReaperTaskNotRunning
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: troubled, code: container-missing}
+            exp_annotations:
+              summary: Nomad calls a task on troubled running, but it has ended (container-missing).
+              runbook: runbook.md#reapertasknotrunning
+          - exp_labels: {severity: critical, instance: troubled, code: stuck-task}
+            exp_annotations:
+              summary: Nomad calls a task on troubled running, but it has ended (stuck-task).
+              runbook: runbook.md#reapertasknotrunning
+
+  - name: ReaperReplacementBlocked, but not for a finding that passes or for another code
+    interval: 1m
+    input_series:
+      - {series: 'reaper_findings{instance="troubled", code="leftover-process"}', values: 1x70}
+      - {series: 'reaper_findings{instance="troubled", code="disconnected-copy"}', values: 1x70}
+      - {series: 'reaper_findings{instance="troubled", code="storage-record"}', values: 1x70}
+      - {series: 'reaper_findings{instance="mended", code="leftover-process"}', values: 1x5 0x65}
+      - {series: 'reaper_findings{instance="other", code="network-lost"}', values: 1x70}
+    alert_rule_test:
+      - alertname: ReaperReplacementBlocked
+        eval_time: 14m
+        exp_alerts: []
+      - alertname: ReaperReplacementBlocked
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: troubled, code: leftover-process}
+            exp_annotations:
+              summary: Something old on troubled may hold the port or the name of live work (leftover-process).
+              runbook: runbook.md#reaperreplacementblocked
+          - exp_labels: {severity: critical, instance: troubled, code: disconnected-copy}
+            exp_annotations:
+              summary: Something old on troubled may hold the port or the name of live work (disconnected-copy).
+              runbook: runbook.md#reaperreplacementblocked
+          - exp_labels: {severity: critical, instance: troubled, code: storage-record}
+            exp_annotations:
+              summary: Something old on troubled may hold the port or the name of live work (storage-record).
+              runbook: runbook.md#reaperreplacementblocked
+
+  - name: ReaperCleanupBlocked, but not for a finding that passes or for another code
+    interval: 1m
+    input_series:
+      - {series: 'reaper_findings{instance="troubled", code="resists-removal"}', values: 1x70}
+      - {series: 'reaper_findings{instance="troubled", code="unreadable-allocation"}', values: 1x70}
+      - {series: 'reaper_findings{instance="troubled", code="cni-plugin-missing"}', values: 1x70}
+      - {series: 'reaper_findings{instance="troubled", code="cni-cache-damaged"}', values: 1x70}
+      - {series: 'reaper_findings{instance="troubled", code="container-in-use"}', values: 1x70}
+      - {series: 'reaper_findings{instance="troubled", code="stale-client-state"}', values: 1x70}
+      - {series: 'reaper_findings{instance="troubled", code="foreign-mount"}', values: 1x70}
+      - {series: 'reaper_findings{instance="troubled", code="unreleasable-rules"}', values: 1x70}
+      - {series: 'reaper_findings{instance="mended", code="resists-removal"}', values: 1x5 0x65}
+      - {series: 'reaper_findings{instance="other", code="network-lost"}', values: 1x70}
+    alert_rule_test:
+      - alertname: ReaperCleanupBlocked
+        eval_time: 59m
+        exp_alerts: []
+      - alertname: ReaperCleanupBlocked
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: troubled, code: resists-removal}
+            exp_annotations:
+              summary: reaper on troubled needs help to finish a clean-up (resists-removal).
+              runbook: runbook.md#reapercleanupblocked
+          - exp_labels: {severity: warning, instance: troubled, code: unreadable-allocation}
+            exp_annotations:
+              summary: reaper on troubled needs help to finish a clean-up (unreadable-allocation).
+              runbook: runbook.md#reapercleanupblocked
+          - exp_labels: {severity: warning, instance: troubled, code: cni-plugin-missing}
+            exp_annotations:
+              summary: reaper on troubled needs help to finish a clean-up (cni-plugin-missing).
+              runbook: runbook.md#reapercleanupblocked
+          - exp_labels: {severity: warning, instance: troubled, code: cni-cache-damaged}
+            exp_annotations:
+              summary: reaper on troubled needs help to finish a clean-up (cni-cache-damaged).
+              runbook: runbook.md#reapercleanupblocked
+          - exp_labels: {severity: warning, instance: troubled, code: container-in-use}
+            exp_annotations:
+              summary: reaper on troubled needs help to finish a clean-up (container-in-use).
+              runbook: runbook.md#reapercleanupblocked
+          - exp_labels: {severity: warning, instance: troubled, code: stale-client-state}
+            exp_annotations:
+              summary: reaper on troubled needs help to finish a clean-up (stale-client-state).
+              runbook: runbook.md#reapercleanupblocked
+          - exp_labels: {severity: warning, instance: troubled, code: foreign-mount}
+            exp_annotations:
+              summary: reaper on troubled needs help to finish a clean-up (foreign-mount).
+              runbook: runbook.md#reapercleanupblocked
+          - exp_labels: {severity: warning, instance: troubled, code: unreleasable-rules}
+            exp_annotations:
+              summary: reaper on troubled needs help to finish a clean-up (unreleasable-rules).
+              runbook: runbook.md#reapercleanupblocked
+
+  - name: ReaperLeftovers, but not for a finding that passes or for another code
+    interval: 1m
+    input_series:
+      - {series: 'reaper_findings{instance="troubled", code="leftover-directory"}', values: 1x70}
+      - {series: 'reaper_findings{instance="troubled", code="leftover-secrets"}', values: 1x70}
+      - {series: 'reaper_findings{instance="troubled", code="leftover-firewall"}', values: 1x70}
+      - {series: 'reaper_findings{instance="troubled", code="leftover-helpers"}', values: 1x70}
+      - {series: 'reaper_findings{instance="mended", code="leftover-directory"}', values: 1x5 0x65}
+      - {series: 'reaper_findings{instance="other", code="network-lost"}', values: 1x70}
+    alert_rule_test:
+      - alertname: ReaperLeftovers
+        eval_time: 59m
+        exp_alerts: []
+      - alertname: ReaperLeftovers
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: troubled, code: leftover-directory}
+            exp_annotations:
+              summary: troubled has had leftovers of dead allocations for an hour (leftover-directory).
+              runbook: runbook.md#reaperleftovers
+          - exp_labels: {severity: warning, instance: troubled, code: leftover-secrets}
+            exp_annotations:
+              summary: troubled has had leftovers of dead allocations for an hour (leftover-secrets).
+              runbook: runbook.md#reaperleftovers
+          - exp_labels: {severity: warning, instance: troubled, code: leftover-firewall}
+            exp_annotations:
+              summary: troubled has had leftovers of dead allocations for an hour (leftover-firewall).
+              runbook: runbook.md#reaperleftovers
+          - exp_labels: {severity: warning, instance: troubled, code: leftover-helpers}
+            exp_annotations:
+              summary: troubled has had leftovers of dead allocations for an hour (leftover-helpers).
+              runbook: runbook.md#reaperleftovers
+
+  - name: ReaperDockerIsPodman, but not for a finding that passes or for another code
+    interval: 1m
+    input_series:
+      - {series: 'reaper_findings{instance="troubled", code="docker-is-podman"}', values: 1x70}
+      - {series: 'reaper_findings{instance="mended", code="docker-is-podman"}', values: 1x5 0x65}
+      - {series: 'reaper_findings{instance="other", code="network-lost"}', values: 1x70}
+    alert_rule_test:
+      - alertname: ReaperDockerIsPodman
+        eval_time: 59m
+        exp_alerts: []
+      - alertname: ReaperDockerIsPodman
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: troubled, code: docker-is-podman}
+            exp_annotations:
+              summary: Nomad's Docker driver on troubled talks to Podman.
+              runbook: runbook.md#reaperdockerispodman
+
   - name: a forgotten pause
     interval: 4m
     input_series:
