@@ -9,6 +9,8 @@
 #   nomad acl policy apply -namespace default -job reaper-trial reaper-trial reaper.policy.hcl
 #
 # An allocation is "complete" if reaper could ask every source there, and "failed" if not.
+#
+# Nomad 1.5 has no node pools, and refuses a job that names one. Its file is reaper-trial-1.5.nomad.hcl.
 
 variable "url" {
   description = "A directory that serves the reaper-linux-ARCH programs from dist/."
@@ -29,6 +31,7 @@ variable "flags" {
 job "reaper-trial" {
   type        = "sysbatch"
   datacenters = ["*"]
+  node_pool   = "all"
 
   constraint {
     attribute = "${attr.kernel.name}"

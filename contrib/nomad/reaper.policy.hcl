@@ -6,9 +6,16 @@
 #
 # A -dev agent keeps its node ID in no file. There alone, add: agent { policy = "read" }
 
-# Allocations, in every namespace.
 namespace "*" {
+  # Allocations, in every namespace.
   capabilities = ["read-job"]
+
+  # The switch that pauses every host. reaper reads only the one in the default namespace.
+  variables {
+    path "reaper/paused" {
+      capabilities = ["read"]
+    }
+  }
 }
 
 # The node's allocation list, and its reaper.paused metadata.

@@ -12,10 +12,12 @@ import (
 func (env Environment) doctor() *cobra.Command {
 	return env.bind(&cobra.Command{
 		Use:   "doctor",
-		Short: "Show each setting with its origin, and check each source",
-		Long: `Show each setting with where it came from. Then check the agent, the token, the
-state file, every engine's socket and the CNI plugins, and give a fix for each
-that fails. It changes nothing, and exits 1 if a check fails.`,
+		Short: "Check the sources and the installation, and show the settings",
+		Long: `Check the agent, the token, the state file, every engine, the CNI plugins, the
+services and the journal, and give a fix for each check that is not ok. Then show
+the settings that are not defaults, with where each came from.
+
+It changes nothing. It exits 1 if a check fails, and 0 if there are only warnings.`,
 		Args: cobra.NoArgs,
 	}, config.Sources|config.Rules|config.Acting|config.Prestart|config.Daemon, runDoctor)
 }

@@ -56,9 +56,6 @@ func New(endpoint Endpoint) *Engine { return &Engine{endpoint: endpoint, kind: e
 // Address is the endpoint's address.
 func (e *Engine) Address() string { return e.endpoint.Address }
 
-// Expected is the kind of engine that the endpoint was given for.
-func (e *Engine) Expected() inventory.Engine { return e.endpoint.Engine }
-
 // Identity says what has answered at the endpoint, or else what is expected there.
 func (e *Engine) Identity() (kind inventory.Engine, version string) {
 	e.mu.Lock()

@@ -67,6 +67,28 @@ func TestEveryAlertHasATest(t *testing.T) {
 	}
 }
 
+func TestEveryFindingHasOneTestedAlert(t *testing.T) {
+	selectors := matches(t, "contrib/prometheus/alerts.yml", `reaper_findings\{code=~?"([^"]+)"\}`)
+	alerted := strings.Split(strings.Join(selectors, "|"), "|")
+	tested := matches(t, "contrib/prometheus/alerts_test.yml", `code="([^"]+)"`)
+	for _, code := range policy.Codes() {
+		rules := slices.DeleteFunc(slices.Clone(alerted), func(other string) bool { return other != string(code) })
+		if len(rules) != 1 {
+			t.Errorf("%s is matched by %d rules in alerts.yml, want 1", code, len(rules))
+		}
+		if !slices.Contains(tested, string(code)) {
+			t.Errorf("%s has no series in alerts_test.yml", code)
+		}
+	}
+}
+
+func TestTheTrialJobsDifferOnlyInTheNodePool(t *testing.T) {
+	before, after, found := strings.Cut(read(t, repo+"contrib/nomad/reaper-trial.nomad.hcl"), "  node_pool   = \"all\"\n")
+	if diff := cmp.Diff(before+after, read(t, repo+"contrib/nomad/reaper-trial-1.5.nomad.hcl")); diff != "" || !found {
+		t.Errorf("the current one names all pools: %t; -current +1.5:\n%s", found, diff)
+	}
+}
+
 // The rules' own tests make up their series, and would pass with a name that reaper does not export.
 func TestAlertsUseRealMetrics(t *testing.T) {
 	documented := matches(t, "docs/metrics.md", `(reaper_\w+)`)

@@ -49,6 +49,7 @@ func TestSecuredCluster(t *testing.T) {
 		s.expectLogged(0, "fault", "")
 		h.reaper(complete, "doctor")
 	})
+	h.step("doctor checks the token and the services", doctorChecksTheInstallation)
 	h.step("the token rotates", daemonFollowsTheToken)
 	h.step("the certificate is replaced", daemonFollowsTheCertificate)
 	h.step("metrics behind TLS and a password", daemonGuardsMetrics)
@@ -75,8 +76,12 @@ func trialJobReports(h *host, orphan, live string) {
 			"NOMAD_CLIENT_CERT=" + testhost.TLSDir + "/cli.pem", "NOMAD_CLIENT_KEY=" + testhost.TLSDir + "/cli-key.pem", "nomad",
 		}, args...)...)
 	}
+	trialJob := "nomad/reaper-trial.nomad.hcl"
+	if h.Options().Nomad == oldNomad {
+		trialJob = "nomad/reaper-trial-1.5.nomad.hcl"
+	}
 	h.write("/root/policy.hcl", h.contribFile(shippedPolicy))
-	h.write("/root/trial.hcl", h.contribFile("nomad/reaper-trial.nomad.hcl"))
+	h.write("/root/trial.hcl", h.contribFile(trialJob))
 	nomad("acl", "policy", "apply", "-namespace", "default", "-job", "reaper-trial", "reaper-trial", "/root/policy.hcl")
 	program := "/opt/dist/reaper-linux-" + runtime.GOARCH
 	h.run("install", "-D", "-m", "644", "/usr/bin/reaper", program)
@@ -102,6 +107,11 @@ func trialJobReports(h *host, orphan, live string) {
 			h.t.Log(event.DisplayMessage)
 		}
 		h.t.Fatalf("the trial failed:\n%s", nomad("alloc", "logs", "-stderr", trial.ID))
+	}
+	job, _, err := h.Server().Jobs().Info("reaper-trial", nil)
+	h.must(err)
+	if job.NodePool != nil && *job.NodePool != api.NodePoolAll {
+		h.t.Errorf("the trial reaches only the node pool %s", *job.NodePool)
 	}
 	r := h.decode(testhost.Result{Stdout: nomad("alloc", "logs", trial.ID)})
 	r.expect(doomed("forgotten"), orphan)

@@ -9,62 +9,16 @@ import (
 	"strings"
 
 	"reaper/internal/config"
-	"reaper/internal/connect"
 	"reaper/internal/inventory"
-	"reaper/internal/observe"
-	"reaper/internal/policy"
+	"reaper/internal/nomad"
 	"reaper/internal/report"
+	"reaper/internal/runtime/podman"
 )
-
-// examination is the checks so far, and the evidence that they are made from.
-type examination struct {
-	*connect.Host
-	snapshot *inventory.Snapshot
-	checks   []Check
-}
-
-// Examine checks the host. It changes nothing.
-func Examine(ctx context.Context, settings *config.Settings) Report {
-	s, err := connect.Open(settings)
-	if err != nil {
-		return Report{settingsOf(settings, nil), []Check{failure("agent", err.Error(), "name the agent's files with --nomad-config")}}
-	}
-	defer s.Close()
-	rules := settings.Rules()
-	e := &examination{Host: s, snapshot: new(observe.Observer).Observe(ctx, s.Sources, observe.Request{Rules: rules, Thorough: true})}
-	plan := policy.Decide(e.snapshot, rules, e.snapshot.Taken)
-
-	e.agent()
-	e.api(ctx)
-	e.state(ctx)
-	e.engines()
-	e.cni()
-	for _, source := range e.snapshot.Sources {
-		if source.Name == inventory.SourceHost && source.Error != "" {
-			e.add(failure("host", source.Error, "run reaper as root, on the host itself"))
-		}
-	}
-	if e.snapshot.Paused == inventory.Yes {
-		e.add(Check{Warning, "pause", "paused by " + e.snapshot.PausedBy + ", so every pass is a dry run", "remove it to let reaper act"})
-	}
-	if count := len(plan.Findings); count > 0 {
-		e.add(Check{Warning, "findings", fmt.Sprintf("%d on this host", count), `"reaper sweep --dry-run" shows each with its next step`})
-	}
-	return Report{settingsOf(settings, s), e.checks}
-}
-
-func (e *examination) add(check Check) { e.checks = append(e.checks, check) }
-
-// failure takes the fix from the error itself if that ends in one, as most of reaper's do.
-func failure(name, cause, otherwise string) Check {
-	seen, mend, _ := strings.Cut(cause, "; ")
-	return Check{Failure, name, seen, cmp.Or(mend, otherwise)}
-}
 
 func (e *examination) agent() {
 	origin := "configuration from " + e.Agent.Origin
 	if e.snapshot.Agent.Running == inventory.Yes {
-		e.add(Check{OK, "agent", "running; " + origin, ""})
+		e.add(Check{OK, "agent", "running, with its allocations in " + cmp.Or(e.Agent.Config.AllocPath(), "a temporary directory") + "; " + origin, ""})
 		return
 	}
 	e.add(Check{Warning, "agent", "no running agent uses " + e.Agent.Config.StatePath() + "; " + origin, "start Nomad, or check --nomad-config"})
@@ -105,7 +59,25 @@ func (e *examination) api(ctx context.Context) {
 	case e.Nomad.Token == "":
 		e.add(Check{OK, "token", "none is set, and none is needed", ""})
 	default:
-		e.add(Check{OK, "token", "it reads the node and every allocation seen here", ""})
+		origin := cmp.Or(e.Settings.TokenPath(), e.Settings.Origin("token"))
+		e.add(Check{OK, "token", "from " + origin + "; it reads the node and every allocation seen here", ""})
+	}
+	e.pauseVariable(ctx)
+}
+
+func (e *examination) pauseVariable(ctx context.Context) {
+	const name = "fleet pause"
+	switch paused, err := e.API.PauseVariable(ctx); {
+	case err != nil:
+		e.add(failure(name, err.Error(), "check the servers"))
+	case paused == inventory.Unknown:
+		e.add(Check{Warning, name, "out of reach: the token may not read the variable " + nomad.PausePath + ", so it does not pause this host",
+			"apply the shipped policy again: nomad acl policy apply reaper /usr/share/reaper/nomad/reaper.policy.hcl"})
+	case paused == inventory.Yes:
+		e.add(Check{Warning, name, "the variable " + nomad.PausePath + " is set, so every host is paused",
+			"to resume: nomad var purge -namespace default " + nomad.PausePath})
+	default:
+		e.add(Check{OK, name, "the variable " + nomad.PausePath + " can be read, and pauses nothing", ""})
 	}
 }
 
@@ -146,6 +118,53 @@ func (e *examination) engines() {
 		e.add(Check{Warning, "docker", "Podman answers at " + s.DockerIsPodman + ", which Nomad's Docker driver uses",
 			`use the Podman driver, and put docker in the client option "driver.denylist"`})
 	}
+}
+
+// inheritedSockets warns of a socket that is known only while the agent runs.
+func (e *examination) inheritedSockets() {
+	for _, engine := range []struct {
+		kind inventory.Engine
+		flag string
+	}{{inventory.Docker, "docker-host"}, {inventory.Podman, "podman-socket"}} {
+		driver, inherited := e.Agent.InheritedDriver(engine.kind)
+		if inherited && e.Settings.Origin(engine.flag) == "" && e.Sources.Absent[engine.kind] == "" {
+			e.add(Check{Warning, string(engine.kind), "its socket comes from the agent's process, so prestart cannot know it",
+				fmt.Sprintf("set %s=%s in %s", config.Variable(engine.flag), driver.Endpoints[0], e.Settings.EnvFile)})
+		}
+	}
+}
+
+// fewLocks is a tenth of Podman's default number.
+const fewLocks = 200
+
+func (e *examination) podmanLocks(ctx context.Context) {
+	for _, engine := range e.Engines {
+		answered := slices.ContainsFunc(e.snapshot.Sources, func(source inventory.Source) bool {
+			return source.Address == engine.Address() && source.Error == ""
+		})
+		if !answered {
+			continue
+		}
+		switch locks, known, err := engine.Locks(ctx); {
+		case err != nil:
+			e.add(Check{Warning, "podman locks", engine.Address() + ": they could not be counted: " + err.Error(), `see "podman info"`})
+		case known:
+			e.add(locksCheck(engine.Address(), locks))
+		}
+	}
+}
+
+func locksCheck(address string, locks podman.Locks) Check {
+	const name = "podman locks"
+	seen := fmt.Sprintf("%s has %d free", address, locks.Free)
+	if locks.Estimated {
+		seen += ", if num_locks is the default"
+	}
+	if locks.Free >= fewLocks {
+		return Check{OK, name, seen, ""}
+	}
+	return Check{Warning, name, fmt.Sprintf("%s; with none it can make no container, and volumes hold %d", seen, locks.Volumes),
+		`remove what you do not need of "podman volume ls --filter dangling=true"; --remove-volumes keeps orphans from leaving more`}
 }
 
 func (e *examination) cni() {

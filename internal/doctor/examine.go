@@ -1,0 +1,66 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"reaper/internal/config"
+	"reaper/internal/connect"
+	"reaper/internal/inventory"
+	"reaper/internal/observe"
+	"reaper/internal/policy"
+)
+
+// examination is the checks so far, and the evidence that they are made from.
+type examination struct {
+	*connect.Host
+	snapshot *inventory.Snapshot
+	checks   []Check
+}
+
+// Examine checks the host. It changes nothing.
+func Examine(ctx context.Context, settings *config.Settings) Report {
+	h, err := connect.Open(settings)
+	if err != nil {
+		return Report{[]Check{failure("agent", err.Error(), "name the agent's files with --nomad-config")}, changedSettings(settings, nil)}
+	}
+	defer h.Close()
+	rules := settings.Rules()
+	e := &examination{Host: h, snapshot: new(observe.Observer).Observe(ctx, h.Sources, observe.Request{Rules: rules, Thorough: true})}
+	plan := policy.Decide(e.snapshot, rules, e.snapshot.Taken)
+
+	e.agent()
+	e.api(ctx)
+	e.add(tokenFileChecks(settings)...)
+	e.state(ctx)
+	e.engines()
+	e.inheritedSockets()
+	e.podmanLocks(ctx)
+	e.cni()
+	for _, source := range e.snapshot.Sources {
+		if source.Name == inventory.SourceHost && source.Error != "" {
+			e.add(failure("host", source.Error, "run reaper as root, on the host itself"))
+		}
+	}
+	e.add(serviceChecks(ctx)...)
+	e.add(journalChecks("/")...)
+	e.add(switchChecks(settings)...)
+	e.add(keepChecks(settings.Keep, e.snapshot)...)
+	if e.snapshot.Paused == inventory.Yes {
+		e.add(Check{Warning, "pause", "paused by " + e.snapshot.PausedBy + ", so every pass is a dry run", "remove it to let reaper act"})
+	}
+	if count := len(plan.Findings); count > 0 {
+		e.add(Check{Warning, "findings", fmt.Sprintf("%d on this host", count), `"reaper sweep --dry-run" shows each with its next step`})
+	}
+	return Report{e.checks, changedSettings(settings, derived(h))}
+}
+
+func (e *examination) add(checks ...Check) { e.checks = append(e.checks, checks...) }
+
+// failure takes the fix from the error itself if that ends in one, as most of reaper's do.
+func failure(name, cause, otherwise string) Check {
+	seen, mend, _ := strings.Cut(cause, "; ")
+	return Check{Failure, name, seen, cmp.Or(mend, otherwise)}
+}
