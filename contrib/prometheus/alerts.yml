@@ -34,11 +34,12 @@ groups:
         expr: >-
           sum without (engine, kind) (increase(reaper_removal_failures_total[15m])) > 0
           or increase(reaper_network_release_failures_total[15m]) > 0
+          or sum without (kind, outcome) (increase(reaper_item_outcomes_total{outcome="failed"}[15m])) > 0
         for: 20m
         labels:
           severity: warning
         annotations:
-          summary: reaper on {{ $labels.instance }} keeps failing to remove a container or release a network.
+          summary: reaper on {{ $labels.instance }} keeps failing to remove, release or repair something.
           runbook: runbook.md#reaperremovalsfailing
 
       # The timestamp is the orphan's creation, which may be months before it was orphaned, so

@@ -73,6 +73,12 @@ tests:
         values: 0x40
       - series: reaper_network_release_failures_total{instance="network"}
         values: 0+1x40
+      - series: reaper_item_outcomes_total{instance="network", kind="network", outcome="failed"}
+        values: 0+1x40
+      - series: reaper_item_outcomes_total{instance="repair", kind="repair", outcome="failed"}
+        values: 0+1x40
+      - series: reaper_item_outcomes_total{instance="busy", kind="helper", outcome="stopped"}
+        values: 0+1x40
     alert_rule_test:
       - alertname: ReaperRemovalsFailing
         eval_time: 15m
@@ -82,11 +88,15 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: container}
             exp_annotations:
-              summary: reaper on container keeps failing to remove a container or release a network.
+              summary: reaper on container keeps failing to remove, release or repair something.
               runbook: runbook.md#reaperremovalsfailing
           - exp_labels: {severity: warning, instance: network}
             exp_annotations:
-              summary: reaper on network keeps failing to remove a container or release a network.
+              summary: reaper on network keeps failing to remove, release or repair something.
+              runbook: runbook.md#reaperremovalsfailing
+          - exp_labels: {severity: warning, instance: repair}
+            exp_annotations:
+              summary: reaper on repair keeps failing to remove, release or repair something.
               runbook: runbook.md#reaperremovalsfailing
 
   - name: orphans that stay, but not in a dry run

@@ -90,10 +90,11 @@ func TestTheTrialJobsDifferOnlyInTheNodePool(t *testing.T) {
 }
 
 // The rules' own tests make up their series, and would pass with a name that reaper does not export.
-func TestAlertsUseRealMetrics(t *testing.T) {
+func TestAlertsAndTheDashboardUseRealMetrics(t *testing.T) {
 	documented := matches(t, "docs/metrics.md", `(reaper_\w+)`)
-	for _, metric := range matches(t, "contrib/prometheus/alerts.yml", `(reaper_\w+)`) {
-		if !slices.Contains(documented, metric) {
+	used := slices.Concat(matches(t, "contrib/prometheus/alerts.yml", `(reaper_\w+)`), matches(t, "contrib/prometheus/dashboard.json", `(reaper_\w+)`))
+	for _, metric := range slices.Compact(slices.Sorted(slices.Values(used))) {
+		if !slices.Contains(documented, strings.TrimSuffix(metric, "_bucket")) {
 			t.Errorf("there is no %s", metric)
 		}
 	}

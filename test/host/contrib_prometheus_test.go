@@ -31,17 +31,6 @@ func prometheusScrapes(h *host) {
 	h.must(err)
 	h.lintMetrics(page)
 
-	// Each query must find something, or a misspelt name would pass.
-	for _, expr := range h.dashboardQueries() {
-		h.await("a result for "+expr, func() error {
-			found, err := h.promQuery(expr, "instance")
-			if err != nil {
-				return err
-			}
-			return unless(len(found) > 0, "there is none")
-		})
-	}
-
 	awaitAlerts := func(want ...string) {
 		h.t.Helper()
 		h.await(fmt.Sprint("just the alerts ", want), func() error {
@@ -54,6 +43,17 @@ func prometheusScrapes(h *host) {
 	// Docker brings the pause container back with only loopback, and Nomad does not notice.
 	h.run("docker", "restart", "--time=0", testhost.PauseName(alloc))
 	awaitAlerts("ReaperAllocationWithoutNetwork")
+
+	// Each query must find something, or a misspelt name would pass.
+	for _, expr := range h.dashboardQueries() {
+		h.await("a result for "+expr, func() error {
+			found, err := h.promQuery(expr, "instance")
+			if err != nil {
+				return err
+			}
+			return unless(len(found) > 0, "there is none")
+		})
+	}
 }
 
 // startPrometheus runs Debian's build inside the host, with the shipped rules less their waits.
