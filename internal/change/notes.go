@@ -8,28 +8,35 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"reaper/internal/cni"
 	"reaper/internal/inventory"
 )
 
-// noteGrace is how long a note outlasts its entry, for UndoRepair's sake.
-const noteGrace = time.Minute
+// tidyAfter is longer than a pass may need a file. UndoRepair needs a note whose entry is gone.
+const tidyAfter = 5 * time.Minute
 
 // FinishRepair drops the note of a repair that has succeeded.
 func (w *Networks) FinishRepair(network inventory.Network) error { return w.dropNote(network.File) }
 
-// DropSpentNotes drops the notes that a killed pass has left of attachments that are now gone.
-// They apply to nothing, so this only frees their files.
-func (w *Networks) DropSpentNotes() error {
+// Tidy drops what a killed pass has left: its copies of entries, and the notes of attachments that
+// are now gone. Those apply to nothing, so this only frees their files.
+func (w *Networks) Tidy() error {
 	notes, err := os.ReadDir(w.Cache.NoteDir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	var failures []error
+	copies, _ := os.ReadDir(w.ScratchDir) // It is made by the first run of a plugin.
+	for _, listed := range copies {
+		if strings.HasPrefix(listed.Name(), scratchCache) && abandoned(listed) {
+			failures = append(failures, os.RemoveAll(filepath.Join(w.ScratchDir, listed.Name())))
+		}
+	}
 	for _, listed := range notes {
-		if info, err := listed.Info(); err != nil || time.Since(info.ModTime()) < noteGrace {
+		if !abandoned(listed) {
 			continue
 		}
 		file := filepath.Join(w.Cache.Address(), listed.Name())
@@ -39,6 +46,11 @@ func (w *Networks) DropSpentNotes() error {
 		}
 	}
 	return errors.Join(failures...)
+}
+
+func abandoned(file fs.DirEntry) bool {
+	info, err := file.Info()
+	return err == nil && time.Since(info.ModTime()) > tidyAfter
 }
 
 func (w *Networks) writeNote(file string, note cni.Note) error {

@@ -14,6 +14,9 @@ import (
 	"reaper/internal/cni"
 )
 
+// scratchCache begins the name of each cache in ScratchDir.
+const scratchCache = "cache"
+
 // hostPlugins runs plugins in the host's mount namespace, as Nomad does. A sandbox's read-only
 // mounts would keep them from their leases and from /proc/sys, and host-local would not say so.
 type hostPlugins struct {
@@ -54,7 +57,7 @@ func (w *Networks) runPlugins(e cni.Entry, namespace string, afterEach func() er
 	if err := os.MkdirAll(w.ScratchDir, 0o700); err != nil {
 		return err
 	}
-	cache, err := os.MkdirTemp(w.ScratchDir, "cache")
+	cache, err := os.MkdirTemp(w.ScratchDir, scratchCache)
 	if err != nil {
 		return err
 	}
