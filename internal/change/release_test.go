@@ -2,11 +2,13 @@ package change
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/sys/unix"
 
 	"reaper/internal/cni/cnitest"
 	"reaper/internal/inventory"
@@ -125,5 +127,71 @@ func TestAnAttachmentToAnotherNamespaceIsNotReleased(t *testing.T) {
 	judged.NamespacePath = "/earlier"
 	if err := networksOf(f).Release(t.Context(), judged, noAfterwards); err == nil || f.Calls() != "" {
 		t.Error(err, f.Calls())
+	}
+}
+
+func TestAReleaseReachesWhatTheSandboxMakesReadOnly(t *testing.T) {
+	if !inOwnNamespaces(t) {
+		return
+	}
+	f := cnitest.New(t)
+	f.Attach(string(sample.ID(1)), "172.26.64.2")
+	for _, dir := range []string{f.Dir + "/new", f.Address()} {
+		if err := errors.Join(unix.Mount(dir, dir, "", unix.MS_BIND, ""), unix.Mount("", dir, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, "")); err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = unix.Unmount(dir, 0) })
+	}
+	if err := networksOf(f).Release(t.Context(), f.List()[0], noAfterwards); err != nil || len(f.List()) > 0 || f.Read("new/nomad/172.26.64.2") != "" {
+		t.Error(err, f.List())
+	}
+}
+
+func TestRulesThatCouldNotBeReadAreReleasedAllTheSame(t *testing.T) {
+	if !inOwnNamespaces(t) {
+		return
+	}
+	for _, unread := range []bool{false, true} {
+		f := cnitest.New(t)
+		f.Write("old/nomad/172.26.64.2", string(sample.ID(1))+"\r\neth0")
+		n := f.List()[0]
+		n.RulesUnread = unread
+		if err := networksOf(f).Release(t.Context(), n, noAfterwards); err != nil {
+			t.Fatal(err)
+		}
+		if calls := f.Calls(); strings.Contains(calls, "firewall") != unread || strings.Contains(calls, "bridge [/proc/") != unread {
+			t.Errorf("unread: %v\n%s", unread, calls)
+		}
+	}
+}
+
+// The time for one release does not grow with the cache.
+func BenchmarkRelease(b *testing.B) {
+	for _, size := range []int{200, 2000} {
+		b.Run(fmt.Sprint(size, "-entries"), func(b *testing.B) {
+			for b.Loop() {
+				b.StopTimer()
+				f := cnitest.New(b)
+				for i := range size {
+					f.Attach(string(sample.ID(i+1)), fmt.Sprintf("172.26.%d.%d", 64+i/250, 2+i%250))
+				}
+				// The plugins do nothing, so that their time hides none of reaper's.
+				for _, plugin := range []string{"bridge", "firewall", "portmap"} {
+					f.Remove("bin/" + plugin)
+					if err := os.Symlink("/bin/true", f.Dir+"/bin/"+plugin); err != nil {
+						b.Fatal(err)
+					}
+				}
+				f.Remove("new")
+				networks, w := f.List(), networksOf(f)
+				b.StartTimer()
+				for _, n := range networks {
+					if err := w.Release(b.Context(), n, noAfterwards); err != nil {
+						b.Fatal(err)
+					}
+				}
+			}
+			b.ReportMetric(b.Elapsed().Seconds()*1000/float64(b.N*size), "ms/release")
+		})
 	}
 }
