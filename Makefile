@@ -21,7 +21,7 @@ test:
 	@$(if $(RACE),true,echo "No C compiler: the unit tests run without the race detector. Install gcc for that.")
 	$(if $(RACE),CGO_ENABLED=1) go test -count=1 $(RACE) $(UNIT_TESTS)
 	go test -count=1 -timeout 30m $(if $(ROOT),-p 1) $(HOST_TESTS)
-	@$(if $(ROOT),true,echo "Not root: every test ran but the host tests. Run 'sudo make test' for those.")
+	@go run ./internal/testhost/missing
 
 test-vm:
 	go run ./test/vm
@@ -34,14 +34,8 @@ test-matrix:
 		CI=true TESTHOST_NOMAD=$${pair%/*} TESTHOST_PODMAN=$${pair#*/} go test -count=1 -timeout 30m ./test/host || failed="$$failed $$pair"; \
 	done; test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
 
-ifeq ($(ROOT),)
-demo:
-	@echo "Not root, so no test host: replaying a snapshot that was recorded on one. Run 'sudo make demo' for the real thing."
-	go run ./cmd/reaper sweep --dry-run --from examples/snapshot.json
-else
 demo:
 	go run ./test/demo
-endif
 
 example:
 	go run ./test/demo -record examples/snapshot.json

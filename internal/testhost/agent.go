@@ -42,7 +42,10 @@ func (h *Host) AwaitAgent(ctx context.Context) error {
 }
 
 func (h *Host) drivers() []string {
-	drivers := []string{Docker.driver(), Podman.driver()}
+	drivers := []string{Docker.driver()}
+	if h.tools.podmanDriver != "" {
+		drivers = append(drivers, Podman.driver())
+	}
 	if h.opts.ProcessDrivers {
 		drivers = append(drivers, RawExec, Exec)
 	}

@@ -31,8 +31,8 @@ var files embed.FS
 // settings are what the templates see.
 type settings struct {
 	Options
-	Role, TLSDir, Image, PodmanProgram, PodmanSocket, CNIPlugins string
-	FailoverTTL                                                  time.Duration
+	Role, TLSDir, Image, PodmanProgram, PodmanSocket, CNIPlugins, CNIVersion string
+	FailoverTTL                                                              time.Duration
 }
 
 // DiskPath returns where the machine keeps a path of the host that is under /opt, /root, /tmp,
@@ -54,7 +54,8 @@ func (h *Host) formatDisk() error {
 	}
 	view := settings{
 		Options: h.opts, Role: "client", TLSDir: TLSDir, Image: Image,
-		PodmanProgram: h.tools.podman, PodmanSocket: h.driverSocket(), CNIPlugins: h.tools.cniPlugins,
+		PodmanProgram: h.tools.podman, PodmanSocket: h.driverSocket(),
+		CNIPlugins: h.tools.cniPlugins, CNIVersion: h.tools.cniVersion,
 	}
 	writeUnits(d, view)
 	h.writeEngines(d, view)
@@ -101,7 +102,10 @@ func (h *Host) writeEngines(d *diskWriter, view settings) {
 
 func (h *Host) writeNomad(d *diskWriter, view settings) {
 	d.link("/usr/local/bin/nomad", h.tools.nomad)
-	d.link("/opt/nomad/plugins/nomad-driver-podman", h.tools.podmanDriver)
+	d.mkdir("/opt/nomad/plugins")
+	if h.tools.podmanDriver != "" {
+		d.link("/opt/nomad/plugins/nomad-driver-podman", h.tools.podmanDriver)
+	}
 	d.render("/etc/nomad.d/10-testhost.hcl", "client.hcl", view, 0o644)
 	if h.opts.AgentConfig != "" {
 		d.write("/etc/nomad.d/20-extra.hcl", h.opts.AgentConfig, 0o644)

@@ -22,6 +22,9 @@ func TestEveryDriverRunsATaskAndCollectsItsLogs(t *testing.T) {
 		testhost.Task("docker", testhost.Docker, script), testhost.Task("podman", testhost.Podman, script),
 	} {
 		t.Run(task.Name, func(t *testing.T) {
+			if task.Driver == "podman" {
+				hosttest.Require(t)
+			}
 			id, err := host.RunJob(t.Context(), testhost.Job(task.Name, testhost.WithLogs(task)))
 			check(t, err)
 			check(t, testhost.Await(t.Context(), "the task's output", func() error {

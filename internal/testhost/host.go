@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -47,8 +46,8 @@ type Host struct {
 // Boot installs whatever the machine lacks, and returns a host whose node is ready for jobs. The
 // context bounds the boot alone. The caller must Close the host.
 func Boot(ctx context.Context, opts Options) (*Host, error) {
-	if os.Geteuid() != 0 {
-		return nil, errors.New("a test host needs root")
+	if err := Check(ctx, opts); err != nil {
+		return nil, err
 	}
 	h := &Host{opts: opts.withDefaults()}
 	if err := h.boot(ctx); err != nil {
@@ -61,6 +60,7 @@ func (h *Host) boot(ctx context.Context) (err error) {
 	if h.tools, err = installTools(ctx, h.opts); err != nil {
 		return err
 	}
+	h.opts.Nomad = h.tools.nomadVersion
 	dir, err := workdir.New()
 	if err != nil {
 		return err

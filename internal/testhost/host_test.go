@@ -18,7 +18,7 @@ const ownerVariable = "TESTHOST_DOOMED_OWNER"
 
 // TestKilledOwnerLeavesNothing runs itself again as the owner of a busy host, and kills that owner.
 func TestKilledOwnerLeavesNothing(t *testing.T) {
-	hosttest.Require(t)
+	hosttest.RequireHost(t, testhost.Options{})
 	if os.Getenv(ownerVariable) != "" {
 		ownHost(t)
 		return

@@ -15,38 +15,7 @@ import (
 	"github.com/gofrs/flock"
 )
 
-const (
-	cacheDir     = "/var/cache/reaper-testhost"
-	systemPodman = "/usr/bin/podman"
-)
-
-// tools are the paths, on the machine, of the programs that a host runs in a chosen version.
-type tools struct{ nomad, podmanDriver, cniPlugins, podman string }
-
-func installTools(ctx context.Context, opts Options) (t tools, err error) {
-	if err := InstallPackages(ctx, missingPackages()...); err != nil {
-		return t, err
-	}
-	if t.nomad, err = condaFile(ctx, "nomad", opts.Nomad, "bin/nomad"); err != nil {
-		return t, err
-	}
-	if t.podmanDriver, err = condaFile(ctx, "nomad-driver-podman", "0.5.2", "bin/nomad-driver-podman"); err != nil {
-		return t, err
-	}
-	if t.cniPlugins, err = condaFile(ctx, "cni-plugins", "1.3.0", "lib/cni"); err != nil {
-		return t, err
-	}
-	t.podman = systemPodman
-	if opts.Podman != SystemPodman && opts.Podman != systemPodmanVersion(ctx) {
-		t.podman, err = condaFile(ctx, "podman", opts.Podman, "bin/podman")
-	}
-	return t, err
-}
-
-func systemPodmanVersion(ctx context.Context) string {
-	out, _ := exec.CommandContext(ctx, systemPodman, "--version").Output() // No answer matches no version.
-	return strings.TrimPrefix(strings.TrimSpace(string(out)), "podman version ")
-}
+const cacheDir = "/var/cache/reaper-testhost"
 
 // missingPackages goes by programs, so that Docker's own packages can stand in for Debian's.
 func missingPackages() []string {
@@ -92,43 +61,47 @@ func InstallPackages(ctx context.Context, packages ...string) error {
 	})
 }
 
-// condaFile returns the path of a file in a conda-forge package, which it installs if need be.
-func condaFile(ctx context.Context, pkg, version, file string) (string, error) {
-	prefix := filepath.Join(cacheDir, pkg+"-"+version)
-	path, complete := filepath.Join(prefix, file), filepath.Join(prefix, ".complete")
-	if exists(complete) {
+// condaPackage is one version of a package of conda-forge's.
+type condaPackage struct{ name, version string }
+
+func (p condaPackage) prefix() string { return filepath.Join(cacheDir, p.name+"-"+p.version) }
+
+// marker is the file that an installation writes last.
+func (p condaPackage) marker() string { return filepath.Join(p.prefix(), ".complete") }
+
+func (p condaPackage) available() bool { return exists(p.marker()) || findConda() != "" }
+
+// file returns the path of a file in an available package, which it installs if need be.
+func (p condaPackage) file(ctx context.Context, name string) (string, error) {
+	path := filepath.Join(p.prefix(), name)
+	if exists(p.marker()) {
 		return path, nil
 	}
 	return path, withInstallLock(ctx, func() error {
-		if exists(complete) {
+		if exists(p.marker()) {
 			return nil
 		}
-		conda, err := findConda()
-		if err != nil {
-			return fmt.Errorf("install %s %s: %w", pkg, version, err)
-		}
-		if err := os.RemoveAll(prefix); err != nil { // An interrupted attempt.
+		if err := os.RemoveAll(p.prefix()); err != nil { // An interrupted attempt.
 			return err
 		}
-		slog.Info("installing from conda-forge for the test host", "package", pkg, "version", version)
-		err = runInstaller(ctx, conda, "create", "--yes", "--quiet", "--prefix", prefix,
-			"--override-channels", "--channel", "conda-forge", pkg+"="+version)
+		slog.Info("installing from conda-forge for the test host", "package", p.name, "version", p.version)
+		err := runInstaller(ctx, findConda(), "create", "--yes", "--quiet", "--prefix", p.prefix(),
+			"--override-channels", "--channel", "conda-forge", p.name+"="+p.version)
 		if err != nil {
 			return err
 		}
-		return os.WriteFile(complete, nil, 0o644)
+		return os.WriteFile(p.marker(), nil, 0o644)
 	})
 }
 
-func findConda() (string, error) {
+// findConda returns "" if there is none.
+func findConda() string {
 	for _, name := range []string{"micromamba", "mamba", "conda"} {
 		if path, err := exec.LookPath(name); err == nil {
-			return path, nil
+			return path
 		}
 	}
-	return "", errors.New("it comes from conda-forge, and root's PATH has no micromamba, mamba or conda. " +
-		"micromamba is a single program: follow \"Micromamba Installation\" in the Mamba documentation, " +
-		"put it in /usr/local/bin, and run this again")
+	return ""
 }
 
 func withInstallLock(ctx context.Context, install func() error) error {

@@ -15,7 +15,8 @@ const SystemPodman = "system"
 
 // Options describe a host. The zero value is a current Nomad with Docker, Podman and no security.
 type Options struct {
-	// Nomad is the version of the agent and the server: TESTHOST_NOMAD, else DefaultNomad.
+	// Nomad is the version of the agent and the server: TESTHOST_NOMAD, else DefaultNomad, or on
+	// a machine without conda that of the nomad on PATH.
 	Nomad string
 	// Podman is Podman's version: TESTHOST_PODMAN, else SystemPodman. See also PodmanForJobs.
 	Podman string
@@ -60,7 +61,7 @@ func PodmanForJobs() string {
 }
 
 func (o Options) withDefaults() Options {
-	o.Nomad = cmp.Or(o.Nomad, os.Getenv("TESTHOST_NOMAD"), DefaultNomad)
+	o.Nomad = cmp.Or(o.Nomad, os.Getenv("TESTHOST_NOMAD")) // Else the boot chooses.
 	o.Podman = cmp.Or(o.Podman, os.Getenv("TESTHOST_PODMAN"), SystemPodman)
 	o.HeartbeatGrace = cmp.Or(o.HeartbeatGrace, time.Hour)
 	return o

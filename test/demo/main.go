@@ -1,4 +1,5 @@
-// Command demo shows reaper at work on a throwaway Nomad host. It needs root.
+// Command demo shows reaper at work on a throwaway Nomad host. On a machine that cannot boot one,
+// it replays a snapshot.
 //
 //	go run ./test/demo [-record FILE]
 package main
@@ -9,6 +10,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"os/signal"
 	"syscall"
 
@@ -32,8 +34,15 @@ func run(record string) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
+	options := testhost.Options{Podman: testhost.PodmanForJobs()}
+	if obstacle := testhost.Check(ctx, options); obstacle != nil {
+		if record != "" {
+			return obstacle
+		}
+		return replay(ctx, obstacle)
+	}
 	say("Booting a throwaway host with systemd, Docker, Podman and Nomad.")
-	host, err := testhost.Boot(ctx, testhost.Options{Podman: testhost.PodmanForJobs()})
+	host, err := testhost.Boot(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -48,6 +57,17 @@ func run(record string) (err error) {
 		}
 	}
 	return nil
+}
+
+func replay(ctx context.Context, obstacle error) error {
+	snapshot, err := testhost.RepoFile(ctx, "examples/snapshot.json")
+	if err != nil {
+		return err
+	}
+	say(fmt.Sprintf("Replaying a recorded snapshot, since %v.", obstacle))
+	cmd := exec.CommandContext(ctx, "go", "run", "reaper/cmd/reaper", "sweep", "--dry-run", "--from", snapshot)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	return cmd.Run()
 }
 
 func say(text string) { fmt.Printf("\n# %s\n", text) }

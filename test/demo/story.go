@@ -26,11 +26,17 @@ func (d *demo) makeOrphans(ctx context.Context) (err error) {
 	if err := d.host.WriteFile(ctx, "/etc/reaper/reaper.env", []byte("REAPER_GRACE=0s\n"), 0o644); err != nil {
 		return err
 	}
-	say("Running two jobs: shop on Docker, and mailer on Podman.")
+	mailerEngine := testhost.Podman
+	if obstacle := testhost.CheckPodmanDriver(); obstacle != nil {
+		mailerEngine = testhost.Docker
+		say(fmt.Sprintf("Running two jobs, shop and mailer, both on Docker, since %v.", obstacle))
+	} else {
+		say("Running two jobs: shop on Docker, and mailer on Podman.")
+	}
 	if _, err := d.host.RunJob(ctx, testhost.Web("shop", testhost.Docker, shopPort)); err != nil {
 		return err
 	}
-	if _, err := d.host.RunJob(ctx, testhost.Job("mailer", testhost.Task("worker", testhost.Podman, testhost.Idle))); err != nil {
+	if _, err := d.host.RunJob(ctx, testhost.Job("mailer", testhost.Task("worker", mailerEngine, testhost.Idle))); err != nil {
 		return err
 	}
 	say("The agent dies and loses its state; mailer is stopped meanwhile. Nomad starts shop again, and a new job, api.")

@@ -40,6 +40,7 @@ func boot(t *testing.T, opts testhost.Options) *host {
 // bootForPodmanJobs is boot for tests in which Nomad itself must start Podman tasks.
 func bootForPodmanJobs(t *testing.T, opts testhost.Options) *host {
 	t.Helper()
+	hosttest.Require(t)
 	opts.Podman = testhost.PodmanForJobs()
 	return boot(t, opts)
 }

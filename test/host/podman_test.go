@@ -13,7 +13,7 @@ func (h *host) podmanRunsJobs() bool {
 	if opts.Rootless && strings.HasPrefix(opts.Podman, "3.") {
 		return false
 	}
-	return opts.Podman == testhost.PodmanForJobs()
+	return opts.Podman == testhost.PodmanForJobs() && testhost.CheckPodmanDriver() == nil
 }
 
 // startOrPlantOnPodman returns an allocation with one running Podman task, "main". Where the driver
