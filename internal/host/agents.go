@@ -4,7 +4,6 @@ package host
 
 import (
 	"bufio"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -13,6 +12,8 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"reaper/internal/inventory"
 )
 
 // AgentProcess is a running "nomad agent".
@@ -30,19 +31,30 @@ type AgentProcess struct {
 }
 
 // Agents lists the Nomad agents of this host, without those that run inside containers.
-func Agents() ([]AgentProcess, error) {
-	processes, err := procfs.AllProcs()
+func Agents() ([]AgentProcess, error) { return new(Scanner).Agents() }
+
+// Agents lists the Nomad agents of this host, without those that run inside containers. It reads
+// every process's name afresh, which spares the next Running from doing so.
+func (s *Scanner) Agents() ([]AgentProcess, error) {
+	named, err := s.scan(true)
 	if err != nil {
-		return nil, fmt.Errorf("list processes: %w", err)
+		return nil, err
 	}
 	var agents []AgentProcess
-	for _, p := range processes {
+	for _, l := range named {
 		// A process that cannot be read has ended meanwhile.
-		if !namedNomad(p.PID) {
+		args, err := readStrings(l.pid, "cmdline")
+		if err != nil || len(args) < 2 {
 			continue
 		}
-		args, err := p.CmdLine()
-		if err != nil || len(args) < 2 || args[1] != "agent" || differs(p.PID, "root") || differs(p.PID, "ns/pid") {
+		if program := inventory.Program(args[1]); isHelper(program) {
+			s.known[l].program = program
+		}
+		if args[1] != "agent" || differs(l.pid, "root") || differs(l.pid, "ns/pid") {
+			continue
+		}
+		p, err := procfs.NewProc(l.pid)
+		if err != nil {
 			continue
 		}
 		status, err := p.NewStatus()
@@ -50,9 +62,9 @@ func Agents() ([]AgentProcess, error) {
 			continue
 		}
 		dir, _ := p.Cwd()
-		uid := status.UIDs[0]
+		uid := int(status.UIDs[0])
 		agents = append(agents, AgentProcess{
-			PID: p.PID, Args: args[2:], Dir: dir, Started: started(p.PID), UID: int(uid), Trusted: uid == 0 || uid == uint64(os.Geteuid()),
+			PID: p.PID, Args: args[2:], Dir: dir, Started: started(p.PID), UID: uid, Trusted: uid == 0 || uid == os.Geteuid(),
 		})
 	}
 	return agents, nil
@@ -60,7 +72,8 @@ func Agents() ([]AgentProcess, error) {
 
 // Alive reports whether the process still runs, rather than another with its ID.
 func (p AgentProcess) Alive() bool {
-	return !p.Started.IsZero() && namedNomad(p.PID) && started(p.PID).Equal(p.Started)
+	named, _ := readNamedNomad(p.PID)
+	return !p.Started.IsZero() && named && started(p.PID).Equal(p.Started)
 }
 
 // Getenv reads a variable that the agent was started with. It is empty if unset or unreadable.
@@ -75,27 +88,26 @@ func (p AgentProcess) Getenv(name string) string {
 	return ""
 }
 
-// namedNomad reads the start of the process's name. It runs for every process in every pass, and
-// bare system calls cost a third of what an os.File does.
-func namedNomad(pid int) bool {
+// nomadName is how the name of each of Nomad's processes starts.
+const nomadName = "nomad"
+
+// readNamedNomad reads no more than the start of the name, since it runs for every process.
+func readNamedNomad(pid int) (bool, error) {
 	fd, err := syscall.Open(procPath(pid, "comm"), syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
 	if err != nil {
-		return false
+		return false, err
 	}
-	defer func() { _ = syscall.Close(fd) }()
-	var name [len("nomad")]byte
+	defer closeFD(fd)
+	var name [len(nomadName)]byte
 	_, err = syscall.Read(fd, name[:])
-	return err == nil && string(name[:]) == "nomad"
+	return err == nil && string(name[:]) == nomadName, err
 }
 
 // differs reports whether a link under /proc is known to lead elsewhere for pid than for reaper.
 func differs(pid int, link string) bool {
-	theirs, err := os.Stat(procPath(pid, link))
-	ours, ownErr := os.Stat(filepath.Join("/proc/self", link))
-	return err == nil && ownErr == nil && !os.SameFile(theirs, ours)
+	same, err := sameAsOurs(pid, link)
+	return err == nil && !same
 }
-
-func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
 
 // started is when the process started, to the second, or zero.
 func started(pid int) time.Time {

@@ -1,14 +1,10 @@
 package host
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"regexp"
 	"slices"
-	"strings"
-	"syscall"
 
 	"github.com/prometheus/procfs"
 
@@ -20,11 +16,17 @@ var uuid = regexp.MustCompile(`[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 // Processes finds the processes in the given network namespaces, which are keyed by inode. With
 // bearers it also finds every process that bears an allocation's ID. It fails if any process
 // cannot be looked at, since that one might be the user that matters.
-func (Host) Processes(namespaces map[uint64][]inventory.AllocID, bearers bool) (map[inventory.AllocID][]inventory.Process, error) {
+func (h Host) Processes(namespaces map[uint64][]inventory.AllocID, bearers bool) (map[inventory.AllocID][]inventory.Process, error) {
+	return h.ProcessesOf(namespaces, bearers, nil)
+}
+
+// ProcessesOf is Processes, and also says which of the containers each process belongs to.
+func (Host) ProcessesOf(namespaces map[uint64][]inventory.AllocID, bearers bool, containers []inventory.Container) (map[inventory.AllocID][]inventory.Process, error) {
 	processes, err := procfs.AllProcs()
 	if err != nil {
 		return nil, fmt.Errorf("list processes: %w", err)
 	}
+	index := indexContainers(containers)
 	found := map[inventory.AllocID][]inventory.Process{}
 	for _, p := range processes {
 		inode, err := namespaceOf(p.PID, "net")
@@ -37,10 +39,18 @@ func (Host) Processes(namespaces map[uint64][]inventory.AllocID, bearers bool) (
 		inside := namespaces[inode]
 		owners := inside
 		if bearers {
-			owners = slices.Compact(slices.Sorted(slices.Values(slices.Concat(inside, borneIDs(p)))))
+			borne, err := borneIDs(p.PID)
+			if err := unlessEnded(p.PID, err); err != nil {
+				return nil, err
+			}
+			owners = slices.Compact(slices.Sorted(slices.Values(slices.Concat(inside, borne))))
 		}
 		if len(owners) == 0 {
 			continue
+		}
+		container, err := index.of(p.PID)
+		if err != nil {
+			return nil, err
 		}
 		mountNS, err := namespaceOf(p.PID, "mnt")
 		if err != nil && ended(p.PID, err) {
@@ -48,37 +58,28 @@ func (Host) Processes(namespaces map[uint64][]inventory.AllocID, bearers bool) (
 		}
 		name, _ := p.Comm()
 		for _, id := range owners {
-			found[id] = append(found[id], inventory.Process{PID: p.PID, Command: name, MountNS: mountNS, InNamespace: slices.Contains(inside, id)})
+			found[id] = append(found[id], inventory.Process{
+				PID: p.PID, Command: name, MountNS: mountNS, Container: container, InNamespace: slices.Contains(inside, id),
+			})
 		}
 	}
 	return found, nil
 }
 
-// ended tells a process that is gone from one that may not be read. The kernel answers EACCES for
-// one that exits during the look.
-func ended(pid int, err error) bool {
-	if errors.Is(err, fs.ErrPermission) {
-		_, err = namespaceOf(pid, "net")
-	}
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH)
-}
-
 // borneIDs finds the allocation IDs that mark a task of any driver: Nomad puts its own into the
 // task's environment, and into the name of the cgroups that it makes.
-func borneIDs(p procfs.Proc) []inventory.AllocID {
-	cgroups, _ := os.ReadFile(procPath(p.PID, "cgroup"))
-	marks := uuid.FindAllString(string(cgroups), -1)
-	environment, _ := p.Environ()
-	for _, entry := range environment {
-		if value, ok := strings.CutPrefix(entry, "NOMAD_ALLOC_ID="); ok {
-			marks = append(marks, value)
-		}
+func borneIDs(pid int) ([]inventory.AllocID, error) {
+	cgroups, err := readProc(pid, "cgroup")
+	if err != nil {
+		return nil, err
 	}
 	var ids []inventory.AllocID
-	for _, mark := range marks {
-		if id, ok := inventory.ParseAllocID(mark); ok {
-			ids = append(ids, id)
-		}
+	for _, mark := range uuid.FindAllString(string(cgroups), -1) {
+		ids = append(ids, inventory.AllocID(mark))
 	}
-	return ids
+	environment, err := readStrings(pid, "environ")
+	if id, ok := allocInEnvironment(environment); ok {
+		ids = append(ids, id)
+	}
+	return ids, err
 }

@@ -1,0 +1,125 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"reaper/internal/inventory"
+)
+
+// Contents describes allocations' directories, apart from their sizes. It enters no mount.
+func (Host) Contents(dirs map[inventory.AllocID]string) (map[inventory.AllocID]inventory.Contents, error) {
+	all := make(map[inventory.AllocID]inventory.Contents, len(dirs))
+	if len(dirs) == 0 {
+		return all, nil
+	}
+	table, err := readHostMounts()
+	if err != nil {
+		return nil, err
+	}
+	directories, err := locateDirectories(table, dirs)
+	if err != nil {
+		return nil, err
+	}
+	for id, dir := range dirs {
+		if all[id], err = readContents(dir, directories[id].Mounts); err != nil {
+			return nil, fmt.Errorf("look into %s: %w", dir, err)
+		}
+	}
+	return all, nil
+}
+
+func readContents(dir string, mounts Mounts) (inventory.Contents, error) {
+	contents := inventory.Contents{Real: inventory.No}
+	if slices.Contains(mounts.Foreign, "") {
+		return contents, nil
+	}
+	fd, err := unix.Open(filepath.Clean(dir), dirFlags, 0)
+	if noDirectory(err) {
+		return contents, nil
+	}
+	if err != nil {
+		return contents, err
+	}
+	defer closeFD(fd)
+	var stat unix.Statx_t
+	if err := unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_BTIME|unix.STATX_CTIME, &stat); err != nil {
+		return contents, err
+	}
+	created := stat.Btime
+	if stat.Mask&unix.STATX_BTIME == 0 || created.Sec == 0 {
+		created = stat.Ctime
+	}
+	secrets, err := findSecrets(fd, mounts)
+	return inventory.Contents{
+		Real: inventory.Yes, Created: time.Unix(created.Sec, int64(created.Nsec)).UTC(),
+		Secrets: pathsIn(dir, secrets), ForeignMounts: pathsIn(dir, mounts.Foreign),
+	}, err
+}
+
+// findSecrets lists the secrets that are mounted, or that hold files on the disk.
+func findSecrets(dir int, mounts Mounts) ([]string, error) {
+	var secrets, tasks []string
+	for _, mount := range mounts.Own {
+		if mount.Secrets {
+			secrets = append(secrets, mount.Path)
+		}
+	}
+	err := eachEntry(dir, func(e entry) {
+		if e.mayBeDir() && isTaskDir(e.name) && !slices.Contains(mounts.Foreign, e.name) {
+			tasks = append(tasks, e.name)
+		}
+	})
+	if err != nil && !noDirectory(err) {
+		return nil, err
+	}
+	for _, task := range tasks {
+		for _, name := range []string{task + "/secrets", task + "/private"} {
+			if slices.Contains(secrets, name) || slices.Contains(mounts.Foreign, name) {
+				continue
+			}
+			files, err := list(dir, name)
+			if err != nil && !noDirectory(err) {
+				return nil, err
+			}
+			if len(files) > 0 {
+				secrets = append(secrets, name)
+			}
+		}
+	}
+	return secrets, nil
+}
+
+func noDirectory(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
+}
+
+func pathsIn(dir string, names []string) []string {
+	var paths []string
+	for _, name := range names {
+		paths = append(paths, filepath.Join(dir, name))
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// NamespaceFiles lists the allocations that have a network namespace in /run/netns.
+func (Host) NamespaceFiles() (map[inventory.AllocID]bool, error) {
+	entries, err := list(unix.AT_FDCWD, "/run/netns/")
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("list /run/netns: %w", err)
+	}
+	files := map[inventory.AllocID]bool{}
+	for _, e := range entries {
+		if id, ok := inventory.ParseAllocID(e.name); ok {
+			files[id] = true
+		}
+	}
+	return files, nil
+}

@@ -1,0 +1,93 @@
+package host
+
+import (
+	"slices"
+
+	"reaper/internal/inventory"
+)
+
+// Scope says whose helpers and tasks to look for.
+type Scope struct {
+	// AllocDirs are the spellings of the agent's alloc_dir.
+	AllocDirs []string
+	// CgroupParent is the agent's cgroup_parent, if it has one.
+	CgroupParent string
+	AgentUID     int
+	// Skip is true for live allocations, which need no detail. It may be nil.
+	Skip func(inventory.AllocID) bool
+}
+
+func (s Scope) skips(id inventory.AllocID) bool { return s.Skip != nil && s.Skip(id) }
+
+func (s Scope) wants(task served) bool {
+	return task.alloc != "" && slices.Contains(s.AllocDirs, task.allocDir) && !s.skips(task.alloc)
+}
+
+// Running is what runs for one allocation outside containers. Helpers include the executors.
+type Running struct {
+	Helpers []inventory.Helper
+	Tasks   []inventory.ProcessTask
+}
+
+// Scanner finds Nomad's processes, and remembers from one look to the next what cannot change.
+// The zero value is ready. It serves one caller at a time.
+type Scanner struct {
+	// known has every process of the last scan. It is nil for one that is not named like Nomad.
+	known map[listed]*nomadProcess
+}
+
+// scan lists the processes that are named like Nomad. Unless afresh, it reads the names of new
+// processes only. That finds every helper, which has the agent's name from its first moment, but
+// not an agent that a script has become since.
+func (s *Scanner) scan(afresh bool) ([]listed, error) {
+	all, err := listProcesses()
+	if err != nil {
+		return nil, err
+	}
+	known := make(map[listed]*nomadProcess, len(all))
+	var named []listed
+	for _, l := range all {
+		n, seen := s.known[l]
+		// The kernel lists inode 1 when it could not make one.
+		if !seen || afresh || l.inode <= 1 {
+			isNomad, err := readNamedNomad(l.pid)
+			if err := unlessEnded(l.pid, err); err != nil {
+				return nil, err
+			}
+			if !isNomad {
+				n = nil
+			} else if n == nil || l.inode <= 1 {
+				n = &nomadProcess{}
+			}
+		}
+		if known[l] = n; n != nil {
+			named = append(named, l)
+		}
+	}
+	s.known = known
+	return named, nil
+}
+
+// Running finds the helpers and the process tasks of every allocation in scope, even one whose
+// directory is deleted. It fails if a process cannot be read and has not ended.
+func (s *Scanner) Running(scope Scope) (map[inventory.AllocID]Running, error) {
+	named, err := s.scan(false)
+	if err != nil {
+		return nil, err
+	}
+	found := map[inventory.AllocID]Running{}
+	for _, l := range named {
+		n := s.known[l]
+		helper, ours, err := n.helper(l.pid, scope)
+		if err := unlessEnded(l.pid, err); err != nil {
+			return nil, err
+		}
+		if ours {
+			found[n.served.alloc] = Running{Helpers: append(found[n.served.alloc].Helpers, helper)}
+		}
+	}
+	if err := addTasks(found, scope); err != nil {
+		return nil, err
+	}
+	return found, nil
+}

@@ -1,0 +1,60 @@
+package host
+
+import (
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+)
+
+// view is what processes with one mount namespace and root see.
+type view struct {
+	table *mountTable
+	// uses are those of the mounts whose source is in one of the directories.
+	uses []use
+}
+
+type viewKey struct {
+	namespace uint64
+	root      string
+}
+
+func (l *userLook) viewFrom(pid int, root string) (view, error) {
+	namespace, err := namespaceOf(pid, "mnt")
+	if err != nil || namespace == l.hostNS {
+		// The host's mounts are reported once, and not for each of its processes.
+		return view{table: l.host.table}, err
+	}
+	key := viewKey{namespace, root}
+	if _, ok := l.views[key]; !ok {
+		table, err := readMounts(pid, root)
+		if err != nil {
+			return view{}, err
+		}
+		l.views[key] = l.viewOf(table)
+	}
+	return l.views[key], nil
+}
+
+func (l *userLook) viewOf(table *mountTable) view {
+	v := view{table: table}
+	for _, m := range table.all {
+		for _, u := range l.useOf(sourceOf(m), "") {
+			if !l.directories[u.alloc].isOwnOrCopy(table, m) {
+				u.how = "has a part of it mounted on " + m.Mountpoint
+				v.uses = append(v.uses, u)
+			}
+		}
+	}
+	return v
+}
+
+// isOwnOrCopy reports whether a mount is like Nomad's, and sits where Nomad's does in the directory
+// itself. Every sandboxed unit has such copies, and so has a container that binds all of alloc_dir.
+func (d *directory) isOwnOrCopy(table *mountTable, m *mountinfo.Info) bool {
+	above, name, ok := strings.Cut(m.Mountpoint, "/"+string(d.id)+"/")
+	if !ok || !d.likeNomads(name, m) {
+		return false
+	}
+	at, ok := table.placeOf(above + "/" + string(d.id))
+	return ok && at == d.place
+}
