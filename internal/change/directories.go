@@ -77,7 +77,7 @@ func (Directories) RemoveDirectory(ctx context.Context, dir string) error {
 				return err
 			}
 		}
-		if _, err = emptyTree(ctx, d.fd); err == nil {
+		if _, err = emptyTree(ctx, d.fd); err == nil || errors.Is(err, fs.ErrNotExist) {
 			err = unix.Unlinkat(d.parent, string(d.id), unix.AT_REMOVEDIR)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {

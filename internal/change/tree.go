@@ -23,7 +23,7 @@ func openDir(at int, name string) (int, error) {
 	case errors.Is(err, unix.ELOOP):
 		err = errors.New("it is a link")
 	case errors.Is(err, unix.ENOSYS):
-		err = errors.New("deleting safely needs openat2, from Linux 5.6")
+		err = errors.New("deleting safely needs openat2: Linux 5.6 or later, and a unit without RestrictSUIDSGID")
 	}
 	return fd, err
 }
