@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"reaper/internal/host"
 	"reaper/internal/inventory"
 	"reaper/internal/runtime"
 )
@@ -24,13 +25,13 @@ type Engine struct {
 
 // NewEngine makes an Engine that shares the reader's connection.
 func NewEngine(engine *runtime.Engine) *Engine {
-	return &Engine{engine: engine, control: engine.Control()}
+	return &Engine{HasProcess: host.Host{}.HasProcess, engine: engine, control: engine.Control()}
 }
 
 // stalled reports whether Podman calls the container "stopping" although no process of it is left.
 // That happens when the stop and conmon were both killed, and nothing then ends the state.
 func (e *Engine) stalled(c inventory.Container) bool {
-	if c.Engine != inventory.Podman || c.State != inventory.StateStopping || e.HasProcess == nil {
+	if c.Engine != inventory.Podman || c.State != inventory.StateStopping {
 		return false
 	}
 	exists, err := e.HasProcess(c)
