@@ -55,6 +55,14 @@ func (d *directory) isOwnOrCopy(table *mountTable, m *mountinfo.Info) bool {
 	if !ok || !d.likeNomads(name, m) {
 		return false
 	}
-	at, ok := table.placeOf(above + "/" + string(d.id))
-	return ok && at == d.place
+	// The mounts under it say where it sits. Its name may lead elsewhere, if a sandbox hides the directory.
+	for range table.all {
+		if m = table.parent(m); m == nil {
+			break
+		}
+		if at, ok := placeIn(m, above+"/"+string(d.id)); ok {
+			return at == d.place
+		}
+	}
+	return false
 }
