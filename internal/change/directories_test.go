@@ -57,9 +57,13 @@ func TestAForeignMountKeepsTheWholeDirectory(t *testing.T) {
 				b.Tmpfs(volume)
 				b.Write(volume + "/web/secrets/data")
 				b.Bind(volume, dir+point)
-				expectRefusal(b, Directories{}.RemoveDirectory(t.Context(), dir), "mount")
+				want := "a mount that Nomad did not make"
+				if point == "" {
+					want = "it is a mount point"
+				}
+				expectRefusal(b, Directories{}.RemoveDirectory(t.Context(), dir), want)
 				if point == "" || strings.Contains(point, "secrets") {
-					expectRefusal(b, Directories{}.RemoveSecrets(t.Context(), dir, []string{dir + "/web/secrets"}), "mount")
+					expectRefusal(b, Directories{}.RemoveSecrets(t.Context(), dir, []string{dir + "/web/secrets"}), want)
 				}
 				b.Kept(volume + "/web/secrets/data")
 				b.Must(unix.Unmount(dir+point, 0))
@@ -72,12 +76,12 @@ func TestAForeignMountKeepsTheWholeDirectory(t *testing.T) {
 func TestOnlyAnAllocationsRealDirectoryIsDeleted(t *testing.T) {
 	sandbox.Run(t, func(b *sandbox.Box) {
 		dir := b.Alloc(sandbox.Other)
-		b.Must(os.Symlink(dir, b.Path(sandbox.Dead)))
+		b.Must(os.Symlink(string(sandbox.Other), b.Path(sandbox.Dead)))
 		t.Chdir(b.AllocDir)
 		for _, path := range []string{b.AllocDir, dir + "/alloc", dir + "/..", string(sandbox.Other), ""} {
 			expectRefusal(b, Directories{}.RemoveDirectory(t.Context(), path), "not an allocation's directory")
 		}
-		expectRefusal(b, Directories{}.RemoveDirectory(t.Context(), b.Path(sandbox.Dead)), "open")
+		expectRefusal(b, Directories{}.RemoveDirectory(t.Context(), b.Path(sandbox.Dead)), "it is a link")
 		b.Kept(dir+"/alloc/data/file", b.Path(sandbox.Dead))
 	})
 }
@@ -143,11 +147,10 @@ func TestADeepAndWideDeletionThatIsCutShortIsFinished(t *testing.T) {
 	sandbox.Run(t, func(b *sandbox.Box) {
 		b.Tmpfs(b.AllocDir)
 		dir := b.Alloc(sandbox.Dead)
-		b.Write(dir + "/a/secrets/token")
+		b.Write(dir+"/a/secrets/token", dir+"/z/secrets/token")
 		for i := range 3000 {
-			b.Write(fmt.Sprint(dir, "/alloc/data/", i))
+			b.Write(fmt.Sprint(dir, "/a/local/", i), fmt.Sprint(dir, "/z/local/", i))
 		}
-		b.Write(dir + "/z/secrets/token")
 		t.Chdir(dir + "/web")
 		for range 5000 {
 			b.Must(errors.Join(os.Mkdir("deeper", 0o700), unix.Chdir("deeper")))
@@ -157,7 +160,7 @@ func TestADeepAndWideDeletionThatIsCutShortIsFinished(t *testing.T) {
 		if err := (Directories{}).RemoveDirectory(&countdown{t.Context(), 1000}, dir); !errors.Is(err, context.Canceled) {
 			t.Fatal(err)
 		}
-		b.Removed(dir+"/a/secrets/token", dir+"/z/secrets/token", dir+"/web/secrets/token")
+		b.Removed(dir+"/a/secrets/token", dir+"/z/secrets/token")
 		b.Must(Directories{}.RemoveDirectory(t.Context(), dir))
 		b.Removed(dir)
 	})
@@ -188,16 +191,17 @@ func TestOnlyATasksSecretsAreSecrets(t *testing.T) {
 	sandbox.Run(t, func(b *sandbox.Box) {
 		dir, outside := b.Alloc(sandbox.Dead), b.Dir+"/outside"
 		b.Write(outside + "/secrets/key")
-		b.Must(os.Symlink(outside, dir+"/linked"))
+		b.Must(os.Symlink("../../../outside", dir+"/linked"))
 		b.Mkdir(dir + "/task")
-		b.Must(os.Symlink(outside+"/secrets", dir+"/task/secrets"))
+		b.Must(os.Symlink("../../../../outside/secrets", dir+"/task/secrets"))
 		b.Bind(outside, dir+"/mounted")
+		b.Tmpfs(dir + "/mounted/private")
 		for _, secrets := range []string{
 			dir + "/alloc/secrets", dir + "/web/local", dir + "/web/local/secrets", dir + "/../secrets", b.Path(sandbox.Other) + "/web/secrets",
-			dir + "/linked/secrets", dir + "/task/secrets", dir + "/mounted/secrets",
+			dir + "/linked/secrets", dir + "/task/secrets", dir + "/mounted/secrets", dir + "/mounted/private",
 		} {
 			b.Write(secrets + "/key")
-			expectRefusal(b, Directories{}.RemoveSecrets(t.Context(), dir, []string{secrets}), "secrets")
+			expectRefusal(b, Directories{}.RemoveSecrets(t.Context(), dir, []string{secrets}), secrets)
 			b.Kept(secrets + "/key")
 		}
 	})

@@ -33,7 +33,7 @@ func (p Processes) StopTask(ctx context.Context, id inventory.AllocID, task inve
 	if err != nil {
 		return err
 	}
-	s := taskStop{scope: p.Scope, id: id, task: now, cgroup: taskCgroup{host.Host{}.Hierarchy(), now.Cgroup}, members: map[inventory.ProcessID]pidfd{}}
+	s := newTaskStop(p.Scope, id, now)
 	defer s.close()
 	if len(now.Members) > 0 {
 		if err := s.ask(ctx, first, timeout); err != nil {
@@ -100,6 +100,11 @@ type taskStop struct {
 	cgroup taskCgroup
 	// members has a handle on each member that has been signalled and may still run.
 	members map[inventory.ProcessID]pidfd
+}
+
+func newTaskStop(scope host.Scope, id inventory.AllocID, task inventory.ProcessTask) *taskStop {
+	cgroup := taskCgroup{host.Host{}.Hierarchy(), task.Cgroup}
+	return &taskStop{scope: scope, id: id, task: task, cgroup: cgroup, members: map[inventory.ProcessID]pidfd{}}
 }
 
 func (s *taskStop) close() {

@@ -198,6 +198,40 @@ func TestAnAgentThatStartsDuringTheStopSheltersTheRest(t *testing.T) {
 	})
 }
 
+func isFrozen(b *sandbox.Box, cgroup string) bool {
+	dir := b.Hierarchy.Root + cgroup
+	return noted(dir+"/freezer.self_freezing")+noted(dir+"/cgroup.freeze") == "1"
+}
+
+// Whether a fork gets away is a matter of chance, so this looks at what rules it out.
+func TestATaskIsHaltedBeforeItIsKilled(t *testing.T) {
+	sandbox.RunBoth(t, func(b *sandbox.Box) {
+		outside := &sandbox.Program{Setup: b.Join("/elsewhere")}
+		b.Start(b.Executor(sandbox.Dead, &sandbox.Program{Setup: b.Join(b.Cgroup(sandbox.Dead)), Child: outside}))
+		s := newTaskStop(b.Scope, sandbox.Dead, b.Task(sandbox.Dead))
+		b.Must(s.halt(b.T.Context(), time.Now().Add(patience)))
+		if !isFrozen(b, s.task.Cgroup) {
+			b.T.Error("the cgroup is not frozen")
+		}
+		b.Await("the member outside the cgroup to halt", func() bool { return sandbox.State(outside.PID) == "T" })
+
+		// A halt that fails is undone.
+		ctx, cancel := context.WithCancel(b.T.Context())
+		cancel()
+		if err := s.killOnce(ctx, time.Now().Add(patience)); err == nil || isFrozen(b, s.task.Cgroup) {
+			b.T.Errorf("%v, or still frozen", err)
+		}
+		b.Await("it to wait again", func() bool { return sandbox.State(outside.PID) != "R" })
+		b.Spared(outside.PID)
+
+		b.Start(&sandbox.Program{Name: "dockerd", Setup: b.Join(s.task.Cgroup)})
+		expectRefusal(b, s.halt(b.T.Context(), time.Now().Add(patience)), "engine")
+		if isFrozen(b, s.task.Cgroup) {
+			b.T.Error("an engine was frozen")
+		}
+	})
+}
+
 func TestAStopThatIsCutShortKillsNothing(t *testing.T) {
 	sandbox.Run(t, func(b *sandbox.Box) {
 		executor := b.Executor(sandbox.Dead, &sandbox.Program{Setup: "trap 'echo INT >" + b.Dir + "/main; read never' INT"})

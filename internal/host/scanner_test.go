@@ -352,6 +352,25 @@ func TestWhatSheltersATask(t *testing.T) {
 	}
 }
 
+func TestANumberAloneMakesNoMember(t *testing.T) {
+	sandbox.Run(t, func(b *box) {
+		b.Alloc(dead)
+		b.Join(b.Cgroup(dead))
+		stranger := b.Start(&program{})
+		// The list stands for one that is out of date. 0 is how the kernel lists a process that reaper cannot see.
+		b.Must(os.WriteFile(b.Dir+"/procs", fmt.Appendf(nil, "%d\n0\n", stranger), 0o600))
+		b.Must(unix.Mount(b.Dir+"/procs", b.Hierarchy.Root+b.Cgroup(dead)+"/cgroup.procs", "", unix.MS_BIND, ""))
+		if task := b.Task(dead); task.Members != nil || !strings.Contains(task.Shelters, "PID namespace") {
+			t.Errorf("by the cgroup: %+v", task)
+		}
+		earlier := inventory.Member{ProcessID: inventory.ProcessID{PID: stranger, StartTicks: 1}}
+		task, err := host.Host{}.Follow(b.Scope, dead, inventory.ProcessTask{Members: []inventory.Member{earlier}})
+		if task.Members != nil || err != nil {
+			t.Errorf("by an earlier look: %+v, %v", task, err)
+		}
+	})
+}
+
 func TestAProcessThatCannotBeReadIsAnError(t *testing.T) {
 	sandbox.Run(t, func(b *box) {
 		dirs := map[inventory.AllocID]string{dead: b.Alloc(dead)}
