@@ -34,6 +34,8 @@ type Host struct {
 	server    atomic.Pointer[process] // nil while stopped
 	link      link
 
+	exitsShown atomic.Bool // see ShowExits
+
 	token     string
 	transport *http.Transport
 	serverAPI *api.Client

@@ -52,6 +52,9 @@ func (h *Host) driverSocket() string {
 	return h.driverStore().Socket()
 }
 
+// ShowExits suspends Options.HideExit, or with false resumes it.
+func (h *Host) ShowExits(shown bool) { h.exitsShown.Store(shown) }
+
 // startHideExit reproduces a fault of driver 0.5.0 on Podman 4.6. The driver learns of an exit only
 // when its request for statistics fails, so these succeed for as long as the container exists.
 func (h *Host) startHideExit() error {
@@ -60,7 +63,7 @@ func (h *Host) startHideExit() error {
 	}
 	proxy := h.EngineProxy(h.driverStore())
 	proxy.ModifyResponse = func(reply *http.Response) error {
-		if !strings.HasSuffix(reply.Request.URL.Path, "/stats") || reply.StatusCode == http.StatusNotFound {
+		if h.exitsShown.Load() || !strings.HasSuffix(reply.Request.URL.Path, "/stats") || reply.StatusCode == http.StatusNotFound {
 			return nil
 		}
 		genuine := reply.Body
