@@ -22,12 +22,16 @@ const (
 	// Neighbour is a second namespace, joined to the host by a veth pair and to nothing else. It
 	// sees what another machine would.
 	Neighbour Vantage = "neighbour"
+	// NeighbourIPv6 is the neighbour calling over IPv6, which needs WireIPv6.
+	NeighbourIPv6 Vantage = "neighbour over IPv6"
 )
 
-// The ends of the veth pair, from the range reserved for documentation.
+// The ends of the veth pair, from the ranges reserved for documentation.
 const (
 	hostAddress      = "192.0.2.1"
 	neighbourAddress = "192.0.2.2"
+	hostIPv6         = "2001:db8::1"
+	neighbourIPv6    = "2001:db8::2"
 )
 
 // A dead port often drops packets rather than refusing them.
@@ -50,8 +54,12 @@ func (h *Host) Get(ctx context.Context, from Vantage, port int) (string, error) 
 		return "", err
 	}
 	network, address := sys.network, "127.0.0.1"
-	if from == Neighbour {
+	switch from {
+	case Loopback:
+	case Neighbour:
 		network, address = sys.neighbour, hostAddress
+	case NeighbourIPv6:
+		network, address = sys.neighbour, "["+hostIPv6+"]"
 	}
 	client := &http.Client{Timeout: getTimeout, Transport: &http.Transport{
 		DisableKeepAlives: true,
@@ -97,6 +105,19 @@ func wireNeighbour(ctx context.Context, sys *system) error {
 		return err
 	}
 	return ipBatch(ctx, sys.neighbour, fmt.Sprintf(raise, neighbourAddress))
+}
+
+// WireIPv6 gives the host and the neighbour an IPv6 address each, until the next crash.
+func (h *Host) WireIPv6(ctx context.Context) error {
+	sys, err := h.running()
+	if err != nil {
+		return err
+	}
+	const add = "address add %s/64 dev uplink nodad\n"
+	if err := ipBatch(ctx, sys.network, fmt.Sprintf(add, hostIPv6)); err != nil {
+		return err
+	}
+	return ipBatch(ctx, sys.neighbour, fmt.Sprintf(add, neighbourIPv6))
 }
 
 func ipBatch(ctx context.Context, network *netns.Namespace, commands string) error {

@@ -49,7 +49,7 @@ func (ns *Namespace) Do(work func() error) error {
 // and dialled on other threads, which are outside.
 func (ns *Namespace) Dial(ctx context.Context, address string) (conn net.Conn, err error) {
 	err = ns.Do(func() error {
-		conn, err = new(net.Dialer).DialContext(ctx, "tcp4", address)
+		conn, err = new(net.Dialer).DialContext(ctx, "tcp", address)
 		return err
 	})
 	return conn, err
