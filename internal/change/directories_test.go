@@ -195,10 +195,11 @@ func TestOnlyATasksSecretsAreSecrets(t *testing.T) {
 		b.Mkdir(dir + "/task")
 		b.Must(os.Symlink("../../../../outside/secrets", dir+"/task/secrets"))
 		b.Bind(outside, dir+"/mounted")
-		b.Tmpfs(dir + "/mounted/private")
+		b.Tmpfs(dir + "/volume")
+		b.Tmpfs(dir + "/volume/private")
 		for _, secrets := range []string{
 			dir + "/alloc/secrets", dir + "/web/local", dir + "/web/local/secrets", dir + "/../secrets", b.Path(sandbox.Other) + "/web/secrets",
-			dir + "/linked/secrets", dir + "/task/secrets", dir + "/mounted/secrets", dir + "/mounted/private",
+			dir + "/linked/secrets", dir + "/task/secrets", dir + "/mounted/secrets", dir + "/volume/private",
 		} {
 			b.Write(secrets + "/key")
 			expectRefusal(b, Directories{}.RemoveSecrets(t.Context(), dir, []string{secrets}), secrets)

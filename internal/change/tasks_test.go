@@ -75,6 +75,19 @@ func TestATaskIsStoppedAsNomadWould(t *testing.T) {
 	}
 }
 
+func TestTheExecutorOfAnotherTaskOfTheAllocationStays(t *testing.T) {
+	sandbox.Run(t, func(b *sandbox.Box) {
+		executor := b.Executor(sandbox.Dead, &sandbox.Program{})
+		b.Start(executor)
+		task, log := b.Task(sandbox.Dead), b.Path(sandbox.Dead)+"/sidecar/executor.out"
+		b.Write(log)
+		sidecar := b.Start(&sandbox.Program{Name: "nomad", Args: []string{"executor"}, Setup: "exec 7<" + log})
+		b.Must(stopTask(b, task, "SIGTERM", patience))
+		b.Ended(executor.PID)
+		b.Spared(sidecar)
+	})
+}
+
 func TestATaskWithoutACgroupLeavesNoFork(t *testing.T) {
 	sandbox.Run(t, func(b *sandbox.Box) {
 		mark := "env NOMAD_ALLOC_ID=" + string(sandbox.Dead)

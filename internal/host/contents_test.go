@@ -65,6 +65,16 @@ func TestAnyOtherMountIsForeign(t *testing.T) {
 	})
 }
 
+func TestABindWithinTheDirectoryIsNomadsOnlyInNomadsPlaces(t *testing.T) {
+	sandbox.Run(t, func(b *box) {
+		dir := b.Alloc(dead)
+		b.Bind(dir+"/alloc/data", dir+"/web/alloc/data")
+		if got := contentsOf(b, dir).ForeignMounts; !slices.Equal(got, []string{dir + "/web/alloc/data"}) {
+			t.Error(got)
+		}
+	})
+}
+
 func TestOnlyADirectoryIsReal(t *testing.T) {
 	sandbox.Run(t, func(b *box) {
 		link, file, mount, absent := b.Dir+"/link", b.Dir+"/file", b.Dir+"/mount", b.Dir+"/absent/dir"

@@ -237,6 +237,9 @@ func TestACgroupMustBeTiedToThisAllocDir(t *testing.T) {
 		b.Alloc(other)
 		b.Start(&program{Setup: join + "exec 1<>" + theirs.FIFO(dead) + " 2<>" + b.FIFO(other)})
 		expect("another agent's", 0)
+		b.Must(os.Symlink(theirs.Path(dead), b.Path(dead)))
+		expect("by a link to another agent's directory", 0)
+		b.Must(os.Remove(b.Path(dead)))
 
 		dir := b.Alloc(dead)
 		expect("by its directory", 1)
@@ -332,6 +335,13 @@ func TestWhatSheltersATask(t *testing.T) {
 			executor.Setup += "\n" + join
 			b.Start(executor)
 		}, "a helper"},
+		"another agent's executor": {func(b *box, join string) {
+			theirs := *b
+			theirs.AllocDir = b.Dir + "/second-agent"
+			executor := theirs.Helper(inventory.Executor, dead)
+			executor.Setup += "\n" + join
+			b.Start(executor)
+		}, "a helper"},
 		"a task by its environment": {func(b *box, join string) {
 			b.Start(&program{Under: "env NOMAD_ALLOC_ID=" + string(other), Setup: join})
 		}, "another allocation"},
@@ -368,6 +378,19 @@ func TestANumberAloneMakesNoMember(t *testing.T) {
 		if task.Members != nil || err != nil {
 			t.Errorf("by an earlier look: %+v, %v", task, err)
 		}
+	})
+}
+
+// The stat file stands for one that was read just before the parent's number was given out again.
+func TestAProcessThatIsOlderThanItsParentIsNoChild(t *testing.T) {
+	sandbox.Run(t, func(b *box) {
+		main := &program{}
+		b.Start(b.Executor(dead, main))
+		stranger := b.Start(&program{})
+		stat := fmt.Appendf(nil, "%d (sh) S %d%s\n", stranger, main.PID, strings.Repeat(" 1", 20))
+		b.Must(os.WriteFile(b.Dir+"/stat", stat, 0o600))
+		b.Must(unix.Mount(b.Dir+"/stat", fmt.Sprintf("/proc/%d/stat", stranger), "", unix.MS_BIND, ""))
+		expectMembers(b, b.Task(dead), main.PID)
 	})
 }
 
