@@ -4,6 +4,7 @@ linters:
   enable:
     - bodyclose
     - errorlint
+    - gochecksumtype
     - gocritic
     - nolintlint
     - revive

@@ -1,4 +1,4 @@
-// Command reaper removes the containers and networks that Nomad has left behind on a client host.
+// Command reaper removes what Nomad has left behind on a client host, and repairs lost networks.
 package main
 
 import (
@@ -7,6 +7,8 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+
+	"github.com/coreos/go-systemd/v22/journal"
 
 	"reaper/internal/cli"
 )
@@ -23,5 +25,6 @@ func main() {
 		name, value, _ := strings.Cut(entry, "=")
 		variables[name] = value
 	}
-	os.Exit(cli.Run(ctx, os.Args[1:], cli.Environment{Stdout: os.Stdout, Stderr: os.Stderr, Variables: variables}))
+	toJournal, _ := journal.StderrIsJournalStream() // Anything else gets plain lines.
+	os.Exit(cli.Run(ctx, os.Args[1:], cli.Environment{Stdout: os.Stdout, Stderr: os.Stderr, Variables: variables, StderrIsJournal: toJournal}))
 }

@@ -1,16 +1,13 @@
-// Package audit writes every stop, removal and release to the system log under the tag "reaper",
+// Package audit writes every change to the host to the system log under the tag "reaper",
 // once as intent and once as outcome, so that "journalctl -t reaper" tells who removed what and why.
 package audit
 
 import (
 	"cmp"
-	"fmt"
 	"log/slog"
 	"log/syslog"
 	"os"
 	"os/user"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -35,11 +32,11 @@ func New(command string, fallback *slog.Logger) *Log {
 	return &Log{command: command, user: sync.OnceValue(invoker), fallback: fallback}
 }
 
-// Record writes one event.
-func (l *Log) Record(event sweep.Event) {
-	entry := l.Entry(event)
+// Record writes one step.
+func (l *Log) Record(step sweep.Step) {
+	entry := l.Entry(step)
 	priority := journal.PriNotice
-	if event.Err != nil {
+	if step.Status() == sweep.Failed {
 		priority = journal.PriErr
 	}
 	fields := map[string]string{"SYSLOG_IDENTIFIER": tag}
@@ -56,73 +53,6 @@ func (l *Log) Record(event sweep.Event) {
 		}
 	}
 	l.fallback.Warn("no system log takes the audit entry", "entry", entry.String())
-}
-
-// Field is one fact of an entry.
-type Field struct{ Name, Value string }
-
-// Entry is one line of the audit log.
-type Entry struct {
-	Headline string
-	Fields   []Field
-}
-
-// String gives the entry on one line. Names are quoted, so that none can forge a line or a field.
-func (e Entry) String() string {
-	var line strings.Builder
-	line.WriteString(e.Headline)
-	for _, f := range e.Fields {
-		value := strconv.Quote(f.Value)
-		if value[1:len(value)-1] == f.Value && f.Value != "" && !strings.ContainsAny(f.Value, " =") {
-			value = f.Value
-		}
-		fmt.Fprintf(&line, " %s=%s", f.Name, value)
-	}
-	return line.String()
-}
-
-// Entry describes an event.
-func (l *Log) Entry(event sweep.Event) Entry {
-	alloc, decision := event.Allocation, event.Decision()
-	object, facts := "container", containerFields(event)
-	if n := event.Network; event.Step == sweep.Release {
-		object, facts = "network", []Field{{"network", n.Name}, {"interface", n.Interface}, {"addresses", strings.Join(n.Addresses, ",")}}
-	}
-	phase := []Field{{"phase", "intent"}}
-	headline := fmt.Sprintf("about to %s %s", event.Step, object)
-	switch {
-	case event.Err != nil:
-		phase = []Field{{"phase", "outcome"}, {"outcome", "failed"}, {"error", event.Err.Error()}}
-		headline = fmt.Sprintf("failed to %s %s", event.Step, object)
-	case event.Done:
-		done := map[sweep.Step]string{sweep.Stop: "stopped", sweep.Remove: "removed", sweep.Release: "released"}[event.Step]
-		phase, headline = []Field{{"phase", "outcome"}, {"outcome", done}}, done+" "+object
-	}
-	return Entry{Headline: headline, Fields: slices.Concat(facts, []Field{
-		{"alloc_id", string(alloc.ID)}, {"job", alloc.Job.Name}, {"namespace", alloc.Job.Namespace},
-		{"reason", string(decision.Reason)}, {"evidence", decision.Evidence},
-		{"servers", alloc.Witnesses.ServersSay()}, {"client", alloc.Witnesses.ClientSays()},
-		{"command", l.command}, {"user", l.user()}, {"step", string(event.Step)},
-	}, phase)}
-}
-
-// anonymous matches the names that both engines give to anonymous volumes.
-var anonymous = regexp.MustCompile(`^[0-9a-f]{64}$`)
-
-func containerFields(event sweep.Event) []Field {
-	c := event.Container
-	exitCode := "none"
-	if c.State.Exited() {
-		exitCode = strconv.Itoa(c.ExitCode)
-	}
-	left := slices.Clone(c.Volumes)
-	if event.RemoveVolumes && event.Err == nil {
-		left = slices.DeleteFunc(left, anonymous.MatchString)
-	}
-	return []Field{
-		{"name", c.Name}, {"container_id", c.ID}, {"engine", string(c.Engine)}, {"image", c.Image},
-		{"state", string(c.State)}, {"exit_code", exitCode}, {"volumes_left", strings.Join(left, ",")},
-	}
 }
 
 // invoker names the user that reaper runs as, and the person behind sudo or su.

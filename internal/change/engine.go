@@ -42,6 +42,10 @@ func (e *Engine) stalled(c inventory.Container) bool {
 // state and exit code. Success means that it was then seen to be stopped, or gone.
 // A stalled container counts as stopped, and is returned as exited.
 func (e *Engine) Stop(ctx context.Context, c inventory.Container, timeout time.Duration) (inventory.Container, error) {
+	if e.stalled(c) {
+		c.State = inventory.StateExited
+		return c, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, timeout+runtime.ChangeTimeout)
 	defer cancel()
 	if c.State == inventory.StatePaused {

@@ -25,7 +25,7 @@ func (*Networks) RemoveNamespace(id inventory.AllocID) error {
 	if err != nil {
 		return err
 	}
-	users, err := host.Host{}.Processes(map[uint64][]inventory.AllocID{info.Sys().(*syscall.Stat_t).Ino: {id}}, false)
+	users, err := host.Host{}.Processes(map[uint64][]inventory.AllocID{info.Sys().(*syscall.Stat_t).Ino: {id}}, false, nil)
 	if err != nil || len(users[id]) > 0 {
 		return err
 	}

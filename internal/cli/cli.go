@@ -6,17 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"reaper/internal/config"
-	"reaper/internal/report"
 )
 
 // The exit codes.
@@ -25,12 +21,15 @@ const (
 	exitIncomplete = 1
 	exitUsage      = 2
 	exitWorkToDo   = 3
+	exitFindings   = 4
 )
 
 // Environment is what a command has of its process.
 type Environment struct {
 	Stdout, Stderr io.Writer
 	Variables      map[string]string
+	// StderrIsJournal reports that systemd has connected standard error to the journal.
+	StderrIsJournal bool
 }
 
 // exit ends a command with a code. Its error, if there is one, is yet to be printed.
@@ -65,9 +64,10 @@ func Run(ctx context.Context, args []string, env Environment) int {
 func Root(env Environment) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "reaper",
-		Short: "Remove the containers and networks that Nomad has left behind",
-		Long: `reaper compares Nomad's allocations with this host's Docker and Podman containers,
-and removes what Nomad has left behind. In doubt it keeps, and says why.
+		Short: "Remove what Nomad has left behind on this host, and repair lost networks",
+		Long: `reaper compares Nomad's allocations with this host's containers, processes,
+networks and directories, and removes what Nomad has left behind. In doubt it
+keeps, and says why.
 
 It reads the agent's own configuration, so start with: reaper sweep --dry-run`,
 		Version:       release(),
@@ -76,7 +76,7 @@ It reads the agent's own configuration, so start with: reaper sweep --dry-run`,
 	root.SetVersionTemplate(versionLine() + "\n")
 	root.SetOut(env.Stdout)
 	root.SetErr(env.Stderr)
-	root.AddCommand(env.sweep(), env.prestart(), env.run(), env.explain(), env.doctor(), env.snapshot(), env.version(), settingsTopic())
+	root.AddCommand(env.sweep(), env.prestart(), env.run(), env.explain(), env.doctor(), env.snapshot(), env.releaseBrake(), env.version(), settingsTopic())
 	return root
 }
 
@@ -145,25 +145,4 @@ func (env Environment) bind(command *cobra.Command, groups config.Group, run fun
 		return err
 	}
 	return command
-}
-
-func (env Environment) complain(message string) {
-	_, _ = fmt.Fprintln(env.Stderr, "reaper:", report.Text(message)) // There is nowhere else to say it.
-}
-
-func (env Environment) logger(settings *config.Settings) *slog.Logger {
-	options := &slog.HandlerOptions{Level: settings.LogLevel}
-	if settings.LogFormat == "json" {
-		return slog.New(slog.NewJSONHandler(env.Stderr, options))
-	}
-	return slog.New(slog.NewTextHandler(env.Stderr, options))
-}
-
-func (env Environment) isTerminal(w io.Writer) bool {
-	file, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) && env.Variables["TERM"] != "dumb"
-}
-
-func (env Environment) palette() report.Palette {
-	return report.Palette(env.isTerminal(env.Stdout) && env.Variables["NO_COLOR"] == "")
 }

@@ -7,23 +7,23 @@ import (
 	"github.com/spf13/cobra"
 
 	"reaper/internal/config"
-	"reaper/internal/policy"
 	"reaper/internal/report"
 )
 
 func (env Environment) explain() *cobra.Command {
 	return env.bind(&cobra.Command{
-		Use:   "explain CONTAINER|ALLOC",
-		Short: "Show the evidence and the rule behind one decision",
-		Long: `Show whose a container is, what the servers and the client said of its allocation,
-the rule that decided, and the setting that would change the decision.
+		Use:   "explain JOB|ALLOC|CONTAINER",
+		Short: "Show the findings, the evidence and the rule behind each decision",
+		Long: `Show an allocation's findings, and what the servers and the client said of it.
+Then show, for each of its items, the rule that decided and the setting that would
+change the decision.
 
-It takes a container's name, or a prefix of a container's or an allocation's ID.
-It changes nothing.`,
-		Example:           "  reaper explain 5f3a9c1e",
+It takes a job's or a container's name, or a prefix of an allocation's or a
+container's ID. It changes nothing.`,
+		Example:           "  reaper explain shop\n  reaper explain 5f3a9c1e",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
-	}, config.Sources|config.Rules|config.Replay, runExplain)
+	}, config.Sources|config.Rules|config.Repair|config.Replay, runExplain)
 }
 
 func runExplain(ctx context.Context, in invocation) error {
@@ -34,18 +34,17 @@ func runExplain(ctx context.Context, in invocation) error {
 	defer v.close()
 	// The whole host is judged, because the brake is shared among its allocations.
 	result := v.look(ctx, nil, true)
-	found, err := in.find(result, in.args[0], true)
-	if err != nil {
-		return err
+	word := in.args[0]
+	targets, byID := allocationsOfJob(result, word), append(allocationsByPrefix(result, word), containersBy(result, word)...)
+	if len(targets) == 0 {
+		if err := in.exactlyOne(result, word, byID); err != nil {
+			return err
+		}
 	}
-
-	s := result.Snapshot
-	allocation := policy.Allocation{ID: found.alloc, Job: s.Listed[found.alloc].Job, Witnesses: s.Witnesses[found.alloc]}
-	if i := slices.IndexFunc(result.Plan.Allocations, func(a policy.Allocation) bool { return a.ID == found.alloc }); i >= 0 {
-		allocation = result.Plan.Allocations[i]
+	if len(byID) == 1 && !slices.Contains(targets, byID[0]) {
+		targets = append(byID, targets...)
 	}
-	findings := slices.DeleteFunc(slices.Clone(result.Plan.Findings), func(f policy.Finding) bool { return f.Alloc != found.alloc || f.Alloc == "" })
-	if err := report.WriteExplanation(in.Stdout, s, allocation, found.container, findings, in.palette()); err != nil {
+	if err := report.WriteExplanation(in.Stdout, result, targets, in.style()); err != nil {
 		return err
 	}
 	return in.reportProblems(result)

@@ -4,25 +4,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"reaper/internal/audit"
 	"reaper/internal/change"
 	"reaper/internal/connect"
-	"reaper/internal/host"
 	"reaper/internal/inventory"
 	"reaper/internal/metrics"
 	"reaper/internal/observe"
 	"reaper/internal/policy"
+	"reaper/internal/replay"
 	"reaper/internal/report"
+	"reaper/internal/store"
 	"reaper/internal/sweep"
 )
 
 const exitCodes = `Exit codes:
   0  the pass was complete
-  1  a source could not be asked, or a removal failed
+  1  a source could not be asked, or an action failed
   2  bad usage
-  3  with --dry-run --check: there is something to remove`
+  3  with --dry-run --check: there is something to do
+  4  with --fail-on-findings: there is a finding`
 
 func (in invocation) checkReportFlags() error {
 	if in.settings.Check && in.settings.Typed("check") && !in.settings.DryRun {
@@ -31,19 +32,29 @@ func (in invocation) checkReportFlags() error {
 	return nil
 }
 
+func (in invocation) inputs(mode policy.Mode) policy.Inputs {
+	return policy.Inputs{Settings: in.settings.Policy(), Mode: mode}
+}
+
 // newPass joins the host's sources to what can change it.
-func newPass(h *connect.Host, observer *observe.Observer, request observe.Request, record func(sweep.Event)) sweep.Pass {
-	networks := &change.Networks{Cache: h.Networks, ScratchDir: connect.RunDir + "/cni"}
-	hands := sweep.Hands{Engines: map[string]sweep.Engine{}, Networks: networks, Namespaces: networks, Lock: host.Lock(connect.RunDir + "/lock")}
+func newPass(h *connect.Host, observer *observe.Observer, request observe.Request, record func(sweep.Step)) sweep.Pass {
+	files := store.Default()
+	changers := sweep.Changers{
+		Engines:     map[string]sweep.Engine{},
+		Networks:    &change.Networks{Cache: h.Networks, ScratchDir: files.RunDir + "/cni"},
+		Processes:   func(agent inventory.Agent) sweep.Processes { return change.Processes{Scope: connect.ScopeOf(agent)} },
+		Directories: change.Directories{},
+	}
 	for _, engine := range h.Engines {
-		hands.Engines[engine.Address()] = change.NewEngine(engine)
+		changers.Engines[engine.Address()] = change.NewEngine(engine)
 	}
 	return sweep.Pass{
 		Observe: func(ctx context.Context, request observe.Request) *inventory.Snapshot {
 			return observer.Observe(ctx, h.Sources, request)
 		},
-		Request: request, Hands: hands, Record: record,
-		DryRun: h.Settings.DryRun, StopTimeout: h.StopTimeout(), RemoveVolumes: h.Settings.RemoveVolumes,
+		Request: request, Changers: changers, Store: files, Record: record,
+		DryRun: h.Settings.DryRun, RemoveVolumes: h.Settings.RemoveVolumes,
+		StopTimeout: h.StopTimeout(), StopTimeoutGiven: h.Settings.Origin("stop-timeout") != "",
 	}
 }
 
@@ -54,45 +65,72 @@ func (in invocation) onePass(ctx context.Context, s *connect.Host, request obser
 	if in.isTerminal(in.Stderr) {
 		defer progress.Show(in.Stderr)()
 	}
-	return newPass(s, new(observe.Observer), request, func(event sweep.Event) {
-		log.Record(event)
-		progress.Record(event)
-	}).Run(ctx)
+	return newPass(s, new(observe.Observer), request, func(step sweep.Step) {
+		log.Record(step)
+		progress.Record(step)
+	}).Finish(ctx)
 }
 
 // unopened is the result of a pass that could not begin.
 func (in invocation) unopened(err error) sweep.Result {
-	result := sweep.Judge(connect.Unopened(err), in.settings.Rules())
+	result := sweep.Judge(connect.Unopened(err), in.inputs(policy.Mode{}))
 	result.DryRun = in.settings.DryRun
 	return result
 }
 
 // conclude prints a pass's result, and turns it into the exit code.
 func (in invocation) conclude(result sweep.Result) error {
-	for _, id := range result.Rules.Only {
-		if len(result.Problems()) == 0 && !slices.ContainsFunc(result.Plan.Allocations, func(a policy.Allocation) bool { return a.ID == id }) {
-			in.complain("allocation " + string(id) + " has no container or network on this host")
+	complete := len(result.Problems()) == 0
+	for _, id := range result.Inputs.Only {
+		if _, found := result.Plan.Find(id); complete && !found {
+			in.complain("allocation " + string(id) + " has nothing on this host that reaper judges")
 		}
+	}
+	var dryRunBy string
+	if in.settings.DryRun {
+		dryRunBy = in.settings.Origin("dry-run")
 	}
 	var err error
-	switch {
+	switch style := in.style(); {
 	case in.settings.JSON:
-		err = report.NewDocument(in.name, result).WriteJSON(in.Stdout)
-	case len(result.Plan.Allocations)+len(result.Plan.Findings) > 0 || len(result.Problems()) == 0:
-		err = report.WriteTable(in.Stdout, result, in.palette())
+		err = report.NewDocument(in.name, result, dryRunBy).WriteJSON(in.Stdout)
+	case len(result.Plan.Allocations)+len(result.Plan.Findings) > 0 || complete:
+		style.All = style.All || len(result.Inputs.Only) > 0
+		err = report.WriteTable(in.Stdout, result, dryRunBy, style)
 	}
-	// A file that is set for every command stands for the whole of this host.
-	partial := in.settings.From != "" || len(result.Rules.Only) > 0
-	if path := in.settings.MetricsFile; path != "" && (!partial || in.settings.Typed("metrics-file")) {
-		if writeErr := metrics.WriteFile(path, release(), result); writeErr != nil {
-			err = fmt.Errorf("write --metrics-file %s: %w", path, writeErr)
+	err = errors.Join(err, in.writeFiles(result))
+	switch failed := in.reportProblems(result); {
+	case err != nil || failed != nil:
+		return exit{exitIncomplete, err}
+	case in.settings.Check && in.settings.DryRun && (result.Plan.Work() > 0 || result.Plan.Held.ByPause):
+		return exit{code: exitWorkToDo}
+	case in.settings.FailOnFindings && len(result.Findings()) > 0:
+		return exit{code: exitFindings}
+	}
+	return nil
+}
+
+// writeFiles writes --metrics-file and --snapshot-file. A file that is set for every command stands
+// for the whole of this host, so a replay or a narrowed pass writes it only if it was typed.
+func (in invocation) writeFiles(result sweep.Result) error {
+	wanted := func(flag, path string) bool {
+		return path != "" && (in.settings.From == "" && len(result.Inputs.Only) == 0 || in.settings.Typed(flag))
+	}
+	if path := in.settings.MetricsFile; wanted("metrics-file", path) {
+		if err := metrics.WriteFile(path, release(), result); err != nil {
+			return fmt.Errorf("write --metrics-file %s: %w", path, err)
 		}
 	}
-	if failed := in.reportProblems(result); err != nil || failed != nil {
-		return exit{exitIncomplete, err}
+	if wanted("snapshot-file", in.settings.SnapshotFile) {
+		return in.writeSnapshot(result)
 	}
-	if in.settings.Check && in.settings.DryRun && (result.Plan.Work() > 0 || result.Plan.Has(policy.Paused)) {
-		return exit{code: exitWorkToDo}
+	return nil
+}
+
+func (in invocation) writeSnapshot(result sweep.Result) error {
+	path := in.settings.SnapshotFile
+	if err := replay.WriteFile(path, result.Snapshot, result.Inputs, release()); err != nil {
+		return fmt.Errorf("write --snapshot-file %s: %w", path, err)
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"reaper/internal/connect"
 	"reaper/internal/inventory"
 	"reaper/internal/observe"
+	"reaper/internal/policy"
 	"reaper/internal/sweep"
 )
 
@@ -61,7 +62,5 @@ func (in invocation) prestartPass(ctx context.Context) sweep.Result {
 	}
 	defer s.Close()
 	s.BeforeAgent()
-	rules := in.settings.Rules()
-	rules.Prestart = true
-	return in.onePass(ctx, s, observe.Request{Rules: rules, Patience: in.settings.Deadline / 3})
+	return in.onePass(ctx, s, observe.Request{Inputs: in.inputs(policy.Mode{Prestart: true}), Patience: in.settings.Deadline / 3})
 }

@@ -6,6 +6,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"sync"
 	"syscall"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
@@ -16,7 +17,6 @@ import (
 	"reaper/internal/config"
 	"reaper/internal/connect"
 	"reaper/internal/daemon"
-	"reaper/internal/localagent"
 	"reaper/internal/metrics"
 	"reaper/internal/nomad"
 	"reaper/internal/observe"
@@ -36,7 +36,7 @@ SIGHUP rereads the settings. SIGTERM ends it with exit code 0. For a first
 roll-out, --dry-run only observes, with the same metrics.`,
 		Example: "  reaper run --dry-run",
 		Args:    cobra.NoArgs,
-	}, config.Sources|config.Rules|config.Acting|config.Daemon, runDaemon)
+	}, config.Sources|config.Rules|config.Repair|config.Acting|config.Daemon, runDaemon)
 }
 
 func runDaemon(ctx context.Context, in invocation) error {
@@ -53,8 +53,9 @@ func runDaemon(ctx context.Context, in invocation) error {
 
 	d := &daemon.Daemon{
 		Setup: in.setup(in.settings, watcher), Changes: watcher.Changes(), Reloads: reloads, Watchdog: watchdog,
-		Reload: func() (daemon.Setup, error) { return in.reloadSetup(watcher) },
-		Notify: func(state string) { _, _ = systemd.SdNotify(false, state) },
+		Reload:      func() (daemon.Setup, error) { return in.reloadSetup(watcher) },
+		Notify:      func(state string) { _, _ = systemd.SdNotify(false, state) },
+		ObserveLate: m.ObserveLate,
 		Observe: func(result sweep.Result) {
 			m.Observe(result)
 			debug.FreeOSMemory() // The daemon is idle nearly always, and should be small while it is.
@@ -92,20 +93,47 @@ func (in invocation) setup(settings *config.Settings, watcher *daemon.Watcher) d
 	in.settings = settings
 	log := in.logger(settings)
 	auditLog := audit.New(in.name, log)
-	finder, observer := localagent.NewFinder(), &observe.Observer{Backoff: settings.Interval}
-	pass := func(ctx context.Context, rules policy.Rules, record func(sweep.Event)) sweep.Result {
-		s, err := connect.OpenWith(finder, settings)
+	opener, observer := connect.NewOpener(), &observe.Observer{Backoff: settings.Interval}
+	pass := func(ctx context.Context, inputs policy.Inputs, record func(sweep.Step)) sweep.Result {
+		s, err := opener.Open(settings)
 		if err != nil {
 			return in.unopened(err)
 		}
-		defer s.Close()
 		if access := s.Nomad; s.NomadErr == nil {
 			s.Sources.Servers = watcher.Serve(s.API, s.Sources.Stamp, func() (daemon.Lister, error) { return nomad.New(access) })
 		}
-		return newPass(s, observer, observe.Request{Rules: rules}, func(event sweep.Event) {
-			auditLog.Record(event)
-			record(event)
+		result := newPass(s, observer, observe.Request{Inputs: inputs}, func(step sweep.Step) {
+			auditLog.Record(step)
+			if !in.StderrIsJournal { // There, the audit entry is the line.
+				daemon.LogStep(log, step)
+			}
+			record(step)
 		}).Run(ctx)
+		result.Late = afterAll(result.Late, s.Close)
+		if settings.SnapshotFile != "" && result.Plan.Work() > 0 {
+			if err := in.writeSnapshot(result); err != nil {
+				result.Faults = append(result.Faults, sweep.Problem{Subject: "snapshot file", Cause: err.Error()})
+			}
+		}
+		return result
 	}
-	return daemon.Setup{Interval: settings.Interval, Rules: settings.Rules(), Log: log, Pass: pass}
+	values := map[string]string{}
+	settings.Each(func(name, value string) { values[name] = value })
+	return daemon.Setup{Interval: settings.Interval, Settings: settings.Policy(), Values: values, Log: log, Pass: pass}
+}
+
+// afterAll calls done once all the slow work has ended. It returns channels to use in place of those given.
+func afterAll(slow []<-chan sweep.Late, done func()) []<-chan sweep.Late {
+	var all sync.WaitGroup
+	var passedOn []<-chan sweep.Late
+	for _, from := range slow {
+		to := make(chan sweep.Late, 1)
+		passedOn = append(passedOn, to)
+		all.Go(func() { to <- <-from })
+	}
+	go func() {
+		all.Wait()
+		done()
+	}()
+	return passedOn
 }

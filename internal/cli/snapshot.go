@@ -17,10 +17,12 @@ func (env Environment) snapshot() *cobra.Command {
 
 The file holds names, IDs, paths and states, but no token, variable or job
 specification. "reaper sweep --dry-run --from FILE" judges it on any machine.
-If a source could not be asked, the file records that, and the exit code is 1.`,
+If a source could not be asked, the file records that, and the exit code is 1.
+
+To replay what prestart or the daemon decided, give them --snapshot-file.`,
 		Example: "  reaper snapshot > snapshot.json",
 		Args:    cobra.NoArgs,
-	}, config.Sources|config.Rules, runSnapshot)
+	}, config.Sources|config.Rules|config.Repair, runSnapshot)
 }
 
 func runSnapshot(ctx context.Context, in invocation) error {
@@ -30,7 +32,7 @@ func runSnapshot(ctx context.Context, in invocation) error {
 	}
 	defer v.close()
 	result := v.look(ctx, nil, true)
-	if err := replay.Write(in.Stdout, result.Snapshot, result.Rules, release()); err != nil {
+	if err := replay.Write(in.Stdout, result.Snapshot, result.Inputs, release()); err != nil {
 		return err
 	}
 	return in.reportProblems(result)

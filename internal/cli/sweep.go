@@ -12,13 +12,15 @@ import (
 	"reaper/internal/connect"
 	"reaper/internal/inventory"
 	"reaper/internal/observe"
+	"reaper/internal/policy"
 )
 
 func (env Environment) sweep() *cobra.Command {
 	return env.bind(&cobra.Command{
 		Use:   "sweep [ALLOC...]",
 		Short: "Run one pass: find the orphans and remove them",
-		Long: `Run one pass: explain every container and network, and remove the orphans.
+		Long: `Run one pass: judge everything that claims an allocation, and remove the orphans.
+The table leaves out what is healthy, unless --all is given.
 
 Naming allocations narrows the pass to them. A dry run takes a prefix of an ID;
 a removal needs the whole ID.
@@ -28,7 +30,7 @@ a removal needs the whole ID.
   reaper sweep --keep 'db-*' --json
   reaper sweep --dry-run --from snapshot.json`,
 		ValidArgsFunction: cobra.NoFileCompletions,
-	}, config.Sources|config.Rules|config.Acting|config.Report|config.Sweep|config.Replay, runSweep)
+	}, config.Sources|config.Rules|config.Repair|config.Acting|config.Report|config.Sweep|config.Replay, runSweep)
 }
 
 func runSweep(ctx context.Context, in invocation) error {
@@ -67,9 +69,7 @@ func runSweep(ctx context.Context, in invocation) error {
 		return in.conclude(in.unopened(err))
 	}
 	defer s.Close()
-	rules := settings.Rules()
-	rules.Only = whole
-	return in.conclude(in.onePass(ctx, s, observe.Request{Rules: rules}))
+	return in.conclude(in.onePass(ctx, s, observe.Request{Inputs: in.inputs(policy.Mode{Only: whole, Force: settings.Force})}))
 }
 
 func parseAllocs(args []string, dryRun bool) (whole []inventory.AllocID, prefixes []string, err error) {
@@ -96,11 +96,11 @@ func (in invocation) resolve(ctx context.Context, v view, whole []inventory.Allo
 	}
 	everything := v.look(ctx, nil, false)
 	for _, prefix := range prefixes {
-		found, err := in.find(everything, prefix, false)
-		if err != nil {
+		found := allocationsByPrefix(everything, prefix)
+		if err := in.exactlyOne(everything, prefix, found); err != nil {
 			return nil, err
 		}
-		whole = append(whole, found.alloc)
+		whole = append(whole, found[0].Alloc)
 	}
 	return whole, nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"reaper/internal/config"
+	"reaper/internal/policy"
 )
 
 const secret = "5ec2e700-0000-0000-0000-000000000000"
@@ -34,7 +35,7 @@ func load(t *testing.T, text string, environment env, flags ...string) (*config.
 		name, value, _ := strings.Cut(flag, "=")
 		given = append(given, config.Given{Name: name, Value: value})
 	}
-	return config.Load(config.Sources|config.Rules|config.Acting|config.Daemon, given, environment)
+	return config.Load(config.Sources|config.Rules|config.Repair|config.Acting|config.Daemon, given, environment)
 }
 
 func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
@@ -60,7 +61,7 @@ func TestPatternsToKeepAddUp(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff([]string{"a", "b", "c", "d", "e", "f*", "g"}, s.Rules().Keep); diff != "" {
+	if diff := cmp.Diff([]string{"a", "b", "c", "d", "e", "f*", "g"}, s.Policy().Keep); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -70,7 +71,7 @@ func TestTheFileReadsAsPeopleSaveIt(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if r := s.Rules(); len(r.Keep) != 1 || r.Keep[0] != "db-*" || r.KeepExited == nil || *r.KeepExited != 0 || r.Grace != 5*time.Minute {
+	if r := s.Policy(); len(r.Keep) != 1 || r.Keep[0] != "db-*" || r.KeepExited == nil || *r.KeepExited != 0 || r.Grace != 5*time.Minute {
 		t.Errorf("%+v", r)
 	}
 }
@@ -165,6 +166,25 @@ func TestFormatDuration(t *testing.T) {
 	for _, want := range []string{"0s", "30s", "1m", "10m", "1m30s", "24h", "1h30m", "500ms"} {
 		if d, _ := time.ParseDuration(want); config.FormatDuration(d) != want {
 			t.Errorf("got %s, want %s", config.FormatDuration(d), want)
+		}
+	}
+}
+
+func TestTheSwitchesAreOffUntilGiven(t *testing.T) {
+	for file, want := range map[string]policy.Settings{
+		"":                             {},
+		"REAPER_REMOVE_DIRS_AFTER=off": {},
+		"REAPER_REMOVE_DIRS_AFTER=0":   {RemoveDirsAfter: new(time.Duration(0))},
+		"REAPER_STOP_PROCESSES=true\nREAPER_REMOVE_SECRETS=true\nREAPER_REPAIR_NETWORKS=true\nREAPER_REMOVE_DIRS_AFTER=24h": {
+			StopProcesses: true, RemoveSecrets: true, RepairNetworks: true, RemoveDirsAfter: new(24 * time.Hour),
+		},
+	} {
+		s, err := load(t, file, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(want, s.Override(policy.Settings{})); diff != "" {
+			t.Errorf("%q: %s", file, diff)
 		}
 	}
 }

@@ -34,12 +34,18 @@ type Settings struct {
 	Keep                          []string
 	MaxStops                      int
 
+	StopProcesses, RemoveSecrets, RepairNetworks bool
+	// RemoveDirsAfter is nil to leave directories alone.
+	RemoveDirsAfter *time.Duration
+
 	DryRun, RemoveVolumes bool
 	StopTimeout           time.Duration
+	SnapshotFile          string
 
-	JSON, Check, Force bool
-	From, MetricsFile  string
-	Deadline           time.Duration
+	JSON, Check, Force  bool
+	All, FailOnFindings bool
+	From, MetricsFile   string
+	Deadline            time.Duration
 
 	Interval                 time.Duration
 	ListenAddress, WebConfig string
@@ -57,6 +63,8 @@ const (
 	// looks at the host has both.
 	Sources Group = 1 << iota
 	Rules
+	// Repair is for the commands that can judge a repair, which prestart never makes.
+	Repair
 	Acting
 	// Report is for the commands that run one pass and print it.
 	Report
@@ -82,7 +90,7 @@ func defaults(groups Group) *Settings {
 		define func(*pflag.FlagSet)
 	}{
 		{Acting, s.acting}, {Report, s.report}, {Sweep, s.sweep}, {Replay, s.replay}, {Prestart, s.prestart},
-		{Daemon, s.daemon}, {Rules, s.rules}, {Sources, s.sources},
+		{Daemon, s.daemon}, {Repair, s.repair}, {Rules, s.rules}, {Sources, s.sources},
 	} {
 		if groups&g.group != 0 {
 			g.define(s.flags)
@@ -95,13 +103,16 @@ func defaults(groups Group) *Settings {
 
 func (s *Settings) acting(f *pflag.FlagSet) {
 	f.BoolVar(&s.DryRun, "dry-run", false, "decide and report, but change nothing")
-	f.Var(duration(&s.StopTimeout, 0, 0), "stop-timeout", "time that a running task gets to stop (default: the agent's max_kill_timeout, else 30s)")
+	f.Var(duration(&s.StopTimeout, 0, 0), "stop-timeout", "time that a running task gets to stop (default: its kill_timeout where the servers know it, else the agent's max_kill_timeout)")
 	f.BoolVar(&s.RemoveVolumes, "remove-volumes", false, "also delete the anonymous volumes of removed containers")
+	f.StringVar(&s.SnapshotFile, "snapshot-file", "", "write the pass's snapshot to this `file`; the daemon writes that of each pass that plans an action")
 }
 
 func (s *Settings) report(f *pflag.FlagSet) {
 	f.BoolVar(&s.JSON, "json", false, "print one JSON object instead of the table")
-	f.BoolVar(&s.Check, "check", false, "with --dry-run, exit 3 if there is something to remove")
+	f.BoolVar(&s.Check, "check", false, "with --dry-run, exit 3 if there is something to do")
+	f.BoolVar(&s.FailOnFindings, "fail-on-findings", false, "exit 4 if there is a finding")
+	f.BoolVar(&s.All, "all", false, "give every item a row, and show every finding")
 	f.StringVar(&s.MetricsFile, "metrics-file", "", "write the pass's metrics to this `file`, for node_exporter")
 }
 
@@ -129,7 +140,14 @@ func (s *Settings) rules(f *pflag.FlagSet) {
 	f.Var(duration(&s.StuckAfter, 2*time.Minute, 0), "stuck-after", "time that Nomad gets to notice that a container has exited")
 	f.Var(&list{&s.Keep, "pattern", checkPattern}, "keep", "never remove what matches this shell pattern by container, task or job name, or has this ID; repeatable, and adds to REAPER_KEEP")
 	f.Var(duration(&s.KeepExited, 0, 0), "keep-exited", "keep exited task containers this long (default: 24h where the agent has gc { container = false }, else 0)")
-	f.Var(count(&s.MaxStops, 25), "max-stops", "most running task containers to stop in a pass, or in an hour for the daemon")
+	f.Var(count(&s.MaxStops, 25), "max-stops", "most running tasks to stop in a pass, or in an hour for the daemon")
+	f.BoolVar(&s.StopProcesses, "stop-processes", false, "stop the exec, raw_exec, java and qemu tasks of dead allocations")
+	f.BoolVar(&s.RemoveSecrets, "remove-secrets", false, "empty and unmount the secrets of dead allocations")
+	f.Var(optionalDuration{&s.RemoveDirsAfter}, "remove-dirs-after", "delete a dead allocation's directory once nothing has run there for this long; 0 means at once")
+}
+
+func (s *Settings) repair(f *pflag.FlagSet) {
+	f.BoolVar(&s.RepairNetworks, "repair-networks", false, "put back the network that a live allocation loses when Docker restarts")
 }
 
 func (s *Settings) sources(f *pflag.FlagSet) {
@@ -165,26 +183,27 @@ func (s *Settings) Each(visit func(name, value string)) {
 	s.flags.VisitAll(func(f *pflag.Flag) { visit(f.Name, f.Value.String()) })
 }
 
-// Rules returns the settings that the policy goes by.
-func (s *Settings) Rules() policy.Rules {
-	return s.Override(policy.Rules{Grace: s.Grace, StuckAfter: s.StuckAfter, MaxStops: s.MaxStops})
+// Policy returns the settings that the policy goes by.
+func (s *Settings) Policy() policy.Settings {
+	return s.Override(policy.Settings{Grace: s.Grace, StuckAfter: s.StuckAfter, MaxStops: s.MaxStops})
 }
 
-// Override lays the settings that were given over other rules, such as a snapshot's.
-func (s *Settings) Override(rules policy.Rules) policy.Rules {
-	if s.Origin("grace") != "" {
-		rules.Grace = s.Grace
+// Override lays the settings that were given over others, such as a snapshot's.
+func (s *Settings) Override(base policy.Settings) policy.Settings {
+	for flag, take := range map[string]func(){
+		"grace":             func() { base.Grace = s.Grace },
+		"stuck-after":       func() { base.StuckAfter = s.StuckAfter },
+		"max-stops":         func() { base.MaxStops = s.MaxStops },
+		"keep-exited":       func() { base.KeepExited = &s.KeepExited },
+		"stop-processes":    func() { base.StopProcesses = s.StopProcesses },
+		"remove-secrets":    func() { base.RemoveSecrets = s.RemoveSecrets },
+		"remove-dirs-after": func() { base.RemoveDirsAfter = s.RemoveDirsAfter },
+		"repair-networks":   func() { base.RepairNetworks = s.RepairNetworks },
+	} {
+		if s.Origin(flag) != "" {
+			take()
+		}
 	}
-	if s.Origin("stuck-after") != "" {
-		rules.StuckAfter = s.StuckAfter
-	}
-	if s.Origin("max-stops") != "" {
-		rules.MaxStops = s.MaxStops
-	}
-	if s.Origin("keep-exited") != "" {
-		rules.KeepExited = &s.KeepExited
-	}
-	rules.Keep = slices.Compact(slices.Sorted(slices.Values(slices.Concat(rules.Keep, s.Keep))))
-	rules.Force = s.Force
-	return rules
+	base.Keep = slices.Compact(slices.Sorted(slices.Values(slices.Concat(base.Keep, s.Keep))))
+	return base
 }

@@ -49,6 +49,31 @@ func (d durationValue) Set(text string) error {
 	return nil
 }
 
+// optionalDuration is a switch that takes a duration. Its target is nil while it is off.
+type optionalDuration struct{ target **time.Duration }
+
+func (optionalDuration) Type() string { return "duration" }
+
+func (o optionalDuration) String() string {
+	if *o.target == nil {
+		return "off"
+	}
+	return durationValue{target: *o.target}.String()
+}
+
+func (o optionalDuration) Set(text string) error {
+	if strings.EqualFold(text, "off") {
+		*o.target = nil
+		return nil
+	}
+	value := durationValue{target: new(time.Duration)}
+	if err := value.Set(text); err != nil {
+		return fmt.Errorf("%w, or off", err)
+	}
+	*o.target = value.target
+	return nil
+}
+
 // FormatDuration writes 1m for 1m0s, and 24h for 24h0m0s.
 func FormatDuration(d time.Duration) string {
 	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())

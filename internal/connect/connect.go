@@ -16,14 +16,10 @@ import (
 	"reaper/internal/nomad"
 	"reaper/internal/observe"
 	"reaper/internal/runtime"
+	"reaper/internal/store"
 )
 
-// The paths that are the same on every host.
-const (
-	// RunDir holds what reaper keeps until the next boot.
-	RunDir = "/run/reaper"
-	cniDir = "/var/lib/cni"
-)
+const cniDir = "/var/lib/cni"
 
 // Host is this host's sources, opened.
 type Host struct {
@@ -40,23 +36,33 @@ type Host struct {
 	Sources observe.Sources
 }
 
-// Open reads the configuration, and connects to nothing yet.
-func Open(settings *config.Settings) (*Host, error) {
-	return OpenWith(localagent.NewFinder(), settings)
+// Opener opens the host again and again, and remembers the processes and sizes that it has seen.
+type Opener struct {
+	finder    *localagent.Finder
+	leftovers *leftovers
 }
 
-// OpenWith is Open for a caller that opens the host again and again, and keeps one Finder.
-func OpenWith(finder *localagent.Finder, settings *config.Settings) (*Host, error) {
-	agent, err := finder.Find(settings)
+// NewOpener makes an Opener for this host.
+func NewOpener() *Opener {
+	l := new(leftovers)
+	return &Opener{finder: localagent.NewFinder(&l.scanner), leftovers: l}
+}
+
+// Open opens the host for a command that runs one pass.
+func Open(settings *config.Settings) (*Host, error) { return NewOpener().Open(settings) }
+
+// Open reads the configuration, and connects to nothing yet.
+func (o *Opener) Open(settings *config.Settings) (*Host, error) {
+	agent, err := o.finder.Find(settings)
 	if err != nil {
 		return nil, err
 	}
 	h := &Host{Settings: settings, Agent: agent}
 	h.Networks = &cni.Cache{
 		Dir: cniDir, PluginDirs: agent.Config.CNIPaths(), LeaseDirs: []string{cniDir + "/networks", "/run/cni"},
-		ConfigDir: agent.Config.CNIConfigPath(), NoteDir: RunDir + "/repairs",
+		ConfigDir: agent.Config.CNIConfigPath(), NoteDir: store.Default().RunDir + "/repairs",
 	}
-	h.Sources = observe.Sources{Agent: agent, Networks: h.Networks, Host: host.Host{}}
+	h.Sources = observe.Sources{Agent: agent, Networks: h.Networks, Host: host.Host{}, Leftovers: o.leftovers}
 	h.openNomad()
 
 	found := findEngines(settings, agent, h.Networks)

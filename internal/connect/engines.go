@@ -11,7 +11,6 @@ import (
 	"reaper/internal/config"
 	"reaper/internal/inventory"
 	"reaper/internal/localagent"
-	"reaper/internal/observe"
 	"reaper/internal/runtime"
 	"reaper/internal/runtime/docker"
 )
@@ -24,10 +23,14 @@ type engines struct {
 	dockerDriver string
 }
 
+type networkLister interface {
+	List() ([]inventory.Network, error)
+}
+
 // findEngines lists the endpoints that must answer. An engine is expected if it was named, if its
 // socket exists, or if its program is installed and the agent uses it. Neither of those last two is
 // enough alone, since fleets share one configuration and one image.
-func findEngines(settings *config.Settings, local *localagent.Agent, networks observe.Networks) engines {
+func findEngines(settings *config.Settings, local *localagent.Agent, networks networkLister) engines {
 	agent := local.Config
 	found := engines{absent: map[inventory.Engine]string{}}
 	for _, e := range []struct {
@@ -70,7 +73,7 @@ func findEngines(settings *config.Settings, local *localagent.Agent, networks ob
 }
 
 // hasDockerNetwork shows that the agent uses the Docker driver, which needs no plugin block.
-func hasDockerNetwork(networks observe.Networks) bool {
+func hasDockerNetwork(networks networkLister) bool {
 	listed, _ := networks.List() // A failure shows when the pass lists them.
 	return slices.ContainsFunc(listed, func(n inventory.Network) bool { return strings.Contains(n.NamespacePath, "docker/netns/") })
 }

@@ -25,15 +25,20 @@ const (
 	stallAfter = 5 * time.Minute
 	// exitWait is how long a cancelled pass gets to record its outcomes.
 	exitWait = time.Second
+	// engineWatch is the longest time between passes while an engine is down. Its return is when
+	// networks are lost, and no change in Nomad need announce it.
+	engineWatch = 10 * time.Second
 )
 
 // Setup is what the settings make of the daemon. A reload replaces it whole.
 type Setup struct {
 	Interval time.Duration
-	Rules    policy.Rules
-	Log      *slog.Logger
-	// Pass runs one pass by the rules, and tells record of each step.
-	Pass func(ctx context.Context, rules policy.Rules, record func(sweep.Event)) sweep.Result
+	Settings policy.Settings
+	// Values has every setting in words, by name, to tell what a reload has changed.
+	Values map[string]string
+	Log    *slog.Logger
+	// Pass runs one pass, and tells record of each step.
+	Pass func(ctx context.Context, in policy.Inputs, record func(sweep.Step)) sweep.Result
 }
 
 // Daemon is the loop.
@@ -44,13 +49,14 @@ type Daemon struct {
 	Reloads <-chan os.Signal
 	// Changes signals that the node's allocations have changed.
 	Changes <-chan struct{}
-	// Observe receives the result of each pass.
-	Observe func(sweep.Result)
+	// Observe receives the result of each pass, and ObserveLate the steps that outlasted theirs.
+	Observe     func(sweep.Result)
+	ObserveLate func([]sweep.Step)
 	// Notify sends a state to the service manager, and Watchdog is how often that wants a sign of life.
 	Notify   func(state string)
 	Watchdog time.Duration
 
-	restraint  restraint
+	history    history
 	conditions conditions
 	// due is the Unix time in nanoseconds by which the running pass must show progress, or 0.
 	due atomic.Int64
@@ -62,10 +68,10 @@ func (d *Daemon) Healthy() bool {
 	return due == 0 || time.Now().UnixNano() < due
 }
 
-// expect gives the running pass at least that much longer.
+// expect gives the running pass, if there is one, at least that much longer.
 func (d *Daemon) expect(wait time.Duration) {
 	for due := time.Now().Add(wait).UnixNano(); ; {
-		if old := d.due.Load(); old >= due || d.due.CompareAndSwap(old, due) {
+		if old := d.due.Load(); old == 0 || old >= due || d.due.CompareAndSwap(old, due) {
 			return
 		}
 	}
@@ -86,11 +92,12 @@ func (d *Daemon) Run(ctx context.Context) {
 	defer timer.Stop()
 	var running chan sweep.Result // Nil between passes.
 	var ended time.Time
+	late := make(chan sweep.Late)
 	for {
-		// A change or a reload that comes during a pass waits for its end.
-		changes, reloads := d.Changes, d.Reloads
+		// Whatever comes during a pass waits for its end.
+		changes, reloads, lateEnds := d.Changes, d.Reloads, late
 		if running != nil {
-			changes, reloads = nil, nil
+			changes, reloads, lateEnds = nil, nil, nil
 		}
 		select {
 		case <-timer.C:
@@ -101,6 +108,13 @@ func (d *Daemon) Run(ctx context.Context) {
 			}
 			running, ended = nil, time.Now()
 			timer.Reset(d.finish(result))
+			for _, slow := range result.Late {
+				go forward(ctx, slow, late)
+			}
+		case slow := <-lateEnds:
+			d.history.noteSteps(slow.Steps, time.Now())
+			d.ObserveLate(slow.Steps)
+			timer.Reset(0)
 		case <-changes:
 			timer.Reset(time.Until(ended.Add(min(minGap, d.Interval*9/10))))
 		case <-reloads:
@@ -122,23 +136,25 @@ func (d *Daemon) Run(ctx context.Context) {
 	}
 }
 
+func forward(ctx context.Context, from <-chan sweep.Late, to chan<- sweep.Late) {
+	select {
+	case to <- <-from:
+	case <-ctx.Done():
+	}
+}
+
 func (d *Daemon) start(ctx context.Context) chan sweep.Result {
-	d.expect(stallAfter)
-	setup, rules := d.Setup, d.restraint.apply(d.Rules, time.Now())
+	d.due.Store(time.Now().Add(stallAfter).UnixNano())
+	pass, in := d.Pass, policy.Inputs{Settings: d.Settings, Mode: policy.Mode{Daemon: true}, History: d.history.History}
 	running := make(chan sweep.Result, 1)
-	go func() {
-		running <- setup.Pass(ctx, rules, func(event sweep.Event) {
-			d.expect(stallAfter + event.Timeout)
-			logStep(setup.Log, event)
-		})
-	}()
+	go func() { running <- pass(ctx, in, func(step sweep.Step) { d.expect(stallAfter + step.Timeout) }) }()
 	return running
 }
 
 // finish takes in a pass's result, and returns the time until the next pass.
 func (d *Daemon) finish(r sweep.Result) time.Duration {
 	d.due.Store(0)
-	d.restraint.note(r, time.Now())
+	d.history.notePass(r, time.Now())
 	d.Observe(r)
 	d.conditions.update(d.Log, r)
 	d.Log.Debug("pass ended", "duration", r.Duration, "containers", len(r.Snapshot.Containers), "problems", len(r.Problems()))
@@ -146,6 +162,14 @@ func (d *Daemon) finish(r sweep.Result) time.Duration {
 
 	// Jitter keeps a fleet that was started together from asking together.
 	wait := time.Duration(float64(d.Interval) * (0.9 + 0.2*rand.Float64()))
+	if r.Snapshot.EngineSilent() {
+		wait = min(wait, engineWatch)
+	}
+	for _, failure := range d.history.Failures {
+		if until := time.Until(failure.RetryAt); until > 0 {
+			wait = min(wait, until)
+		}
+	}
 	if recheck := r.Plan.Recheck(); !recheck.IsZero() {
 		// A sighting counts from when the snapshot was complete, not from when it was begun.
 		due := recheck.Add(r.Observed.Sub(r.Snapshot.Taken) + time.Millisecond)
@@ -160,18 +184,21 @@ func (d *Daemon) reload() {
 		d.Log.Error("keeping the old settings", "error", err)
 		return
 	}
+	logChanges(setup.Log, d.Values, setup.Values)
 	d.Setup = setup
-	d.Log.Info("reloaded the settings")
 }
 
 // status is the line that "systemctl status" shows.
 func status(r sweep.Result) string {
-	line := report.Plural(len(r.Snapshot.Containers), "container") + ", " + report.Plural(len(r.Plan.Findings), "finding")
+	line := report.Plural(len(r.Snapshot.Containers), "container") + ", " + report.Plural(len(r.Findings()), "finding")
 	switch {
 	case r.Snapshot.Paused == inventory.Yes:
 		line += "; paused"
 	case r.DryRun:
-		line += fmt.Sprintf("; dry run, %d to remove or release", r.Plan.Work())
+		line += fmt.Sprintf("; dry run, %s planned", report.Plural(r.Plan.Work(), "action"))
+	}
+	if r.Plan.Held.ByBrake {
+		line += "; the brake is holding running orphans back"
 	}
 	if problems := r.Problems(); len(problems) > 0 {
 		line += "; " + report.Text(problems[0].String())

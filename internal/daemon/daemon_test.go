@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -31,7 +32,12 @@ type rig struct {
 	mu      sync.Mutex
 	orphans map[int]bool
 	down    bool
-	hang    func(context.Context, func(sweep.Event))
+	// refuses makes every stop fail, and fault is Docker's error.
+	refuses bool
+	fault   string
+	furnish func(*inventory.Snapshot)
+	late    []<-chan sweep.Late
+	hang    func(context.Context, func(sweep.Step))
 	passes  []time.Duration
 	stops   []time.Duration
 	notices []string
@@ -41,7 +47,7 @@ type rig struct {
 func newRig(interval time.Duration) *rig {
 	r := &rig{changes: make(chan struct{}, 1), reloads: make(chan os.Signal, 1), orphans: map[int]bool{}}
 	r.Daemon = &daemon.Daemon{
-		Setup:   daemon.Setup{Interval: interval, Rules: policy.Rules{Grace: time.Minute, MaxStops: 2}, Log: slog.New(slog.NewTextHandler(r, nil)), Pass: r.pass},
+		Setup:   daemon.Setup{Interval: interval, Settings: policy.Settings{Grace: time.Minute, MaxStops: 2}, Log: slog.New(slog.NewTextHandler(r, nil)), Pass: r.pass},
 		Changes: r.changes, Reloads: r.reloads, Observe: func(sweep.Result) {},
 		Notify: func(state string) { r.locked(func() { r.notices = append(r.notices, state) }) },
 	}
@@ -59,7 +65,7 @@ func (r *rig) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func (r *rig) pass(ctx context.Context, rules policy.Rules, record func(sweep.Event)) (result sweep.Result) {
+func (r *rig) pass(ctx context.Context, in policy.Inputs, record func(sweep.Step)) (result sweep.Result) {
 	if r.hang != nil {
 		r.hang(ctx, record)
 	}
@@ -75,14 +81,24 @@ func (r *rig) pass(ctx context.Context, rules policy.Rules, record func(sweep.Ev
 		sample.Fail(s, inventory.SourceNomad)
 		clear(s.Witnesses)
 	}
-	result = sweep.Judge(s, rules)
-	result.DryRun, result.Observed, result.Stopped = false, time.Now(), map[string]bool{}
+	if r.fault != "" {
+		s.Sources[0].Error = r.fault
+	}
+	if r.furnish != nil {
+		r.furnish(s)
+	}
+	result = sweep.Judge(s, in)
+	result.DryRun, result.Observed, result.Late, r.late = false, time.Now(), r.late, nil
 	for n := range r.orphans {
-		for _, a := range result.Plan.Allocations {
-			if a.ID == sample.ID(n) && a.Containers[0].Stops() {
-				result.Stopped[a.Containers[0].ID], r.stops = true, append(r.stops, elapsed())
+		a, _ := result.Plan.Find(sample.ID(n))
+		if i := slices.IndexFunc(a.Items, policy.Item.Stops); i >= 0 {
+			step := sweep.Step{Action: policy.Stop, Done: true, Allocation: a, Item: a.Items[i]}
+			if r.refuses {
+				step.Err = errors.New("refused")
+			} else {
 				delete(r.orphans, n)
 			}
+			result.Steps, r.stops = append(result.Steps, step), append(r.stops, elapsed())
 		}
 	}
 	return result
@@ -176,16 +192,13 @@ func TestAPassWithoutAnAnswerStartsTheGraceAfresh(t *testing.T) {
 	})
 }
 
-func TestTheBrakeCountsByTheHour(t *testing.T) {
+func TestTheBrakeShowsInTheLogAndTheStatus(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(10 * time.Second)
 		r.orphans = map[int]bool{1: true, 2: true, 3: true}
-		r.during(t, func() { time.Sleep(2 * time.Hour) })
-		for i := range r.stops {
-			r.stops[i] = r.stops[i].Truncate(time.Minute)
-		}
-		expect(t, "stops", fmt.Sprint(r.stops), "[1m0s 1m0s 1h1m0s]")
-		expect(t, "mentions of the brake", fmt.Sprint(strings.Count(r.messages(), "the brake is")), "2")
+		r.during(t, func() { time.Sleep(time.Hour) })
+		expect(t, "in the log", fmt.Sprint(strings.Count(r.messages(), "the brake is")), "2")
+		expect(t, "in the status", fmt.Sprint(strings.Count(fmt.Sprint(r.notices), "the brake is")), "1")
 	})
 }
 
@@ -193,7 +206,8 @@ func TestBadSettingsLeaveTheOldInForce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(time.Hour)
 		next, outcomes := r.Setup, []error{errors.New("bad"), nil}
-		next.Rules.MaxStops = 7
+		next.Settings.MaxStops = 7
+		r.Values, next.Values = map[string]string{"max-stops": "2", "grace": "1m"}, map[string]string{"max-stops": "7", "grace": "1m"}
 		r.Reload = func() (setup daemon.Setup, err error) {
 			err, outcomes = outcomes[0], outcomes[1:]
 			return next, err
@@ -203,10 +217,11 @@ func TestBadSettingsLeaveTheOldInForce(t *testing.T) {
 				r.reloads <- syscall.SIGHUP
 				time.Sleep(time.Second)
 				synctest.Wait()
-				expect(t, "max stops", fmt.Sprint(r.Rules.MaxStops), want)
+				expect(t, "max stops", fmt.Sprint(r.Settings.MaxStops), want)
 			}
 		})
-		expect(t, "log", r.messages(), "keeping the old settings, reloaded the settings")
+		expect(t, "log", r.messages(), "keeping the old settings, changed a setting, reloaded the settings")
+		expect(t, "the change", fmt.Sprint(strings.Contains(r.log.String(), "setting=max-stops from=2 to=7")), "true")
 	})
 }
 
@@ -214,8 +229,8 @@ func TestTheWatchdogIsFedUntilAPassHangs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(time.Hour)
 		r.Watchdog = 3 * time.Minute
-		r.hang = func(ctx context.Context, record func(sweep.Event)) {
-			record(sweep.Event{Step: sweep.Stop, Timeout: 10*time.Minute + time.Second})
+		r.hang = func(ctx context.Context, record func(sweep.Step)) {
+			record(sweep.Step{Action: policy.Stop, Timeout: 10*time.Minute + time.Second})
 			<-ctx.Done()
 		}
 		r.during(t, func() {
@@ -229,7 +244,7 @@ func TestTheWatchdogIsFedUntilAPassHangs(t *testing.T) {
 func TestItEndsPromptlyDuringAPassThatWillNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(time.Hour)
-		r.hang = func(context.Context, func(sweep.Event)) { time.Sleep(time.Minute) }
+		r.hang = func(context.Context, func(sweep.Step)) { time.Sleep(time.Minute) }
 		r.during(t, func() {})
 		expect(t, "took", elapsed().String(), "1s")
 		time.Sleep(time.Minute)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"regexp"
 	"slices"
 
 	"reaper/internal/inventory"
@@ -11,38 +12,52 @@ import (
 	"reaper/internal/sweep"
 )
 
-// logStep logs what has been done. A failure is logged as a condition, once however often it is retried.
-func logStep(log *slog.Logger, event sweep.Event) {
-	if !event.Done || event.Err != nil {
-		return
-	}
-	message, subject := map[sweep.Step]string{sweep.Stop: "stopped container", sweep.Remove: "removed container"}[event.Step], containerAttrs(event.Container)
-	if event.Step == sweep.Release {
-		message, subject = "released network", networkAttrs(event.Network)
-	}
-	log.LogAttrs(context.Background(), slog.LevelInfo, message, slices.Concat(subject, decisionAttrs(event.Allocation, event.Decision()))...)
-}
-
-func containerAttrs(c policy.Container) []slog.Attr {
-	return []slog.Attr{slog.String("name", c.Name), slog.String("id", inventory.Short(c.ID)), slog.String("engine", string(c.Engine))}
-}
-
-func networkAttrs(n policy.Network) []slog.Attr { return []slog.Attr{slog.String("network", n.Name)} }
-
-func decisionAttrs(a policy.Allocation, d policy.Decision) []slog.Attr {
-	return []slog.Attr{
-		slog.String("alloc_id", string(a.ID)), slog.String("job", a.Job.Name),
-		slog.String("reason", string(d.Reason)), slog.String("evidence", d.Evidence),
+// LogStep logs what has been done. A failure is logged as a condition, once however often it is retried.
+func LogStep(log *slog.Logger, step sweep.Step) {
+	if step.Done && step.Status() != sweep.Failed {
+		log.LogAttrs(context.Background(), slog.LevelInfo, step.Headline(), itemAttrs(step.Allocation, step.Item)...)
 	}
 }
 
-// condition is something that holds from pass to pass. It is logged when it begins and, if it has
-// an ending, when it ends.
+func itemAttrs(a policy.Allocation, item policy.Item) []slog.Attr {
+	attrs := []slog.Attr{slog.String("kind", string(item.Kind)), slog.String("name", item.Name)}
+	if c, ok := item.Subject.(policy.Container); ok {
+		attrs = append(attrs, slog.String("id", inventory.Short(c.ID)), slog.String("engine", string(c.Engine)))
+	}
+	return append(attrs, slog.String("alloc_id", string(a.ID)), slog.String("job", a.Job.Name),
+		slog.String("reason", string(item.Reason)), slog.String("evidence", item.Evidence))
+}
+
+// logChanges logs each setting that a reload has changed.
+func logChanges(log *slog.Logger, before, after map[string]string) {
+	changed := 0
+	for _, name := range slices.Sorted(maps.Keys(after)) {
+		if before[name] != after[name] {
+			log.Info("changed a setting", "setting", name, "from", before[name], "to", after[name])
+			changed++
+		}
+	}
+	log.Info("reloaded the settings", "changed", changed)
+}
+
+// condition is something that holds from pass to pass. It is logged when it begins, when it has a
+// new cause and, if it has an ending, when it ends.
 type condition struct {
 	level         slog.Level
 	begins, ends  string
 	subject, more []slog.Attr
+	// causes are those that have been logged, in the form that gist gives them.
+	causes []string
 }
+
+// maxCauses keeps a fault whose wording never repeats from filling the log.
+const maxCauses = 10
+
+// passingNumbers matches what differs between two errors of one cause, such as a local port, but
+// not an HTTP status.
+var passingNumbers = regexp.MustCompile(`\d{4,}`)
+
+func gist(cause string) string { return passingNumbers.ReplaceAllString(cause, "") }
 
 // conditions holds those of the last pass, by a key that says which is which.
 type conditions map[string]condition
@@ -50,9 +65,16 @@ type conditions map[string]condition
 func (c *conditions) update(log *slog.Logger, r sweep.Result) {
 	now := conditionsOf(r)
 	for _, key := range slices.Sorted(maps.Keys(now)) {
-		if _, old := (*c)[key]; !old {
-			log.LogAttrs(context.Background(), now[key].level, now[key].begins, slices.Concat(now[key].subject, now[key].more)...)
+		current := now[key]
+		last, old := (*c)[key]
+		newCause := len(current.causes) > 0 && len(last.causes) < maxCauses && !slices.Contains(last.causes, current.causes[0])
+		if old && !newCause {
+			now[key] = last
+			continue
 		}
+		log.LogAttrs(context.Background(), current.level, current.begins, slices.Concat(current.subject, current.more)...)
+		current.causes = append(current.causes, last.causes...)
+		now[key] = current
 	}
 	for _, key := range slices.Sorted(maps.Keys(*c)) {
 		if _, still := now[key]; !still && (*c)[key].ends != "" {
@@ -66,36 +88,37 @@ func conditionsOf(r sweep.Result) conditions {
 	all := conditions{}
 	for _, p := range r.Problems() {
 		all["problem "+p.Subject] = condition{
-			slog.LevelError, "fault", "recovered", []slog.Attr{slog.String("subject", p.Subject)}, []slog.Attr{slog.String("error", p.Cause)},
+			level: slog.LevelError, begins: "fault", ends: "recovered", causes: []string{gist(p.Cause)},
+			subject: []slog.Attr{slog.String("subject", p.Subject)}, more: []slog.Attr{slog.String("error", p.Cause)},
 		}
 	}
-	for _, f := range r.Plan.Findings {
+	for _, f := range r.Findings() {
+		more := []slog.Attr{slog.String("evidence", f.Evidence), slog.String("next", f.Next)}
+		if f.Needs != "" {
+			more = append(more, slog.String("needs", f.Needs))
+		}
 		all["finding "+string(f.Code)+string(f.Alloc)] = condition{
-			slog.LevelWarn, "finding", "finding no longer seen",
-			[]slog.Attr{slog.String("code", string(f.Code)), slog.String("alloc_id", string(f.Alloc))},
-			[]slog.Attr{slog.String("evidence", f.Evidence), slog.String("next", f.Next)},
+			level: slog.LevelWarn, begins: "finding", ends: "finding no longer seen", more: more,
+			subject: []slog.Attr{slog.String("code", string(f.Code)), slog.String("alloc_id", string(f.Alloc)), slog.String("job", f.Job)},
 		}
 	}
 	if r.Snapshot.Paused == inventory.Yes {
-		all["paused"] = condition{slog.LevelWarn, "paused", "no longer paused", nil, []slog.Attr{slog.String("by", r.Snapshot.PausedBy)}}
+		all["paused"] = condition{level: slog.LevelWarn, begins: "paused", ends: "no longer paused", more: []slog.Attr{slog.String("by", r.Snapshot.PausedBy)}}
 	}
-	if r.Plan.Has(policy.Brake) {
-		all["brake"] = condition{slog.LevelWarn, "the brake is holding running orphans back", "the brake is off", nil, nil}
+	if r.Plan.Held.ByBrake {
+		all["brake"] = condition{
+			level: slog.LevelWarn, begins: "the brake is holding running orphans back", ends: "the brake is off",
+			more: []slog.Attr{slog.String("next", "reaper doctor")},
+		}
 	}
 	for _, a := range r.Plan.Allocations {
-		orphan := func(key string, d policy.Decision, subject []slog.Attr) {
-			switch {
-			case d.Acts() && r.DryRun:
-				all[key+string(d.Reason)] = condition{slog.LevelInfo, "dry run: would " + string(d.Action), "", subject, decisionAttrs(a, d)}
-			case d.Orphan && !d.Acts():
-				all[key+string(d.Reason)] = condition{slog.LevelInfo, "holding an orphan back", "", subject, decisionAttrs(a, d)}
+		for _, item := range a.Items {
+			switch key := item.Key + string(item.Reason); {
+			case item.Acts() && r.DryRun:
+				all[key] = condition{level: slog.LevelInfo, begins: "dry run: would " + string(item.Action), subject: itemAttrs(a, item)}
+			case item.Orphan && !item.Acts() && r.Inputs.Failures[a.ID].Attempts == 0:
+				all[key] = condition{level: slog.LevelInfo, begins: "holding an orphan back", subject: itemAttrs(a, item)}
 			}
-		}
-		for _, c := range a.Containers {
-			orphan(c.ID, c.Decision, containerAttrs(c))
-		}
-		for _, n := range a.Networks {
-			orphan(n.File, n.Decision, networkAttrs(n))
 		}
 	}
 	return all

@@ -5,12 +5,14 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"reaper/internal/config"
 	"reaper/internal/connect"
 	"reaper/internal/inventory"
 	"reaper/internal/observe"
 	"reaper/internal/policy"
+	"reaper/internal/store"
 )
 
 // examination is the checks so far, and the evidence that they are made from.
@@ -27,9 +29,9 @@ func Examine(ctx context.Context, settings *config.Settings) Report {
 		return Report{[]Check{failure("agent", err.Error(), "name the agent's files with --nomad-config")}, changedSettings(settings, nil)}
 	}
 	defer h.Close()
-	rules := settings.Rules()
-	e := &examination{Host: h, snapshot: new(observe.Observer).Observe(ctx, h.Sources, observe.Request{Rules: rules, Thorough: true})}
-	plan := policy.Decide(e.snapshot, rules, e.snapshot.Taken)
+	in := policy.Inputs{Settings: settings.Policy()}
+	e := &examination{Host: h, snapshot: new(observe.Observer).Observe(ctx, h.Sources, observe.Request{Inputs: in, Thorough: true})}
+	plan := policy.Decide(e.snapshot, in, e.snapshot.Taken)
 
 	e.agent()
 	e.api(ctx)
@@ -43,10 +45,14 @@ func Examine(ctx context.Context, settings *config.Settings) Report {
 		if source.Name == inventory.SourceHost && source.Error != "" {
 			e.add(failure("host", source.Error, "run reaper as root, on the host itself"))
 		}
+		if source.Name == inventory.SourceFirewall && source.Error != "" {
+			e.add(failure("firewall", source.Error, "check that \"iptables-save -t nat\" works as root"))
+		}
 	}
 	e.add(serviceChecks(ctx)...)
 	e.add(journalChecks("/")...)
 	e.add(switchChecks(settings)...)
+	e.add(brakeCheck(store.Default(), settings.MaxStops, time.Now()))
 	e.add(keepChecks(settings.Keep, e.snapshot)...)
 	if e.snapshot.Paused == inventory.Yes {
 		e.add(Check{Warning, "pause", "paused by " + e.snapshot.PausedBy + ", so every pass is a dry run", "remove it to let reaper act"})

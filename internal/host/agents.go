@@ -1,5 +1,5 @@
-// Package host reads the machine itself: processes, network namespaces, mounts and firewall
-// rules. Its only changes are the host lock and the removal of an unused namespace.
+// Package host reads the machine itself: processes, cgroups, network namespaces, mounts and
+// directories. It changes nothing.
 package host
 
 import (
@@ -30,6 +30,9 @@ type AgentProcess struct {
 	Trusted bool
 }
 
+// forkedWithoutExec is the kernel's flag PF_FORKNOEXEC.
+const forkedWithoutExec = 0x40
+
 // Agents lists the Nomad agents of this host, without those that run inside containers.
 func Agents() ([]AgentProcess, error) { return new(Scanner).Agents() }
 
@@ -43,6 +46,15 @@ func (s *Scanner) Agents() ([]AgentProcess, error) {
 	var agents []AgentProcess
 	for _, l := range named {
 		// A process that cannot be read has ended meanwhile.
+		p, err := procfs.NewProc(l.pid)
+		if err != nil {
+			continue
+		}
+		// Between fork and exec, a child of the agent has the agent's arguments. The flag is read
+		// first, because the arguments change before it does.
+		if stat, err := p.Stat(); err != nil || stat.Flags&forkedWithoutExec != 0 {
+			continue
+		}
 		args, err := readStrings(l.pid, "cmdline")
 		if err != nil || len(args) < 2 {
 			continue
@@ -51,10 +63,6 @@ func (s *Scanner) Agents() ([]AgentProcess, error) {
 			s.known[l].program = program
 		}
 		if args[1] != "agent" || differs(l.pid, "root") || differs(l.pid, "ns/pid") {
-			continue
-		}
-		p, err := procfs.NewProc(l.pid)
-		if err != nil {
 			continue
 		}
 		status, err := p.NewStatus()

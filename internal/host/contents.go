@@ -56,21 +56,20 @@ func readContents(dir string, mounts Mounts) (inventory.Contents, error) {
 	if stat.Mask&unix.STATX_BTIME == 0 || created.Sec == 0 {
 		created = stat.Ctime
 	}
-	secrets, err := findSecrets(fd, mounts)
+	tasks, err := findTasks(fd, mounts)
+	if err != nil {
+		return contents, err
+	}
+	secrets, err := findSecrets(fd, tasks, mounts)
 	return inventory.Contents{
 		Real: inventory.Yes, Created: time.Unix(created.Sec, int64(created.Nsec)).UTC(),
-		Secrets: pathsIn(dir, secrets), ForeignMounts: pathsIn(dir, mounts.Foreign),
+		Tasks: tasks, Secrets: pathsIn(dir, secrets), ForeignMounts: pathsIn(dir, mounts.Foreign),
 	}, err
 }
 
-// findSecrets lists the secrets that are mounted, or that hold files on the disk.
-func findSecrets(dir int, mounts Mounts) ([]string, error) {
-	var secrets, tasks []string
-	for _, mount := range mounts.Own {
-		if mount.Secrets {
-			secrets = append(secrets, mount.Path)
-		}
-	}
+// findTasks lists the tasks that have a directory.
+func findTasks(dir int, mounts Mounts) ([]string, error) {
+	var tasks []string
 	err := eachEntry(dir, func(e entry) {
 		if e.mayBeDir() && isTaskDir(e.name) && !slices.Contains(mounts.Foreign, e.name) {
 			tasks = append(tasks, e.name)
@@ -78,6 +77,18 @@ func findSecrets(dir int, mounts Mounts) ([]string, error) {
 	})
 	if err != nil && !noDirectory(err) {
 		return nil, err
+	}
+	slices.Sort(tasks)
+	return tasks, nil
+}
+
+// findSecrets lists the secrets that are mounted, or that hold files on the disk.
+func findSecrets(dir int, tasks []string, mounts Mounts) ([]string, error) {
+	var secrets []string
+	for _, mount := range mounts.Own {
+		if mount.Secrets {
+			secrets = append(secrets, mount.Path)
+		}
 	}
 	for _, task := range tasks {
 		for _, name := range []string{task + "/secrets", task + "/private"} {

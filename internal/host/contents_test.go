@@ -102,7 +102,7 @@ func TestNamespaceFiles(t *testing.T) {
 	})
 }
 
-func measure(sizes *host.Sizes, dir string) host.Size {
+func measure(sizes *host.Sizes, dir string) inventory.Size {
 	return sizes.Measure([]string{dir}, time.Minute)[dir]
 }
 

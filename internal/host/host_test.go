@@ -1,11 +1,9 @@
 package host_test
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"reaper/internal/host"
 	"reaper/internal/inventory"
@@ -30,22 +28,4 @@ func TestAnUnseenProcessLeavesItsNamespaceUnknown(t *testing.T) {
 	if (host.Host{}).Locate(&c); c.Namespace.Exists != inventory.Unknown {
 		t.Errorf("%+v", c.Namespace)
 	}
-}
-
-func TestTheLockAdmitsOneAtATime(t *testing.T) {
-	lock := host.Lock(filepath.Join(t.TempDir(), "run", "lock"))
-	release, waited, err := lock.Acquire(t.Context())
-	if err != nil || waited {
-		t.Fatal(waited, err)
-	}
-	brief, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
-	defer cancel()
-	if _, waited, err := lock.Acquire(brief); err == nil || !waited {
-		t.Errorf("while held: waited %v, %v", waited, err)
-	}
-	release()
-	if release, _, err = lock.Acquire(t.Context()); err != nil {
-		t.Fatalf("once released: %v", err)
-	}
-	release()
 }

@@ -15,13 +15,9 @@ var uuid = regexp.MustCompile(`[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 
 // Processes finds the processes in the given network namespaces, which are keyed by inode. With
 // bearers it also finds every process that bears an allocation's ID. It fails if any process
-// cannot be looked at, since that one might be the user that matters.
-func (h Host) Processes(namespaces map[uint64][]inventory.AllocID, bearers bool) (map[inventory.AllocID][]inventory.Process, error) {
-	return h.ProcessesOf(namespaces, bearers, nil)
-}
-
-// ProcessesOf is Processes, and also says which of the containers each process belongs to.
-func (Host) ProcessesOf(namespaces map[uint64][]inventory.AllocID, bearers bool, containers []inventory.Container) (map[inventory.AllocID][]inventory.Process, error) {
+// cannot be looked at, since that one might be the user that matters. It also says which of the
+// containers each process belongs to.
+func (Host) Processes(namespaces map[uint64][]inventory.AllocID, bearers bool, containers []inventory.Container) (map[inventory.AllocID][]inventory.Process, error) {
 	processes, err := procfs.AllProcs()
 	if err != nil {
 		return nil, fmt.Errorf("list processes: %w", err)

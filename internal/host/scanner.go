@@ -23,12 +23,6 @@ func (s Scope) wants(task served) bool {
 	return task.alloc != "" && slices.Contains(s.AllocDirs, task.allocDir) && !s.skips(task.alloc)
 }
 
-// Running is what runs for one allocation outside containers. Helpers include the executors.
-type Running struct {
-	Helpers []inventory.Helper
-	Tasks   []inventory.ProcessTask
-}
-
 // Scanner finds Nomad's processes, and remembers from one look to the next what cannot change.
 // The zero value is ready. It serves one caller at a time.
 type Scanner struct {
@@ -70,12 +64,12 @@ func (s *Scanner) scan(afresh bool) ([]listed, error) {
 
 // Running finds the helpers and the process tasks of every allocation in scope, even one whose
 // directory is deleted. It fails if a process cannot be read and has not ended.
-func (s *Scanner) Running(scope Scope) (map[inventory.AllocID]Running, error) {
+func (s *Scanner) Running(scope Scope) (map[inventory.AllocID]inventory.Running, error) {
 	named, err := s.scan(false)
 	if err != nil {
 		return nil, err
 	}
-	found := map[inventory.AllocID]Running{}
+	found := map[inventory.AllocID]inventory.Running{}
 	for _, l := range named {
 		n := s.known[l]
 		helper, ours, err := n.helper(l.pid, scope)
@@ -83,7 +77,7 @@ func (s *Scanner) Running(scope Scope) (map[inventory.AllocID]Running, error) {
 			return nil, err
 		}
 		if ours {
-			found[n.served.alloc] = Running{Helpers: append(found[n.served.alloc].Helpers, helper)}
+			found[n.served.alloc] = inventory.Running{Helpers: append(found[n.served.alloc].Helpers, helper)}
 		}
 	}
 	if err := addTasks(found, scope); err != nil {

@@ -31,7 +31,7 @@ type (
 	program = sandbox.Program
 )
 
-func helperPIDs(running host.Running) (pids []int) {
+func helperPIDs(running inventory.Running) (pids []int) {
 	for _, helper := range running.Helpers {
 		pids = append(pids, helper.PID)
 	}

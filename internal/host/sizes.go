@@ -7,13 +7,9 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-)
 
-// Size is what deleting a directory would free, or a lower bound unless Measured.
-type Size struct {
-	Bytes    int64
-	Measured bool
-}
+	"reaper/internal/inventory"
+)
 
 // Sizes measures directories off the caller's path. The zero value is ready.
 type Sizes struct {
@@ -31,7 +27,7 @@ const (
 
 // measurement is one directory's size. mu guards last and at, which are those of the last walk.
 type measurement struct {
-	last      Size
+	last      inventory.Size
 	at        time.Time
 	counted   atomic.Int64
 	forgotten atomic.Bool
@@ -41,7 +37,7 @@ func (m *measurement) due() bool { return m.at.IsZero() || time.Since(m.at) >= s
 
 // Measure returns the sizes that are known after at most wait, and goes on measuring the rest. It
 // keeps a size for an hour, and forgets every directory that is not among dirs.
-func (s *Sizes) Measure(dirs []string, wait time.Duration) map[string]Size {
+func (s *Sizes) Measure(dirs []string, wait time.Duration) map[string]inventory.Size {
 	if idle := s.ask(dirs); idle != nil && wait > 0 {
 		select {
 		case <-idle:
@@ -50,11 +46,11 @@ func (s *Sizes) Measure(dirs []string, wait time.Duration) map[string]Size {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	sizes := make(map[string]Size, len(dirs))
+	sizes := make(map[string]inventory.Size, len(dirs))
 	for dir, m := range s.known {
 		sizes[dir] = m.last
 		if m.at.IsZero() {
-			sizes[dir] = Size{Bytes: m.counted.Load()}
+			sizes[dir] = inventory.Size{Bytes: m.counted.Load()}
 		}
 	}
 	return sizes
@@ -93,7 +89,7 @@ func (s *Sizes) work() {
 			whole = m.walk(fd, 0)
 		}
 		s.mu.Lock()
-		m.last, m.at = Size{Bytes: m.counted.Load(), Measured: whole}, time.Now()
+		m.last, m.at = inventory.Size{Bytes: m.counted.Load(), Measured: whole}, time.Now()
 		s.mu.Unlock()
 	}
 }

@@ -31,7 +31,7 @@ func newTaskLook(scope Scope) taskLook {
 }
 
 // addTasks adds the process tasks to the helpers that were found.
-func addTasks(found map[inventory.AllocID]Running, scope Scope) error {
+func addTasks(found map[inventory.AllocID]inventory.Running, scope Scope) error {
 	look := newTaskLook(scope)
 	cgroups, err := look.namedCgroups(found)
 	if err != nil {
@@ -64,7 +64,7 @@ func addTasks(found map[inventory.AllocID]Running, scope Scope) error {
 }
 
 // namedCgroups finds the cgroups that bear the ID of an allocation of this alloc_dir.
-func (l taskLook) namedCgroups(found map[inventory.AllocID]Running) (map[taskKey]string, error) {
+func (l taskLook) namedCgroups(found map[inventory.AllocID]inventory.Running) (map[taskKey]string, error) {
 	cgroups := map[taskKey]string{}
 	for _, parent := range l.hierarchy.parents(l.scope) {
 		names, err := l.hierarchy.children(parent)

@@ -1,16 +1,12 @@
 package host
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
-	"time"
 
 	"github.com/moby/sys/mountinfo"
 
@@ -50,19 +46,4 @@ func (Host) Mounts() (below func(dir string) []string, err error) {
 		}
 		return points
 	}, nil
-}
-
-var ruleOwner = regexp.MustCompile(`name: \\"[^"]*\\" id: \\"(` + uuid.String() + `)\\"`)
-
-// FirewallRules counts, by allocation, the NAT rules that CNI plugins have commented with its ID.
-// No decision rests on them, so a host without iptables simply has none.
-func (Host) FirewallRules(ctx context.Context) map[inventory.AllocID]int {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	saved, _ := exec.CommandContext(ctx, "iptables-save", "-t", "nat").Output()
-	rules := map[inventory.AllocID]int{}
-	for _, match := range ruleOwner.FindAllSubmatch(saved, -1) {
-		rules[inventory.AllocID(match[1])]++
-	}
-	return rules
 }

@@ -188,7 +188,7 @@ func TestWhichContainerAProcessBelongsTo(t *testing.T) {
 		want[containers[4].PID] = ""
 		want[b.Start(&program{Name: "podman", Args: []string{"script", "-c", containers[5].ID}, Under: bearer("").Under})] = ""
 
-		processes, err := host.Host{}.ProcessesOf(nil, true, containers)
+		processes, err := host.Host{}.Processes(nil, true, containers)
 		b.Must(err)
 		users := usersOf(b, b.Path(dead), containers...)
 		if len(processes[dead]) != len(want) || len(users) != len(want) {

@@ -48,6 +48,9 @@ type Agent struct {
 	MaxKillTimeout time.Duration `json:"max_kill_timeout_ns,omitempty"`
 }
 
+// Up reports whether the agent is known to run, and since when.
+func (a Agent) Up() bool { return a.Running == Yes && !a.Started.IsZero() }
+
 // SourceName names something that a pass asks. An engine's source is named after the engine.
 type SourceName string
 
@@ -126,6 +129,8 @@ type Witnesses struct {
 	Tracked     Fact   `json:"tracked,omitempty"`
 	ClientError string `json:"client_error,omitempty"`
 
+	// ClientOnly reports that the servers were spared the question, because nothing would be acted on.
+	ClientOnly bool `json:"client_only,omitempty"`
 	// Remembered marks answers carried over from an earlier pass. Nothing is removed on them.
 	Remembered bool `json:"remembered,omitempty"`
 }
@@ -144,6 +149,9 @@ func (w Witnesses) ServersSay() string {
 	}
 	return "the servers were not asked"
 }
+
+// BothSay puts both answers in words.
+func (w Witnesses) BothSay() string { return w.ServersSay() + ", and " + w.ClientSays() }
 
 // ClientSays puts the client's answer in words.
 func (w Witnesses) ClientSays() string {

@@ -4,9 +4,7 @@ import "time"
 
 // Traces is what the host shows of an allocation, apart from containers and attachments.
 type Traces struct {
-	Directory     string   `json:"directory,omitempty"`
-	SecretsMounts []string `json:"secrets_mounts,omitempty"`
-	FirewallRules int      `json:"firewall_rules,omitempty"`
+	Directory string `json:"directory,omitempty"`
 	// Contents describes the directory. It is read only for an allocation that may be dead.
 	Contents Contents  `json:"contents,omitzero"`
 	Rules    []RuleSet `json:"rules,omitempty"`
@@ -33,13 +31,25 @@ type Contents struct {
 	// Real reports that it is a directory, and neither a link nor a mount point.
 	Real    Fact      `json:"real,omitempty"`
 	Created time.Time `json:"created,omitzero"`
+	// Tasks are the names of the tasks that have a directory in it.
+	Tasks []string `json:"tasks,omitempty"`
 	// Secrets are the tasks' secrets and private directories that are mounted or hold files.
 	Secrets []string `json:"secrets,omitempty"`
 	// ForeignMounts are the mount points below the directory that are not of Nomad's making.
 	ForeignMounts []string `json:"foreign_mounts,omitempty"`
-	// Bytes is what deleting it would free, or a lower bound unless Measured.
+	Size
+}
+
+// Size is what deleting a directory would free. Bytes is a lower bound unless Measured.
+type Size struct {
 	Bytes    int64 `json:"bytes,omitempty"`
 	Measured bool  `json:"measured,omitempty"`
+}
+
+// Running is what runs for an allocation outside containers.
+type Running struct {
+	Helpers []Helper
+	Tasks   []ProcessTask
 }
 
 // ProcessID names one process for as long as the host is up. A number alone is given out again.

@@ -47,6 +47,15 @@ func (a *Agent) StateFile() string {
 	return state.File(a.Config.StatePath())
 }
 
+// StateChanged is when the client's state was last written to, or zero.
+func (a *Agent) StateChanged() time.Time {
+	info, err := os.Stat(state.File(a.Config.StatePath()))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
+
 // PauseFile reports whether the file that pauses reaper exists, and its path.
 func (a *Agent) PauseFile() (inventory.Fact, string) {
 	_, err := os.Lstat(PauseFile)

@@ -30,7 +30,9 @@ type Finder struct {
 }
 
 // NewFinder makes a Finder for this host.
-func NewFinder() *Finder { return &Finder{running: host.Agents, packaged: "/etc/nomad.d"} }
+func NewFinder(scanner *host.Scanner) *Finder {
+	return &Finder{running: scanner.Agents, packaged: "/etc/nomad.d"}
+}
 
 // Find reads the configuration that --nomad-config names, else the running client's, else the
 // packaged directory. It then applies the settings that override it.

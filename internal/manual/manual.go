@@ -18,7 +18,7 @@ import (
 
 // Pages returns the generated pages by file name.
 func Pages() map[string]string {
-	return map[string]string{"commands.md": commands(), "metrics.md": metricsPage(), "reasons.md": reasons()}
+	return map[string]string{"commands.md": commands(), "metrics.md": metricsPage(), "reasons.md": reasons(), "holds.md": holds()}
 }
 
 // Root is the tree of commands, for describing rather than running.
@@ -94,7 +94,7 @@ func (p *page) flags(flags *pflag.FlagSet, wanted func(*pflag.Flag) bool) {
 func metricsPage() string {
 	p := newPage("Metrics", "`reaper run` serves these at `/metrics`, with the Go and process collectors. `sweep` and `prestart` write\n"+
 		"them to `--metrics-file`, where the counters cover that one pass. The `reason` label takes the\n"+
-		"[reason codes](reasons.md), and `code` the [findings](runbook.md). No label holds an ID or a name.")
+		"[reason codes](reasons.md), and `code` the [findings](runbook.md). Only `reaper_node_info` has an ID or a name in a label.")
 	p.header("Metric", "Type", "Labels", "Meaning")
 	for _, m := range metrics.New("").Described {
 		p.row(code(m.Name), m.Type, code(m.Labels...), m.Help)
@@ -103,15 +103,34 @@ func metricsPage() string {
 }
 
 func reasons() string {
-	p := newPage("Reason codes", "Every decision has one of these codes. [How reaper decides](decisions.md) gives the order in which they apply.")
-	for _, removes := range []bool{true, false} {
-		fmt.Fprintf(&p.Builder, "\n## Reasons to %s\n", map[bool]string{true: "remove", false: "keep"}[removes])
+	p := newPage("Reason codes", "Every decision has one of these codes. [How reaper decides](decisions.md) explains the verdicts, and\n[Holds](holds.md) gives the order of the reasons to keep.")
+	for _, acts := range []bool{true, false} {
+		fmt.Fprintf(&p.Builder, "\n## Reasons to %s\n", map[bool]string{true: "act", false: "keep"}[acts])
 		p.header("Code", "When", "What changes it")
 		for _, rule := range policy.Catalogue() {
-			if rule.Removes == removes {
+			if rule.Acts == acts {
 				p.row(code(string(rule.Reason)), rule.When, rule.Change)
 			}
 		}
+	}
+	return p.String()
+}
+
+func holds() string {
+	p := newPage("Holds", "Every item starts from its allocation's [verdict](decisions.md), and then passes these rows from the top. A row\n"+
+		"can only turn an action into a keep, and it sees the decisions of the rows above it.")
+	p.header("Reason", "Kinds", "It keeps an item when", "Why it stands here")
+	last := ""
+	for _, hold := range policy.Holds() {
+		kinds, place := "all", hold.Place
+		if hold.Kinds != nil {
+			kinds = strings.ReplaceAll(strings.Trim(fmt.Sprint(hold.Kinds), "[]"), " ", ", ")
+		}
+		if place == last {
+			place = "The same."
+		}
+		last = hold.Place
+		p.row(code(string(hold.Reason)), kinds, hold.When, place)
 	}
 	return p.String()
 }

@@ -1,7 +1,9 @@
 package metrics_test
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -53,10 +55,16 @@ func TestOnePass(t *testing.T) {
 	sample.AddOrphan(s, sample.ID(1), inventory.StateExited)
 	sample.AddOrphan(s, sample.ID(2), inventory.StateRunning)
 	s.Sources = []inventory.Source{{Name: "cni"}, {Name: "podman", Seconds: 1}, {Name: "podman", Seconds: 2, Error: "down"}}
-	s.DockerIsPodman = "here"
-	r := sweep.Judge(s, policy.Rules{})
+	s.DockerIsPodman, s.Agent.NodeName = "here", "a\nb"
+	r := sweep.Judge(s, policy.Inputs{})
 	r.DryRun, r.Duration = false, time.Second
-	r.Outcomes = map[string]sweep.Outcome{"network@00000001": {Status: sweep.Released}, "pause@00000001": {Status: sweep.Removed}, "web@00000001": {Status: sweep.Failed}}
+	for _, item := range r.Plan.Allocations[0].Items {
+		step := sweep.Step{Action: item.Action, Done: true, Allocation: r.Plan.Allocations[0], Item: item}
+		if item.Key == "web@00000001" {
+			step.Err = errors.New("busy")
+		}
+		r.Steps = append(r.Steps, step)
+	}
 	m.Observe(r)
 	got, _ := series(t, m)
 	want := []string{
@@ -65,9 +73,18 @@ func TestOnePass(t *testing.T) {
 		`reaper_containers{action="keep",reason="tasks-kept"} 1`,
 		`reaper_containers{action="remove",reason="forgotten"} 1`,
 		`reaper_findings{code="docker-is-podman"} 1`,
+		`reaper_findings{code="resists-removal"} 1`,
+		`reaper_item_outcomes_total{kind="container",outcome="failed"} 1`,
+		`reaper_item_outcomes_total{kind="container",outcome="removed"} 1`,
+		`reaper_item_outcomes_total{kind="network",outcome="released"} 1`,
+		`reaper_items{action="keep",kind="container",reason="brake"} 1`,
+		`reaper_items{action="keep",kind="container",reason="tasks-kept"} 1`,
+		`reaper_items{action="keep",kind="network",reason="tasks-kept"} 1`,
+		`reaper_items{action="remove",kind="container",reason="forgotten"} 1`,
 		`reaper_last_attempt_timestamp_seconds 9.46684801e+08`,
 		`reaper_networks{action="keep",reason="tasks-kept"} 1`,
 		`reaper_networks_released_total{reason="forgotten"} 1`,
+		`reaper_node_info{node_id="` + sample.NodeID + `",node_name="a\\nb"} 1`,
 		`reaper_oldest_orphan_timestamp_seconds 9.466812e+08`,
 		`reaper_pass_duration_seconds_sum 1`,
 		`reaper_pass_duration_seconds_count 1`,
@@ -81,7 +98,7 @@ func TestOnePass(t *testing.T) {
 		t.Error(diff)
 	}
 	for _, line := range got {
-		if name, _, _ := strings.Cut(line, " "); !strings.Contains(fmt.Sprint(known), name) && !strings.Contains(name, "source") {
+		if name, _, _ := strings.Cut(line, " "); !strings.Contains(fmt.Sprint(known), name) && !strings.Contains(name, "source") && !strings.Contains(name, "node_info") {
 			t.Errorf("%s did not start at zero", name)
 		}
 	}
@@ -89,10 +106,26 @@ func TestOnePass(t *testing.T) {
 		t.Error(problems, err)
 	}
 
-	m.Observe(sweep.Judge(sample.Snapshot(), policy.Rules{}))
+	m.Observe(sweep.Judge(sample.Snapshot(), policy.Inputs{}))
 	after, _ := series(t, m)
 	if all := strings.Join(after, "\n"); strings.Contains(all, "reaper_containers") || strings.Contains(all, "oldest") ||
 		!strings.Contains(all, "last_success") || !strings.Contains(all, "removals_total") {
 		t.Errorf("after a clean pass:\n%s", all)
+	}
+}
+
+func TestLeftoversAreSizedAndAStopIsCountedWithoutARemoval(t *testing.T) {
+	m, r := metrics.New("1"), sweep.Judge(sample.EveryKind(), policy.Inputs{Settings: policy.Settings{MaxStops: 1}})
+	m.Observe(r)
+	items := r.Plan.Allocations[0].Items
+	m.ObserveLate([]sweep.Step{{Action: policy.Stop, Done: true, Item: items[slices.IndexFunc(items, policy.Item.Stops)]}})
+	got, _ := series(t, m)
+	for _, want := range []string{
+		fmt.Sprint("reaper_leftover_directory_bytes ", float64(3<<20)), fmt.Sprint("reaper_leftover_helper_memory_bytes ", float64(52<<20)),
+		`reaper_stops_total{kind="container"} 1`,
+	} {
+		if !slices.Contains(got, want) {
+			t.Errorf("want %s in %q", want, got)
+		}
 	}
 }

@@ -64,7 +64,7 @@ func (ob *observation) listContainers(ctx context.Context) {
 // list tries again for as long as there is patience, because at boot an engine may be starting.
 func (ob *observation) list(ctx context.Context, engine Engine) (containers []inventory.Container, err error) {
 	for {
-		err = ob.gate.pass(ctx, engine, "", func() error {
+		err = ob.breaker.call(ctx, engine, "", func() error {
 			containers, err = engine.List(ctx)
 			return err
 		})
@@ -90,10 +90,20 @@ func (ob *observation) expectEngines() {
 	}
 }
 
-// inspect replaces listed containers with full descriptions, and drops those that have gone.
+// inspect replaces listed containers with full descriptions.
 func (ob *observation) inspect(ctx context.Context) {
+	ob.inspectEach(ctx, policy.Uninspected(ob.snapshot, ob.Inputs, ob.Thorough), func(c *inventory.Container, described inventory.Container) {
+		ob.Host.Locate(&described)
+		*c = described
+	})
+}
+
+// taker takes what is wanted of a container's description into the snapshot.
+type taker func(c *inventory.Container, described inventory.Container)
+
+// inspectEach describes the wanted containers, and drops those that have gone.
+func (ob *observation) inspectEach(ctx context.Context, wanted map[string]bool, take taker) {
 	s := ob.snapshot
-	wanted := policy.Uninspected(s, ob.Rules, ob.Thorough)
 	gone := make([]bool, len(s.Containers))
 	bySocket := map[string][]int{}
 	for i, c := range s.Containers {
@@ -106,7 +116,7 @@ func (ob *observation) inspect(ctx context.Context) {
 		if mine := bySocket[engine.Address()]; len(mine) > 0 {
 			engines.Go(func() {
 				start := time.Now()
-				err := ob.inspectOn(ctx, engine, mine, gone)
+				err := ob.inspectOn(ctx, engine, mine, gone, take)
 				ob.record(sourceOf(engine), start, err)
 			})
 		}
@@ -122,7 +132,7 @@ func (ob *observation) inspect(ctx context.Context) {
 	s.Containers = remaining
 }
 
-func (ob *observation) inspectOn(ctx context.Context, engine Engine, indexes []int, gone []bool) error {
+func (ob *observation) inspectOn(ctx context.Context, engine Engine, indexes []int, gone []bool, take taker) error {
 	var workers errgroup.Group
 	workers.SetLimit(parallel)
 	var timeouts atomic.Int32
@@ -133,14 +143,14 @@ func (ob *observation) inspectOn(ctx context.Context, engine Engine, indexes []i
 			if timeouts.Load() >= parallel {
 				return nil
 			}
-			err := ob.gate.pass(ctx, engine, c.ID, func() error {
+			err := ob.breaker.call(ctx, engine, c.ID, func() error {
 				described, found, err := engine.Inspect(ctx, c.ID)
 				if errors.Is(err, context.DeadlineExceeded) {
 					timeouts.Add(1)
 				}
-				if gone[i] = err == nil && !found; err == nil && found {
-					ob.Host.Locate(&described)
-					*c = described
+				gone[i] = err == nil && !found
+				if err == nil && found {
+					take(c, described)
 				}
 				return err
 			})

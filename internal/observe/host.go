@@ -2,8 +2,6 @@ package observe
 
 import (
 	"context"
-	"errors"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -11,77 +9,76 @@ import (
 	"reaper/internal/policy"
 )
 
+func (ob *observation) cacheSource() inventory.Source {
+	return inventory.Source{Name: inventory.SourceCNI, Address: ob.Networks.Address()}
+}
+
 func (ob *observation) listNetworks(ctx context.Context) {
 	start := time.Now()
 	networks, err := ob.Networks.List()
 	ob.findNamespaces(networks)
 	ob.snapshot.Networks = networks
-	ob.record(inventory.Source{Name: inventory.SourceCNI, Address: ob.Networks.Address()}, start, err)
+	ob.record(ob.cacheSource(), start, err)
 
 	// Read after the cache: Nomad deletes the rules first, so rules seen now without an entry
 	// were not caught in the middle of a release.
-	rules := ob.firewallRules(ctx)
-	for id, count := range rules {
-		ob.trace(id, func(t *inventory.Traces) { t.FirewallRules = count })
+	start = time.Now()
+	rules, err := ob.firewallRules(ctx, networks, ob.Fresh)
+	ob.record(inventory.Source{Name: inventory.SourceFirewall}, start, err)
+	for id, sets := range rules {
+		ob.trace(id, func(t *inventory.Traces) { t.Rules = sets })
 	}
 	for i := range networks {
-		networks[i].HasRules = rules[networks[i].Alloc] > 0
+		networks[i].HasRules, networks[i].RulesUnread = len(rules[networks[i].Alloc]) > 0, err != nil
 	}
 }
 
-func (ob *observation) listDirectories() {
-	start := time.Now()
-	var err error
-	if dirs := ob.snapshot.Agent.AllocDirs; len(dirs) > 0 {
-		var directories map[inventory.AllocID]string
-		directories, err = ob.Host.Directories(dirs[0])
-		for id, path := range directories {
-			ob.trace(id, func(t *inventory.Traces) { t.Directory = path })
+// traceSuspects reads the mounts, the processes and the directories that bear on the suspects.
+func (ob *observation) traceSuspects(suspects []policy.Suspect) {
+	s := ob.snapshot
+	for _, suspect := range suspects {
+		ob.trace(suspect.ID, func(t *inventory.Traces) { t.TasksRead = ob.tasksRead && !s.Listed[suspect.ID].Live() })
+	}
+	suspects = slices.DeleteFunc(slices.Clone(suspects), func(suspect policy.Suspect) bool { return suspect.ClientOnly })
+	if len(suspects) == 0 {
+		return
+	}
+	listed := map[inventory.AllocID]string{}
+	for _, suspect := range suspects {
+		if a, dir := s.Listed[suspect.ID], s.Traces[suspect.ID].Directory; a.ID != "" && !a.Live() && dir != "" {
+			listed[suspect.ID] = dir
 		}
 	}
-	ob.record(inventory.Source{Name: inventory.SourceHost}, start, err)
+	ob.readHost(func() error { return ob.readContents(listed) })
+	ob.readHost(ob.traceVolumes)
+	ob.readHost(func() error { return ob.traceProcesses(suspects) })
+	ob.readHost(func() error { return ob.traceNamespaceFiles(suspects) })
 }
 
-// traceSuspects reads the mounts and the processes that bear on the suspects.
-func (ob *observation) traceSuspects(suspects []policy.Suspect) {
-	if len(suspects) > 0 {
-		start := time.Now()
-		ob.record(inventory.Source{Name: inventory.SourceHost}, start, errors.Join(ob.traceMounts(suspects), ob.traceProcesses(suspects)))
+// traceVolumes finds the CSI plugins that have volumes mounted.
+func (ob *observation) traceVolumes() error {
+	s := ob.snapshot
+	if !slices.ContainsFunc(s.Containers, inventory.Container.IsCSIPlugin) {
+		return nil
 	}
-}
-
-func (ob *observation) traceMounts(suspects []policy.Suspect) error {
 	below, err := ob.Host.Mounts()
 	if err != nil {
 		return err
 	}
-	s := ob.snapshot
 	for i := range s.Containers {
 		if c := &s.Containers[i]; c.IsCSIPlugin() {
 			c.CSIMounted = inventory.FactOf(slices.ContainsFunc(c.CSIRoots, func(root string) bool { return len(below(root)) > 0 }))
 		}
 	}
-	for _, suspect := range suspects {
-		if dir := s.Traces[suspect.ID].Directory; dir != "" {
-			ob.trace(suspect.ID, func(t *inventory.Traces) { t.SecretsMounts = secrets(below(dir)) })
-		}
-	}
 	return nil
-}
-
-// secrets picks the tmpfs mounts that Nomad makes for a task's secrets.
-func secrets(mounts []string) []string {
-	return slices.DeleteFunc(mounts, func(mount string) bool {
-		name := filepath.Base(mount)
-		return name != "secrets" && name != "private"
-	})
 }
 
 func (ob *observation) traceProcesses(suspects []policy.Suspect) error {
 	s := ob.snapshot
-	bearers := ob.Rules.Prestart || ob.Thorough || s.EngineSilent()
+	bearers := ob.Inputs.Prestart || ob.Thorough || s.EngineSilent()
 	users := map[uint64][]inventory.AllocID{}
 	for _, suspect := range suspects {
+		bearers = bearers || suspect.Bearers
 		for _, inode := range suspect.Namespaces {
 			users[inode] = append(users[inode], suspect.ID)
 		}
@@ -89,12 +86,23 @@ func (ob *observation) traceProcesses(suspects []policy.Suspect) error {
 	var processes map[inventory.AllocID][]inventory.Process
 	if len(users) > 0 || bearers {
 		var err error
-		if processes, err = ob.Host.Processes(users, bearers); err != nil {
+		if processes, err = ob.Host.Processes(users, bearers, s.Containers); err != nil {
 			return err
 		}
 	}
 	for _, suspect := range suspects {
 		ob.trace(suspect.ID, func(t *inventory.Traces) { t.Scanned, t.Processes = true, processes[suspect.ID] })
+	}
+	return nil
+}
+
+func (ob *observation) traceNamespaceFiles(suspects []policy.Suspect) error {
+	files, err := ob.Host.NamespaceFiles()
+	if err != nil {
+		return err
+	}
+	for _, suspect := range suspects {
+		ob.trace(suspect.ID, func(t *inventory.Traces) { t.NamespaceFile = inventory.FactOf(files[suspect.ID]) })
 	}
 	return nil
 }

@@ -22,12 +22,18 @@ const (
 // memory is what an Observer with a Backoff carries from one snapshot to the next.
 type memory struct {
 	answers map[inventory.AllocID]recollection
-	paused  bool
+	pause   pauseMemory
 
 	// wired holds when each namespace was last seen to be wired.
 	wired map[wiring]time.Time
 
-	rules         map[inventory.AllocID]int
+	// links holds what each container has joined and binds, by ID. Neither ever changes.
+	links map[string]inventory.Container
+
+	records     []inventory.Container
+	recordsRead time.Time
+
+	rules         map[inventory.AllocID][]inventory.RuleSet
 	rulesRead     time.Time
 	rulesNetworks []string
 }
@@ -101,16 +107,22 @@ func (ob *observation) remember(asked []policy.Suspect) {
 }
 
 // firewallRules reads the rules again only when the networks have changed, or after maxBackoff.
-func (ob *observation) firewallRules(ctx context.Context) map[inventory.AllocID]int {
+// A failure is not remembered. Nor is what was read before an action, which may change it.
+func (ob *observation) firewallRules(ctx context.Context, networks []inventory.Network, afresh bool) (map[inventory.AllocID][]inventory.RuleSet, error) {
 	m := &ob.memory
-	var networks []string
-	for _, n := range ob.snapshot.Networks {
-		networks = append(networks, n.File)
+	var files []string
+	for _, n := range networks {
+		files = append(files, n.File)
 	}
-	if ob.Backoff == 0 || time.Since(m.rulesRead) > maxBackoff || !slices.Equal(networks, m.rulesNetworks) {
-		m.rules, m.rulesRead, m.rulesNetworks = ob.Host.FirewallRules(ctx), time.Now(), networks
+	if !afresh && ob.Backoff > 0 && time.Since(m.rulesRead) < maxBackoff && slices.Equal(files, m.rulesNetworks) {
+		return m.rules, nil
 	}
-	return m.rules
+	rules, err := ob.Networks.Rules(ctx)
+	m.rules, m.rulesRead, m.rulesNetworks = rules, time.Now(), files
+	if err != nil || afresh {
+		m.rulesRead = time.Time{}
+	}
+	return rules, err
 }
 
 // wiring names a namespace. Inodes alone are reused.
@@ -125,7 +137,11 @@ func (ob *observation) findNamespaces(networks []inventory.Network) {
 	wired := map[wiring]time.Time{}
 	for i := range networks {
 		n := &networks[i]
-		if n.Namespace = ob.Host.Namespace(n.NamespacePath); n.Namespace.Exists != inventory.Yes {
+		n.Namespace = ob.Host.Namespace(n.NamespacePath)
+		if n.Namespace.Exists == inventory.No || n.RepairBegun {
+			ob.Networks.CheckRepair(n)
+		}
+		if n.Namespace.Exists != inventory.Yes {
 			continue
 		}
 		key := wiring{n.NamespacePath, n.Namespace.Inode}

@@ -20,10 +20,10 @@ const parallel = 8
 
 // Request says what to observe.
 type Request struct {
-	Rules policy.Rules
+	Inputs policy.Inputs
 	// Thorough inspects and asks about everything, not only what the decisions need.
 	Thorough bool
-	// Fresh asks again, whatever is remembered.
+	// Fresh is a second look before an action. It asks again, whatever is remembered.
 	Fresh bool
 	// Patience, unless zero, is how long the engines get to come up, and the servers to answer.
 	Patience time.Duration
@@ -35,8 +35,8 @@ type Observer struct {
 	// circumstances have not changed only after this long, and then at ever longer intervals.
 	Backoff time.Duration
 
-	gate   gate
-	memory memory
+	breaker breaker
+	memory  memory
 }
 
 // observation is one snapshot in the making.
@@ -46,12 +46,17 @@ type observation struct {
 	Request
 	snapshot *inventory.Snapshot
 	mu       sync.Mutex
+	// tasksRead reports that every helper and process task was found.
+	tasksRead bool
+	// measured are the directories whose sizes are wanted.
+	measured []string
 }
 
 // Observe takes a snapshot.
 func (o *Observer) Observe(ctx context.Context, sources Sources, request Request) *inventory.Snapshot {
 	s := &inventory.Snapshot{
 		Taken:     time.Now(),
+		Booted:    sources.Host.Booted(),
 		Witnesses: map[inventory.AllocID]inventory.Witnesses{},
 		Traces:    map[inventory.AllocID]inventory.Traces{},
 	}
@@ -60,20 +65,26 @@ func (o *Observer) Observe(ctx context.Context, sources Sources, request Request
 	var listings sync.WaitGroup
 	listings.Go(func() { ob.listContainers(ctx) })
 	listings.Go(func() { ob.listNetworks(ctx) })
-	// The node's list can only protect, so it may be older than the containers'.
-	listings.Go(func() { ob.listAllocations(ctx) })
+	listings.Go(func() {
+		// Nothing is removed for being absent from the node's list, so it may be older than the containers'.
+		ob.listAllocations(ctx)
+		ob.listLeftovers()
+	})
 	listings.Wait()
-	ob.listDirectories()
 	ob.inspect(ctx)
 
-	suspects := policy.Suspects(s, request.Rules, s.Taken)
-	if request.Thorough {
-		suspects = policy.Everyone(s, request.Rules, s.Taken)
-	}
+	suspects := policy.Suspects(s, request.Inputs, s.Taken, request.Thorough)
 	ob.traceSuspects(suspects)
-	ob.askWitnesses(ctx, suspects)
+	heard := ob.askWitnesses(ctx, suspects)
+	ob.dropWhatNomadTookMeanwhile(ctx, heard.asked)
+	actsSoon := ob.readAwaited(ctx, suspects)
+	ob.readPause(ctx, heard, actsSoon)
+	ob.listStorageRecords(ctx, heard)
+	ob.readSizes(ob.sizeWait())
 
-	order := []inventory.SourceName{inventory.SourceDocker, inventory.SourcePodman, inventory.SourceNomad, inventory.SourceState, inventory.SourceCNI, inventory.SourceHost}
+	order := []inventory.SourceName{
+		inventory.SourceDocker, inventory.SourcePodman, inventory.SourceNomad, inventory.SourceState, inventory.SourceCNI, inventory.SourceFirewall, inventory.SourceHost,
+	}
 	slices.SortStableFunc(s.Sources, func(a, b inventory.Source) int { return slices.Index(order, a.Name) - slices.Index(order, b.Name) })
 	return s
 }
@@ -87,24 +98,26 @@ func (ob *observation) withPatience(ctx context.Context) (context.Context, conte
 
 // record adds the time since start to a source's account, and keeps its first error.
 func (ob *observation) record(source inventory.Source, start time.Time, err error) {
+	source.Seconds = time.Since(start).Seconds()
+	if err != nil {
+		source.Error = err.Error()
+	}
 	ob.mu.Lock()
 	defer ob.mu.Unlock()
-	s := ob.snapshot
-	i := slices.IndexFunc(s.Sources, func(known inventory.Source) bool { return known.Name == source.Name && known.Address == source.Address })
-	if i < 0 {
-		i, s.Sources = len(s.Sources), append(s.Sources, source)
-	}
-	s.Sources[i].Seconds += time.Since(start).Seconds()
-	if source.Version != "" {
-		s.Sources[i].Version = source.Version
-	}
-	if err != nil && s.Sources[i].Error == "" {
-		s.Sources[i].Error = err.Error()
-	}
+	ob.snapshot.Sources = ob.snapshot.Sources.With(source)
+}
+
+// readHost runs one reading of the machine, and records how it went.
+func (ob *observation) readHost(read func() error) {
+	start := time.Now()
+	err := read()
+	ob.record(inventory.Source{Name: inventory.SourceHost}, start, err)
 }
 
 // trace changes an allocation's traces.
 func (ob *observation) trace(id inventory.AllocID, change func(*inventory.Traces)) {
+	ob.mu.Lock()
+	defer ob.mu.Unlock()
 	traces := ob.snapshot.Traces[id]
 	change(&traces)
 	ob.snapshot.Traces[id] = traces

@@ -30,11 +30,11 @@ func look(t *testing.T, o *observe.Observer, w *world, request observe.Request) 
 }
 
 func once(t *testing.T, w *world) *inventory.Snapshot {
-	return look(t, new(observe.Observer), w, observe.Request{Rules: rules()})
+	return look(t, new(observe.Observer), w, observe.Request{Inputs: inputs()})
 }
 
 // outcome gives the failed sources, and the number of removals.
-func outcome(s *inventory.Snapshot, r policy.Rules) string {
+func outcome(s *inventory.Snapshot, r policy.Inputs) string {
 	var failed []string
 	for _, source := range s.Sources {
 		if source.Error != "" {
@@ -51,7 +51,7 @@ func makeLive(w *world) {
 
 func TestContainersThenServersThenClient(t *testing.T) {
 	w := newWorld()
-	expect(t, "outcome", outcome(once(t, w), rules()), "[] 1")
+	expect(t, "outcome", outcome(once(t, w), inputs()), "[] 1")
 	expect(t, "order", w.drain("docker", "node", "lookup", "state"), "docker node lookup state")
 }
 
@@ -60,34 +60,34 @@ func TestEachFailureIsRecordedAndRemovesNothing(t *testing.T) {
 		"docker": "[docker] 0", "inspect web@00000001": "[docker] 0", "cni": "[cni] 0", "agent": "[nomad] 0",
 		"list": "[nomad] 0", "node": "[nomad] 0", "lookup": "[nomad] 0", "state": "[state] 0",
 		// These have no bearing on an exited Docker task.
-		"podman": "[podman] 1", "mounts": "[host] 1", "meta": "[] 1",
+		"podman": "[podman] 1", "running": "[host] 1", "meta": "[] 1",
 	} {
 		w := newWorld()
 		w.faults[call] = errDown
-		expect(t, call, outcome(once(t, w), rules()), want)
+		expect(t, call, outcome(once(t, w), inputs()), want)
 	}
 }
 
 func TestUnreadProcessesKeepAPauseContainer(t *testing.T) {
 	w := newWorld()
 	w.containers = append(w.containers, sample.Pause(sample.ID(1)))
-	expect(t, "read", outcome(once(t, w), rules()), "[] 2")
+	expect(t, "read", outcome(once(t, w), inputs()), "[] 2")
 	w.faults["processes"] = errDown
-	expect(t, "unread", outcome(once(t, w), rules()), "[host] 1")
+	expect(t, "unread", outcome(once(t, w), inputs()), "[host] 1")
 }
 
 func TestMountsHoldARunningPlugin(t *testing.T) {
 	w := newWorld()
 	w.containers[0].State, w.containers[0].CSIRoots = inventory.StateRunning, []string{"/csi/node/x"}
-	expect(t, "no volume", outcome(once(t, w), rules()), "[] 1")
+	expect(t, "no volume", outcome(once(t, w), inputs()), "[] 1")
 	w.mounts = []string{"/csi/node/x/staging/v"}
-	expect(t, "a volume", outcome(once(t, w), rules()), "[] 0")
+	expect(t, "a volume", outcome(once(t, w), inputs()), "[] 0")
 }
 
 func TestAHealthyHostCostsOnlyTheList(t *testing.T) {
 	w := newWorld()
 	makeLive(w)
-	look(t, &observe.Observer{Backoff: time.Second}, w, observe.Request{Rules: rules()})
+	look(t, &observe.Observer{Backoff: time.Second}, w, observe.Request{Inputs: inputs()})
 	expect(t, "calls", w.drain("list", "node", "lookup", "meta", "state", "inspect", "processes"), "list")
 }
 
@@ -102,7 +102,7 @@ func TestTwoSocketsToOneEngineCountOnce(t *testing.T) {
 	w.containers[0].Engine = inventory.Podman
 	sources := w.sources()
 	sources.Engines[0], sources.DockerDriver = engine{w, inventory.Podman, "docker.sock"}, "docker.sock"
-	s := new(observe.Observer).Observe(t.Context(), sources, observe.Request{Rules: rules()})
+	s := new(observe.Observer).Observe(t.Context(), sources, observe.Request{Inputs: inputs()})
 	expect(t, "containers", len(s.Containers), 1)
 	expect(t, "the Docker driver's socket", s.DockerIsPodman, "docker.sock")
 }
@@ -111,9 +111,9 @@ func TestAnEngineThatRunsTasksIsExpected(t *testing.T) {
 	w := newWorld()
 	sources := w.sources()
 	sources.Engines, sources.Absent = nil, map[inventory.Engine]string{inventory.Docker: "docker.sock"}
-	expect(t, "unused", outcome(new(observe.Observer).Observe(t.Context(), sources, observe.Request{}), rules()), "[] 0")
+	expect(t, "unused", outcome(new(observe.Observer).Observe(t.Context(), sources, observe.Request{}), inputs()), "[] 0")
 	makeLive(w)
-	expect(t, "used", outcome(new(observe.Observer).Observe(t.Context(), sources, observe.Request{}), rules()), "[docker] 0")
+	expect(t, "used", outcome(new(observe.Observer).Observe(t.Context(), sources, observe.Request{}), inputs()), "[docker] 0")
 }
 
 func TestPause(t *testing.T) {
@@ -147,18 +147,18 @@ func TestTheDaemonFollowsThePauseWhileItRemembersItsSuspects(t *testing.T) {
 	w, o := newWorld(), &observe.Observer{Backoff: time.Hour}
 	for _, value := range []string{"true", "true", ""} {
 		w.meta = map[string]string{observe.PauseKey: value}
-		expect(t, "paused", look(t, o, w, observe.Request{Rules: rules()}).Paused, inventory.FactOf(value != ""))
+		expect(t, "paused", look(t, o, w, observe.Request{Inputs: inputs()}).Paused, inventory.FactOf(value != ""))
 	}
 	w.meta = map[string]string{observe.PauseKey: "true"}
-	expect(t, "before it acts", look(t, o, w, observe.Request{Rules: rules(), Fresh: true}).Paused, inventory.Yes)
+	expect(t, "before it acts", look(t, o, w, observe.Request{Inputs: inputs(), Fresh: true}).Paused, inventory.Yes)
 }
 
 func TestWithoutTheListNothingIsLookedUpEvenByForce(t *testing.T) {
 	w := newWorld()
 	w.faults["list"] = errDown
-	r := rules()
+	r := inputs()
 	r.Force, r.Only = true, []inventory.AllocID{sample.ID(1)}
-	expect(t, "outcome", outcome(look(t, new(observe.Observer), w, observe.Request{Rules: r}), r), "[nomad] 0")
+	expect(t, "outcome", outcome(look(t, new(observe.Observer), w, observe.Request{Inputs: r}), r), "[nomad] 0")
 	expect(t, "calls", w.drain("node", "lookup", "meta"), "")
 }
 
@@ -168,9 +168,9 @@ func TestAMissingStateFileIsNoFaultOnlyBeforeTheAgent(t *testing.T) {
 		err      error
 		want     string
 	}{{true, fs.ErrNotExist, "[] 0"}, {true, errDown, "[state] 0"}, {false, fs.ErrNotExist, "[state] 0"}} {
-		w, r := newWorld(), rules()
+		w, r := newWorld(), inputs()
 		w.faults["state"], r.Prestart = test.err, test.prestart
-		expect(t, fmt.Sprint(test), outcome(look(t, new(observe.Observer), w, observe.Request{Rules: r}), r), test.want)
+		expect(t, fmt.Sprint(test), outcome(look(t, new(observe.Observer), w, observe.Request{Inputs: r}), r), test.want)
 	}
 }
 
@@ -179,7 +179,7 @@ func TestAFaultIsAskedAboutAgainWithinTwoMinutes(t *testing.T) {
 		w, o := newWorld(), &observe.Observer{Backoff: time.Minute}
 		w.faults["state"] = errDown
 		for range 20 {
-			look(t, o, w, observe.Request{Rules: rules()})
+			look(t, o, w, observe.Request{Inputs: inputs()})
 			time.Sleep(time.Minute)
 		}
 		expect(t, "look-ups", strings.Count(w.drain("lookup"), "lookup"), 11)
@@ -189,16 +189,16 @@ func TestAFaultIsAskedAboutAgainWithinTwoMinutes(t *testing.T) {
 func TestForceStandsInForAWipedStateDirectory(t *testing.T) {
 	w := newWorld()
 	w.agent.NodeID, w.faults["agent"], w.faults["state"] = "", fs.ErrNotExist, fs.ErrNotExist
-	r := rules()
+	r := inputs()
 	r.Force, r.Only = true, []inventory.AllocID{sample.ID(1)}
-	expect(t, "outcome", outcome(look(t, new(observe.Observer), w, observe.Request{Rules: r}), r), "[] 1")
+	expect(t, "outcome", outcome(look(t, new(observe.Observer), w, observe.Request{Inputs: r}), r), "[] 1")
 }
 
 func TestAnUnchangedSuspectIsAskedAboutEverLessOften(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w, o := newWorld(), &observe.Observer{Backoff: time.Minute}
 		asked := func(request observe.Request) bool {
-			request.Rules = rules()
+			request.Inputs = inputs()
 			remembered := look(t, o, w, request).Witnesses[sample.ID(1)].Remembered
 			calls := w.drain("node", "lookup", "state", "meta")
 			expect(t, "remembered, with the calls "+calls, remembered, calls == "")
@@ -231,7 +231,7 @@ func TestARememberedFailureIsStillAFailure(t *testing.T) {
 	w, o := newWorld(), &observe.Observer{Backoff: time.Hour}
 	w.faults["lookup"], w.faults["state"] = errDown, errDown
 	for range 2 {
-		expect(t, "outcome", outcome(look(t, o, w, observe.Request{Rules: rules()}), rules()), "[nomad state] 0")
+		expect(t, "outcome", outcome(look(t, o, w, observe.Request{Inputs: inputs()}), inputs()), "[nomad state] 0")
 	}
 	expect(t, "calls", w.drain("lookup", "firewall"), "firewall lookup")
 }
@@ -242,7 +242,7 @@ func TestALostInterfaceIsSeenWithinFourIntervals(t *testing.T) {
 		w.attachments = []inventory.Network{sample.Network(sample.ID(1))}
 		var seen []inventory.Fact
 		for range 6 {
-			seen = append(seen, look(t, o, w, observe.Request{Rules: rules()}).Networks[0].Namespace.Wired)
+			seen = append(seen, look(t, o, w, observe.Request{Inputs: inputs()}).Networks[0].Namespace.Wired)
 			w.faults["wired"] = errDown
 			time.Sleep(time.Minute)
 		}
@@ -256,7 +256,7 @@ func TestAHangSlowsOnlyTheFirstSnapshot(t *testing.T) {
 			w, o := newWorld(), new(observe.Observer)
 			timed := func() string {
 				start := time.Now()
-				result := outcome(look(t, o, w, observe.Request{Rules: rules()}), rules())
+				result := outcome(look(t, o, w, observe.Request{Inputs: inputs()}), inputs())
 				took := time.Since(start)
 				time.Sleep(15 * time.Second)
 				return fmt.Sprint(result, " in ", took)
@@ -298,8 +298,8 @@ func TestPatienceWaitsForAnEngineButNotForEver(t *testing.T) {
 		w, start := newWorld(), time.Now()
 		w.faults["docker"], w.faults["podman"] = errDown, errDown
 		time.AfterFunc(3*time.Second, func() { w.setFault("docker", nil) })
-		s := look(t, new(observe.Observer), w, observe.Request{Rules: rules(), Patience: 10 * time.Second})
-		expect(t, "outcome", outcome(s, rules()), "[podman] 1")
+		s := look(t, new(observe.Observer), w, observe.Request{Inputs: inputs(), Patience: 10 * time.Second})
+		expect(t, "outcome", outcome(s, inputs()), "[podman] 1")
 		expect(t, "took", time.Since(start).Round(time.Second), 10*time.Second)
 	})
 }
@@ -310,7 +310,7 @@ func TestAMissingContainerIsConfirmedAfterTheClientHasReported(t *testing.T) {
 		makeLive(w)
 		w.containers = nil
 		s := once(t, w)
-		expect(t, "finding", policy.Decide(s, rules(), s.Taken).Findings[0].Code, policy.ContainerMissing)
+		expect(t, "finding", policy.Decide(s, inputs(), s.Taken).Findings[0].Code, policy.ContainerMissing)
 		expect(t, "waited", time.Since(start), time.Second)
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync"
 	"time"
 
 	"reaper/internal/inventory"
@@ -13,9 +14,18 @@ import (
 // PauseKey is the node metadata key that pauses reaper.
 const PauseKey = "reaper.paused"
 
-// readPause looks at both pause switches. asked says that the witnesses were just asked, and so
-// that a removal may follow.
-func (ob *observation) readPause(ctx, servers context.Context, local *client, asked bool) {
+// stateRereadGap bounds how often an idle daemon copies the client's state to follow the metadata.
+const stateRereadGap = 20 * time.Second
+
+// pauseMemory is what the daemon last learnt of the node metadata.
+type pauseMemory struct {
+	byMeta inventory.Fact
+	// stateChanged is the age of the client's state when it was last read for that, at stateRead.
+	stateChanged, stateRead time.Time
+}
+
+// readPause looks at the three pause switches. actsSoon says that the plan will have an action.
+func (ob *observation) readPause(ctx context.Context, heard hearing, actsSoon bool) {
 	s := ob.snapshot
 	switch present, path := ob.Agent.PauseFile(); present {
 	case inventory.Yes:
@@ -26,35 +36,84 @@ func (ob *observation) readPause(ctx, servers context.Context, local *client, as
 		return
 	}
 
-	// With ACLs even this local question reaches the servers, so an idle daemon does not ask it.
-	// Nothing can come of that: it observes afresh before it acts on remembered answers.
-	if ob.Backoff > 0 && !asked && !ob.memory.paused {
+	// An idle daemon spares the servers. It observes afresh before it acts on remembered answers.
+	afresh := ob.Backoff == 0 || heard.askedServers
+	var byMeta, byVariable inventory.Fact
+	var both sync.WaitGroup
+	both.Go(func() { byVariable = ob.pausedByVariable(ctx, afresh, actsSoon) })
+	if m := &ob.memory.pause; afresh || m.byMeta == inventory.Yes || actsSoon && m.byMeta == inventory.Unknown {
+		m.byMeta = ob.pausedByMeta(ctx, heard.client, actsSoon || len(heard.asked) > 0)
+	} else {
+		ob.followMeta(ctx, heard.client)
+	}
+	byMeta = ob.memory.pause.byMeta
+	both.Wait()
+
+	switch {
+	case byMeta == inventory.Yes:
+		s.Paused, s.PausedBy = inventory.Yes, "the node metadata "+PauseKey
+	case byVariable == inventory.Yes:
+		s.Paused, s.PausedBy = inventory.Yes, "the Nomad variable reaper/paused"
+	case byMeta == inventory.No && byVariable == inventory.No:
 		s.Paused = inventory.No
-		return
-	}
-	if s.Paused = ob.pausedByMeta(ctx, servers, local, asked); s.Paused == inventory.Yes {
-		s.PausedBy = "the node metadata " + PauseKey
-	}
-	if s.Paused != inventory.Unknown {
-		ob.memory.paused = s.Paused == inventory.Yes
 	}
 }
 
-// pausedByMeta asks the running agent, and else reads what it would say from its files.
-func (ob *observation) pausedByMeta(ctx, servers context.Context, local *client, asked bool) inventory.Fact {
+// pausedByVariable answers no where the switch is out of reach: for a token that may not read it,
+// and for prestart without servers.
+func (ob *observation) pausedByVariable(ctx context.Context, afresh, actsSoon bool) inventory.Fact {
+	if watcher, ok := ob.Servers.(PauseWatcher); ok && (!afresh || !ob.serversReachable()) {
+		return inventory.FactOf(watcher.RememberedPause() == inventory.Yes)
+	}
+	if !ob.serversReachable() {
+		return inventory.No
+	}
+	ctx, cancel := ob.withPatience(ctx)
+	defer cancel()
+	start := time.Now()
+	paused, err := ob.Servers.PauseVariable(ctx)
+	if err == nil {
+		return inventory.FactOf(paused == inventory.Yes)
+	}
+	if actsSoon {
+		ob.record(ob.serversSource(), start, fmt.Errorf("read the variable reaper/paused: %w", err))
+	}
+	return inventory.Unknown
+}
+
+// pausedByMeta asks the running agent. If that fails and the answer is needed, it reads what the
+// agent would say from its files.
+func (ob *observation) pausedByMeta(ctx context.Context, local *client, needed bool) inventory.Fact {
 	s := ob.snapshot
-	if s.Listed != nil && s.Agent.NodeID != "" && !ob.Rules.Prestart {
-		if value, err := ob.Servers.NodeMeta(servers, s.Agent.NodeID, PauseKey); err == nil {
+	if s.Listed != nil && s.Agent.NodeID != "" && !ob.Inputs.Prestart {
+		if value, err := ob.Servers.NodeMeta(ctx, s.Agent.NodeID, PauseKey); err == nil {
 			return inventory.FactOf(inventory.Switched(value))
 		}
 	}
-	if !asked {
+	if !needed {
 		return inventory.Unknown
 	}
 	ob.readClient(ctx, local)
 	wiped := errors.Is(local.err, fs.ErrNotExist) && s.Agent.Running == inventory.No
-	if local.err != nil && !wiped && !ob.Rules.Force {
+	if local.err != nil && !wiped && !ob.Inputs.Force {
 		return inventory.Unknown
 	}
 	return inventory.FactOf(inventory.Switched(local.meta[PauseKey]))
+}
+
+// followMeta keeps an idle daemon's answer up to date from the client's files, since with ACLs even
+// a question to the local agent reaches the servers. A failure leaves the last answer standing.
+func (ob *observation) followMeta(ctx context.Context, local *client) {
+	m, changed := &ob.memory.pause, ob.Agent.StateChanged()
+	if changed.Equal(m.stateChanged) || time.Since(m.stateRead) < stateRereadGap {
+		return
+	}
+	meta, err := local.meta, local.err
+	if !local.read {
+		_, meta, err = ob.Agent.Client(ctx, ob.snapshot.Agent)
+	}
+	m.stateRead = time.Now()
+	if err == nil {
+		m.byMeta, m.stateChanged = inventory.FactOf(inventory.Switched(meta[PauseKey])), changed
+	}
 }

@@ -2,6 +2,7 @@ package observe
 
 import (
 	"context"
+	"time"
 
 	"reaper/internal/inventory"
 )
@@ -15,9 +16,10 @@ type Sources struct {
 	// DockerDriver is the endpoint that Nomad's Docker driver uses, if it is enabled.
 	DockerDriver string
 	// Servers is nil if they are not to be asked.
-	Servers  Servers
-	Networks Networks
-	Host     Host
+	Servers   Servers
+	Networks  Networks
+	Host      Host
+	Leftovers Leftovers
 	// Stamp changes when the address or the credentials do, which outdates remembered answers.
 	Stamp string
 }
@@ -31,6 +33,8 @@ type Agent interface {
 	Client(ctx context.Context, agent inventory.Agent) (tracked map[inventory.AllocID]bool, meta map[string]string, err error)
 	// StateFile is where Client reads from.
 	StateFile() string
+	// StateChanged is when that was last written to, or zero.
+	StateChanged() time.Time
 	// PauseFile reports whether the file that pauses reaper exists, and its path.
 	PauseFile() (inventory.Fact, string)
 }
@@ -41,6 +45,8 @@ type Engine interface {
 	Identity() (kind inventory.Engine, version string)
 	List(ctx context.Context) ([]inventory.Container, error)
 	Inspect(ctx context.Context, id string) (described inventory.Container, found bool, err error)
+	// StorageRecords lists the containers with a name of Nomad's making that only Podman's storage holds.
+	StorageRecords(ctx context.Context) ([]inventory.Container, error)
 	// Probe repeats Inspect, or List if id is empty, on a connection that may outlive the pass.
 	Probe(ctx context.Context, id string) error
 }
@@ -52,21 +58,39 @@ type Servers interface {
 	ConfirmNode(ctx context.Context, nodeID string) (version string, err error)
 	Lookup(ctx context.Context, id inventory.AllocID) (inventory.Answer, inventory.Allocation, error)
 	NodeMeta(ctx context.Context, nodeID, key string) (string, error)
+	// PauseVariable is unknown, with no error, if the token may not read the variable.
+	PauseVariable(ctx context.Context) (inventory.Fact, error)
 }
 
-// Networks is the CNI cache.
+// PauseWatcher is Servers that also follow the pause variable, and so can tell without a request.
+type PauseWatcher interface{ RememberedPause() inventory.Fact }
+
+// Networks is the CNI cache, and the firewall rules that its plugins have made.
 type Networks interface {
 	Address() string
 	List() ([]inventory.Network, error)
+	CheckRepair(n *inventory.Network)
+	Rules(ctx context.Context) (map[inventory.AllocID][]inventory.RuleSet, error)
 }
 
 // Host is the machine.
 type Host interface {
+	Booted() time.Time
 	Namespace(path string) inventory.Namespace
+	NamespaceFiles() (map[inventory.AllocID]bool, error)
 	Wired(path string) inventory.Fact
 	Locate(c *inventory.Container)
-	Processes(namespaces map[uint64][]inventory.AllocID, bearers bool) (map[inventory.AllocID][]inventory.Process, error)
+	Processes(namespaces map[uint64][]inventory.AllocID, bearers bool, containers []inventory.Container) (map[inventory.AllocID][]inventory.Process, error)
 	Directories(allocDir string) (map[inventory.AllocID]string, error)
+	Contents(dirs map[inventory.AllocID]string) (map[inventory.AllocID]inventory.Contents, error)
+	Users(dirs map[inventory.AllocID]string, containers []inventory.Container) (map[inventory.AllocID][]inventory.User, error)
 	Mounts() (below func(dir string) []string, err error)
-	FirewallRules(ctx context.Context) map[inventory.AllocID]int
+}
+
+// Leftovers are the readings of the machine that remember what they have seen.
+type Leftovers interface {
+	// Running finds the agent's helpers and process tasks, except for the allocations to skip.
+	Running(agent inventory.Agent, skip func(inventory.AllocID) bool) (map[inventory.AllocID]inventory.Running, error)
+	// Measure returns the sizes that are known after at most wait, and goes on measuring the rest.
+	Measure(dirs []string, wait time.Duration) map[string]inventory.Size
 }

@@ -28,10 +28,8 @@ func (ob *observation) listAllocations(ctx context.Context) {
 	var agentErr error
 	switch s.Agent, agentErr = ob.Agent.Describe(ctx); {
 	case ob.Servers == nil:
-	case agentErr != nil && ob.Rules.Force:
-		// With no node ID there is no list, and the operator vouches for the cluster.
-		s.Listed = map[inventory.AllocID]inventory.Allocation{}
-	case agentErr != nil && ob.Rules.Prestart: // A first boot, or a wiped one.
+	case agentErr != nil && ob.Inputs.Force: // With no node ID there is no list, and the operator vouches for the cluster.
+	case agentErr != nil && ob.Inputs.Prestart: // A first boot, or a wiped one.
 	case agentErr != nil:
 		ob.record(ob.serversSource(), time.Now(), agentErr)
 	default:
@@ -53,16 +51,29 @@ type client struct {
 	err     error
 }
 
-func (ob *observation) askWitnesses(ctx context.Context, suspects []policy.Suspect) {
+// hearing is what one snapshot has newly learnt from the witnesses.
+type hearing struct {
+	// asked are the suspects whose answers are not remembered ones, and askedServers reports that
+	// the servers were among those asked.
+	asked        []policy.Suspect
+	askedServers bool
+	client       *client
+}
+
+func (ob *observation) askWitnesses(ctx context.Context, suspects []policy.Suspect) hearing {
 	s := ob.snapshot
 	unknown := ob.recall(suspects)
 	answers := make([]inventory.Witnesses, len(unknown))
-	servers, cancel := ob.withPatience(ctx)
-	defer cancel()
-	var local client
+	for i, suspect := range unknown {
+		answers[i].ClientOnly = suspect.ClientOnly
+	}
+	local := new(client)
+	askServers := slices.ContainsFunc(unknown, func(suspect policy.Suspect) bool { return !suspect.ClientOnly })
+	if askServers {
+		ob.askServers(ctx, unknown, answers)
+	}
 	if len(unknown) > 0 {
-		ob.askServers(servers, unknown, answers)
-		ob.readClient(ctx, &local)
+		ob.readClient(ctx, local)
 	}
 	for i, suspect := range unknown {
 		if local.err != nil {
@@ -73,12 +84,21 @@ func (ob *observation) askWitnesses(ctx context.Context, suspects []policy.Suspe
 		s.Witnesses[suspect.ID] = answers[i]
 	}
 	ob.remember(unknown)
-	ob.readPause(ctx, servers, &local, len(unknown) > 0)
+	return hearing{unknown, askServers, local}
+}
+
+// serversReachable reports whether the servers have answered, or could not be asked for a list
+// only because the agent has no node ID.
+func (ob *observation) serversReachable() bool {
+	s := ob.snapshot
+	return s.Listed != nil || ob.Servers != nil && ob.Inputs.Force && s.Agent.NodeID == ""
 }
 
 func (ob *observation) askServers(ctx context.Context, suspects []policy.Suspect, answers []inventory.Witnesses) {
+	ctx, cancel := ob.withPatience(ctx)
+	defer cancel()
 	s := ob.snapshot
-	if s.Listed == nil {
+	if !ob.serversReachable() {
 		if s.Failed(inventory.SourceNomad) {
 			for i := range answers {
 				answers[i].ServersError = "the node's allocations could not be listed"
@@ -86,7 +106,7 @@ func (ob *observation) askServers(ctx context.Context, suspects []policy.Suspect
 		}
 		return
 	}
-	if !ob.Rules.Prestart && slices.ContainsFunc(suspects, func(suspect policy.Suspect) bool { return suspect.Lacking }) {
+	if !ob.Inputs.Prestart && slices.ContainsFunc(suspects, func(suspect policy.Suspect) bool { return suspect.Lacking }) {
 		time.Sleep(reportDelay)
 	}
 
@@ -100,7 +120,7 @@ func (ob *observation) askServers(ctx context.Context, suspects []policy.Suspect
 	}
 	ob.record(source, start, err)
 	for i := range answers {
-		if answers[i].Servers == inventory.NoAnswer && err != nil {
+		if answers[i].Servers == inventory.NoAnswer && !answers[i].ClientOnly && err != nil {
 			answers[i].ServersError = err.Error()
 		}
 	}
@@ -112,6 +132,9 @@ func (ob *observation) lookUp(ctx context.Context, suspects []policy.Suspect, an
 	workers.SetLimit(parallel)
 	var failures atomic.Int32
 	for i, suspect := range suspects {
+		if suspect.ClientOnly {
+			continue
+		}
 		workers.Go(func() error {
 			if failures.Load() >= parallel {
 				return nil
@@ -138,7 +161,7 @@ func (ob *observation) readClient(ctx context.Context, local *client) {
 	local.tracked, local.meta, local.err = ob.Agent.Client(ctx, ob.snapshot.Agent)
 	err := local.err
 	// A missing file proves nothing, but it is no fault before an agent's first start.
-	if ob.Rules.Force || ob.Rules.Prestart && errors.Is(err, fs.ErrNotExist) {
+	if ob.Inputs.Force || ob.Inputs.Prestart && errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
 	ob.record(ob.stateSource(), start, err)

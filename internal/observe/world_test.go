@@ -25,6 +25,12 @@ type world struct {
 	mounts      []string
 	stamp       string
 
+	directories       map[inventory.AllocID]string
+	rules             map[inventory.AllocID][]inventory.RuleSet
+	variable          inventory.Fact
+	stateChanged      time.Time
+	whileClientIsRead func()
+
 	mu     sync.Mutex
 	faults map[string]error
 	calls  []string
@@ -40,13 +46,13 @@ func newWorld() *world {
 
 func (w *world) sources() observe.Sources {
 	return observe.Sources{
-		Agent: w, Servers: w, Host: w, Networks: networks{w}, Stamp: w.stamp,
+		Agent: w, Servers: w, Host: w, Leftovers: w, Networks: networks{w}, Stamp: w.stamp,
 		Engines: []observe.Engine{engine{w, inventory.Docker, "docker"}, engine{w, inventory.Podman, "podman"}},
 	}
 }
 
-func rules() policy.Rules {
-	return policy.Rules{Grace: time.Minute, StuckAfter: time.Minute, MaxStops: 5}
+func inputs() policy.Inputs {
+	return policy.Inputs{Settings: policy.Settings{Grace: time.Minute, StuckAfter: time.Minute, MaxStops: 5}}
 }
 
 // call hangs for ten seconds if its fault is a timeout, as the real sources do.
@@ -81,6 +87,9 @@ func (w *world) StateFile() string                                 { return "sta
 func (w *world) PauseFile() (inventory.Fact, string)               { return w.pauseFile, "paused" }
 
 func (w *world) Client(context.Context, inventory.Agent) (map[inventory.AllocID]bool, map[string]string, error) {
+	if w.whileClientIsRead != nil {
+		w.whileClientIsRead()
+	}
 	return w.tracked, w.meta, w.call("state")
 }
 
@@ -107,25 +116,56 @@ func (w *world) Namespace(string) inventory.Namespace { return sample.Wired() }
 func (w *world) Wired(string) inventory.Fact          { return inventory.FactOf(w.call("wired") == nil) }
 func (w *world) Locate(*inventory.Container)          {}
 
-func (w *world) Processes(map[uint64][]inventory.AllocID, bool) (map[inventory.AllocID][]inventory.Process, error) {
+func (w *world) Processes(map[uint64][]inventory.AllocID, bool, []inventory.Container) (map[inventory.AllocID][]inventory.Process, error) {
 	return nil, w.call("processes")
 }
 
-func (w *world) Directories(string) (map[inventory.AllocID]string, error) { return nil, nil }
+func (w *world) Directories(string) (map[inventory.AllocID]string, error) {
+	return w.directories, nil
+}
 
 func (w *world) Mounts() (func(string) []string, error) {
 	return func(string) []string { return w.mounts }, w.call("mounts")
 }
 
-func (w *world) FirewallRules(context.Context) map[inventory.AllocID]int {
-	_ = w.call("firewall")
-	return nil
+func (w *world) StateChanged() time.Time                                   { return w.stateChanged }
+func (w *world) Booted() time.Time                                         { return time.Time{} }
+func (w *world) NamespaceFiles() (map[inventory.AllocID]bool, error)       { return nil, nil }
+func (w *world) Measure([]string, time.Duration) map[string]inventory.Size { return nil }
+
+func (w *world) PauseVariable(context.Context) (inventory.Fact, error) {
+	return w.variable, w.call("variable")
+}
+
+func (w *world) Contents(dirs map[inventory.AllocID]string) (map[inventory.AllocID]inventory.Contents, error) {
+	if err := w.call("contents"); err != nil {
+		return nil, err
+	}
+	all := map[inventory.AllocID]inventory.Contents{}
+	for id := range dirs {
+		all[id] = inventory.Contents{Real: inventory.Yes}
+	}
+	return all, nil
+}
+
+func (w *world) Users(map[inventory.AllocID]string, []inventory.Container) (map[inventory.AllocID][]inventory.User, error) {
+	return nil, w.call("users")
+}
+
+func (w *world) Running(inventory.Agent, func(inventory.AllocID) bool) (map[inventory.AllocID]inventory.Running, error) {
+	return nil, w.call("running")
 }
 
 type networks struct{ *world }
 
 func (n networks) List() ([]inventory.Network, error) {
 	return slices.Clone(n.attachments), n.call("cni")
+}
+
+func (n networks) CheckRepair(*inventory.Network) {}
+
+func (n networks) Rules(context.Context) (map[inventory.AllocID][]inventory.RuleSet, error) {
+	return n.rules, n.call("firewall")
 }
 
 // engine serves the world's containers of its kind.
@@ -156,6 +196,8 @@ func (e engine) Inspect(_ context.Context, id string) (inventory.Container, bool
 	c := e.containers[slices.IndexFunc(e.containers, func(c inventory.Container) bool { return c.ID == id })]
 	return c, c.Image != "vanishes", e.call("inspect " + id)
 }
+
+func (e engine) StorageRecords(context.Context) ([]inventory.Container, error) { return nil, nil }
 
 func (e engine) Probe(ctx context.Context, id string) (err error) {
 	if id == "" {

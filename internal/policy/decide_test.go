@@ -58,12 +58,18 @@ func TestVerdicts(t *testing.T) {
 		},
 
 		"forced, client unknown":     {steps(tracked(unknown), forced), allGo},
-		"forced but tracked":         {steps(taskOnly, tracked(yes), forced), "web:tracked"},
+		"forced but tracked":         {steps(taskOnly, tracked(yes), here, forced), "web:tracked"},
+		"forced past a stale key":    {steps(taskOnly, tracked(yes), forced), "web:+forgotten"},
+		"forced, the agent just up":  {steps(taskOnly, tracked(yes), forced, func(s *scene) { s.Agent.Started = recent }), "web:tracked"},
+		"forced, tracked and lost":   {steps(taskOnly, servers("stop", "lost", "running"), tracked(yes), forced), "web:tracked"},
+		"forced, directories unread": {steps(taskOnly, tracked(yes), forced, fail(inventory.SourceHost)), "web:tracked"},
+		"forced with no node ID":     {steps(taskOnly, forced, func(s *scene) { s.Listed, s.Agent.NodeID = nil, "" }), "web:+forgotten"},
+		"forced with no list":        {steps(taskOnly, forced, func(s *scene) { s.Listed = nil }), "web:unverified"},
 		"forced but live":            {steps(taskOnly, running, servers("run", "running", "running"), tracked(unknown), forced), "web:live"},
 		"forced with no answer":      {steps(taskOnly, answer(inventory.NoAnswer), forced), "web:unverified"},
-		"forced with no allocations": {steps(taskOnly, tracked(unknown), rules(func(r *policy.Rules) { r.Force = true })), "web:unverified"},
-		"narrowed to another":        {steps(rules(func(r *policy.Rules) { r.Only = []inventory.AllocID{sample.ID(2)} })), ""},
-	}.check(t, (*scene).fates)
+		"forced with no allocations": {steps(taskOnly, tracked(unknown), inputs(func(r *policy.Inputs) { r.Force = true })), "web:unverified"},
+		"narrowed to another":        {steps(inputs(func(r *policy.Inputs) { r.Only = []inventory.AllocID{sample.ID(2)} })), ""},
+	}.check(t, (*scene).containerFates)
 }
 
 func TestStuck(t *testing.T) {
@@ -105,23 +111,33 @@ func TestStuck(t *testing.T) {
 		"not one that runs again":         {steps(taskOnly, wanted, web(func(c *inventory.Container) { c.State = "running" })), "web:live"},
 		"not one that is being started":   {steps(taskOnly, wanted, web(func(c *inventory.Container) { c.State = "created" })), "web:live"},
 		"not one that is to be kept":      {steps(taskOnly, wanted, keeping("web")), "web:keep-pattern"},
-	}.check(t, (*scene).fates)
+	}.check(t, (*scene).containerFates)
 }
 
 func TestHolds(t *testing.T) {
 	young := func(c *inventory.Container) { c.Created = sample.Ago(30 * time.Second) }
 	label := func(c *inventory.Container) { c.KeepLabel = true }
 	gcOff := func(s *scene) { s.Agent.KeepsExited = []inventory.Engine{inventory.Docker} }
-	retain := func(d time.Duration) step { return rules(func(r *policy.Rules) { r.KeepExited = &d }) }
+	retain := func(d time.Duration) step { return inputs(func(r *policy.Inputs) { r.KeepExited = &d }) }
 	csi := func(mounted inventory.Fact) step {
 		return web(func(c *inventory.Container) { c.CSIRoots, c.CSIMounted = []string{"/csi/node/ebs"}, mounted })
 	}
-	budget := func(n int) step { return rules(func(r *policy.Rules) { r.MaxStops = n }) }
+	budget := func(n int) step { return inputs(func(r *policy.Inputs) { r.MaxStops = n }) }
 	seen := func(ago time.Duration) step {
-		return rules(func(r *policy.Rules) { r.Sightings = map[string]time.Time{"web@00000001": sample.Ago(ago)} })
+		return inputs(func(r *policy.Inputs) {
+			r.Daemon, r.Sightings = true, map[string]time.Time{"web@00000001": sample.Ago(ago)}
+		})
 	}
 	joins := func(name, other string) step {
 		return container(name, func(c *inventory.Container) { c.DependsOn = []string{other + "@00000001"} })
+	}
+	charged := func(key string) step {
+		return inputs(func(r *policy.Inputs) { r.Charged = map[string]time.Time{key: sample.Now()} })
+	}
+	retryIn := func(wait time.Duration) step {
+		return func(s *scene) {
+			s.inputs.Failures = map[inventory.AllocID]policy.Failure{s.id: {RetryAt: s.Taken.Add(wait)}}
+		}
 	}
 	nameless := func(s *scene) {
 		taskOnly(s)
@@ -163,7 +179,7 @@ func TestHolds(t *testing.T) {
 		"gc off, a stopped pause":   {steps(gcOff, pause(func(c *inventory.Container) { c.State = "exited" })), "web:keep-exited pause:+forgotten network:+forgotten"},
 		"gc off, still running":     {steps(gcOff, running), allGo},
 		"gc off, overridden":        {steps(gcOff, retain(0)), allGo},
-		"gc off, stopped by reaper": {steps(gcOff, rules(func(r *policy.Rules) { r.Stopped = map[string]bool{"web@00000001": true} })), allGo},
+		"gc off, stopped by reaper": {steps(gcOff, inputs(func(r *policy.Inputs) { r.Stopped = map[string]bool{"web@00000001": true} })), allGo},
 		"within keep-exited":        {steps(taskOnly, retain(45*time.Minute)), "web:keep-exited"},
 		"past keep-exited":          {steps(taskOnly, retain(15*time.Minute)), "web:+forgotten"},
 
@@ -183,7 +199,7 @@ func TestHolds(t *testing.T) {
 			"web:+forgotten web:brake" + followers,
 		},
 		"only orphans are watched": {steps(taskOnly, running, tracked(yes), seen(0)), "web:tracked"},
-		"never seen before":        {steps(running, rules(func(r *policy.Rules) { r.Sightings = map[string]time.Time{} })), "web:unconfirmed" + followers},
+		"never seen before":        {steps(running, inputs(func(r *policy.Inputs) { r.Daemon, r.Sightings = true, map[string]time.Time{} })), "web:unconfirmed" + followers},
 		"seen for half the grace":  {steps(running, seen(30*time.Second)), "web:unconfirmed" + followers},
 		"seen for the grace":       {steps(running, seen(61*time.Second)), allGo},
 		"exited needs no watch":    {steps(seen(0)), allGo},
@@ -204,6 +220,35 @@ func TestHolds(t *testing.T) {
 			steps(without("web"), sibling("a", inventory.Podman, "running"), sibling("z", inventory.Podman, "exited"), joins("z", "a"), container("z", label)),
 			"a:in-use z:keep-label" + followers,
 		},
+		"a stranger has joined the task":  {steps(running, stranger("web", "running")), "stranger:not-nomad web:in-use" + followers},
+		"a stranger has joined the pause": {steps(here, stranger("pause", "running")), "stranger:not-nomad web:+forgotten pause:in-use network:pause-kept"},
+		"a stranger that has stopped":     {steps(running, stranger("web", "exited")), "stranger:not-nomad " + allGo},
+		"a stranger that may have joined": {
+			steps(running, stranger("none", "running"), container("stranger", func(c *inventory.Container) { c.LinksRead = false })),
+			"stranger:not-nomad web:unverified pause:unverified network:tasks-kept",
+		},
+		"another allocation has joined it": {
+			steps(taskOnly, running, func(s *scene) {
+				other := sample.Task(sample.ID(2), "z", inventory.Docker, "running")
+				other.DependsOn = []string{"web@00000001"}
+				s.Containers, s.Listed[sample.ID(2)] = append(s.Containers, other), sample.Allocation(sample.ID(2), "run", "running", "running")
+			}),
+			"web:in-use z:live",
+		},
+		"the brake counts earlier stops": {steps(taskOnly, running, budget(1), charged("other")), "web:brake"},
+		"another try at a stop is free":  {steps(taskOnly, running, budget(1), charged("web@00000001")), "web:+forgotten"},
+		"the brake goes first to a port's shadow": {
+			steps(taskOnly, running, budget(1), func(s *scene) {
+				sample.AddOrphan(s.Snapshot, sample.ID(2), "running")
+				live := sample.Allocation(sample.ID(3), "run", "pending", "pending")
+				live.Ports, s.Networks[0].Ports = []int{80}, []int{80}
+				s.Listed[live.ID] = live
+			}),
+			"web:brake " + allGo,
+		},
+		"another pass is at it":     {steps(inputs(func(r *policy.Inputs) { r.Busy = map[inventory.AllocID]bool{sample.ID(1): true} })), "web:busy pause:busy network:busy"},
+		"backing off":               {steps(retryIn(time.Second)), "web:retry-later pause:retry-later network:retry-later"},
+		"due for another try":       {steps(retryIn(-time.Second)), allGo},
 		"a dependant that goes too": {steps(taskOnly, sibling("z", inventory.Docker, "running"), joins("z", "web")), "web:+forgotten z:+forgotten"},
 		"a stopped dependant on Docker": {
 			steps(taskOnly, sibling("z", inventory.Docker, "exited"), joins("z", "web"), container("z", label)), "web:+forgotten z:keep-label",
@@ -216,7 +261,7 @@ func TestHolds(t *testing.T) {
 			steps(taskOnly, sibling("z", inventory.Docker, "running"), container("z", func(c *inventory.Container) { c.Inspected = false })),
 			"web:in-use z:unverified",
 		},
-	}.check(t, (*scene).fates)
+	}.check(t, (*scene).containerFates)
 }
 
 func TestNetworking(t *testing.T) {
@@ -224,7 +269,6 @@ func TestNetworking(t *testing.T) {
 		s.Networks[0].Namespace = inventory.Namespace{Exists: no}
 		pause(func(c *inventory.Container) { c.Namespace.Wired = no })(s)
 	}
-	here := traces(func(t *inventory.Traces) { t.Directory = "/d" })
 	const inUse = "web:+forgotten pause:in-use network:in-use"
 	const unverified = "web:+forgotten pause:unverified network:unverified"
 	const blocked = "web:network-blocked pause:network-blocked network:network-blocked"
@@ -232,18 +276,24 @@ func TestNetworking(t *testing.T) {
 		"only its own processes":         {steps(running, process(inventory.Process{MountNS: 1, InNamespace: true}), process(inventory.Process{MountNS: 2, InNamespace: true})), allGo},
 		"an exec task in the namespace":  {steps(here, process(inventory.Process{MountNS: 9, InNamespace: true})), inUse},
 		"a process of unknown container": {steps(here, process(inventory.Process{InNamespace: true})), inUse},
-		"a bearer elsewhere":             {steps(process(inventory.Process{MountNS: 9})), allGo},
-		"a bearer, an engine silent":     {steps(here, process(inventory.Process{MountNS: 9}), fail(inventory.SourcePodman)), inUse},
-		"an engine silent":               {steps(fail(inventory.SourcePodman)), allGo},
-		"processes unread":               {steps(here, traces(func(t *inventory.Traces) { t.Scanned = false })), unverified},
-		"the namespace's path unknown":   {steps(here, network(func(n *inventory.Network) { n.Namespace = inventory.Namespace{} })), unverified},
-		"the pause's process unseen":     {steps(here, pause(func(c *inventory.Container) { c.Namespace = inventory.Namespace{} })), unverified},
+		"a sandbox inside its task":      {steps(running, process(inventory.Process{MountNS: 9, Container: "web@00000001", InNamespace: true})), allGo},
+		"Docker may have its pause": {
+			steps(without("web", "pause"), here, fail(inventory.SourceDocker), network(func(n *inventory.Network) { n.NamespacePath = "/run/docker/netns/1" })),
+			"network:unverified",
+		},
+		"a group that has no pause":    {steps(without("web", "pause"), here, fail(inventory.SourceDocker)), "network:+forgotten"},
+		"a bearer elsewhere":           {steps(process(inventory.Process{MountNS: 9})), allGo},
+		"a bearer, an engine silent":   {steps(here, process(inventory.Process{MountNS: 9}), fail(inventory.SourcePodman)), inUse},
+		"an engine silent":             {steps(fail(inventory.SourcePodman)), allGo},
+		"processes unread":             {steps(here, traces(func(t *inventory.Traces) { t.Scanned = false })), unverified},
+		"the namespace's path unknown": {steps(here, network(func(n *inventory.Network) { n.Namespace = inventory.Namespace{} })), unverified},
+		"the pause's process unseen":   {steps(here, pause(func(c *inventory.Container) { c.Namespace = inventory.Namespace{} })), unverified},
 
 		"in use, with no directory": {
 			steps(running, process(inventory.Process{MountNS: 9, InNamespace: true})), "web:network-kept pause:in-use network:in-use",
 		},
 		"what cannot go leaves the brake to others": {
-			steps(running, network(func(n *inventory.Network) { n.Damage = "empty" }), rules(func(r *policy.Rules) { r.MaxStops = 1 }),
+			steps(running, network(func(n *inventory.Network) { n.Damage = "empty" }), inputs(func(r *policy.Inputs) { r.MaxStops = 1 }),
 				func(s *scene) { sample.AddOrphan(s.Snapshot, sample.ID(2), "running") }),
 			blocked + " " + allGo,
 		},
@@ -278,7 +328,7 @@ func TestNetworking(t *testing.T) {
 		"plugins missing":      {steps(running, network(func(n *inventory.Network) { n.MissingPlugins = []string{"portmap"} })), blocked},
 		"a damaged entry":      {steps(network(func(n *inventory.Network) { n.Damage, n.Namespace = "empty", inventory.Namespace{} })), blocked},
 		"the cache unreadable": {steps(without("network"), fail(inventory.SourceCNI)), "web:unverified pause:unverified"},
-	}.check(t, (*scene).fates)
+	}.check(t, (*scene).containerFates)
 }
 
 func TestPrestart(t *testing.T) {
@@ -305,17 +355,24 @@ func TestPrestart(t *testing.T) {
 		"the pause is wired":               {steps(rebooted, pause(func(c *inventory.Container) { c.Namespace.Wired = yes })), "web:tracked pause:tracked network:pause-kept"},
 		"its wiring is unknown":            {steps(rebooted, pause(func(c *inventory.Container) { c.Namespace.Wired = unknown })), "web:tracked pause:tracked network:pause-kept"},
 		"the namespace is there":           {steps(rebooted, without("pause"), traces(func(t *inventory.Traces) { t.Processes = nil }), network(func(n *inventory.Network) { n.Namespace = sample.Wired() })), "web:tracked network:tracked"},
-		"not in an ordinary pass":          {steps(rebooted, rules(func(r *policy.Rules) { r.Prestart = false })), "web:unverified pause:unverified network:unverified"},
+		"not in an ordinary pass":          {steps(rebooted, inputs(func(r *policy.Inputs) { r.Prestart = false })), "web:unverified pause:unverified network:unverified"},
 		"the lease cannot be released": {
 			steps(rebooted, network(func(n *inventory.Network) { n.MissingPlugins = []string{"bridge"} })),
 			"web:tracked pause:network-blocked network:network-blocked",
 		},
-	}.check(t, (*scene).fates)
+	}.check(t, (*scene).containerFates)
 }
 
 func TestTheEvidenceNamesAnotherNode(t *testing.T) {
 	s := newScene(running, servers("run", "running", "running"), record(func(a *inventory.Allocation) { a.NodeID = "11111111-x" }))
-	if got, want := s.decide().Allocations[0].Containers[0].Evidence, "the servers say run/running on node 11111111, although this is node 99999999"; got != want {
+	if got, want := s.decide().Allocations[0].Items[0].Evidence, "the servers say run/running on node 11111111, although this is node 99999999"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestADateInTheFutureNamesTheClock(t *testing.T) {
+	s := newScene(web(func(c *inventory.Container) { c.Created = sample.Ago(-time.Hour) }))
+	if got, want := s.decide().Allocations[0].Items[0].Evidence, "it is dated 1h0m0s in the future; check this host's clock"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -328,7 +385,7 @@ func TestRecheckIsWhenAHoldRunsOut(t *testing.T) {
 		"young":                        {steps(web(func(c *inventory.Container) { c.Created = recent })), "40s"},
 		"just finished":                {steps(servers("stop", "complete", "dead"), tracked(yes), task(func(t *inventory.Task) { t.Finished = recent })), "40s"},
 		"just exited":                  {steps(wanted, web(func(c *inventory.Container) { c.Finished = recent })), "1m40s"},
-		"just seen":                    {steps(running, rules(func(r *policy.Rules) { r.Sightings = map[string]time.Time{"web@00000001": recent} })), "40s"},
+		"just seen":                    {steps(running, inputs(func(r *policy.Inputs) { r.Daemon, r.Sightings = true, map[string]time.Time{"web@00000001": recent} })), "40s"},
 	}.check(t, func(s *scene, _ *testing.T) string {
 		if at := s.decide().Recheck(); !at.IsZero() {
 			return at.Sub(s.Taken).String()

@@ -4,100 +4,98 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
-
-	"al.essio.dev/pkg/shellescape"
 
 	"reaper/internal/inventory"
 )
 
-// Code is the stable name of a kind of finding.
-type Code string
-
-// The findings.
-const (
-	NetworkLost          Code = "network-lost"
-	TaskOutsideNetwork   Code = "task-outside-network"
-	ContainerMissing     Code = "container-missing"
-	StuckTask            Code = "stuck-task"
-	ResistsRemoval       Code = "resists-removal"
-	UnreadableAllocation Code = "unreadable-allocation"
-	DockerIsPodman       Code = "docker-is-podman"
-	LeftoverDirectory    Code = "leftover-directory"
-	LeftoverSecrets      Code = "leftover-secrets"
-	LeftoverFirewall     Code = "leftover-firewall"
-	CNIPluginMissing     Code = "cni-plugin-missing"
-	CNICacheDamaged      Code = "cni-cache-damaged"
-)
-
-// Codes lists every finding's code.
-func Codes() []Code {
-	return []Code{
-		NetworkLost, TaskOutsideNetwork, ContainerMissing, StuckTask, ResistsRemoval, UnreadableAllocation,
-		DockerIsPodman, LeftoverDirectory, LeftoverSecrets, LeftoverFirewall, CNIPluginMissing, CNICacheDamaged,
-	}
-}
-
-// Finding is trouble that deleting would not mend.
-type Finding struct {
-	Code     Code              `json:"code"`
-	Alloc    inventory.AllocID `json:"alloc_id"`
-	Evidence string            `json:"evidence"`
-	// Next is the shell command that an operator would run next.
-	Next string `json:"next"`
-}
-
+// findings lists the trouble with one allocation, once its items have their decisions.
 func (t *trial) findings() []Finding {
 	var found []Finding
 	switch w := t.Witnesses; w.Servers {
 	case inventory.Found:
-		found = slices.Concat(t.brokenNetwork(w.Allocation), t.missingContainers(w.Allocation))
+		found = slices.Concat(t.brokenNetwork(w.Allocation), t.missingContainers(w.Allocation), t.unreplacedCopy())
 	case inventory.Hidden:
 		found = append(found, t.finding(UnreadableAllocation,
-			"the allocation exists, but the token lacks read-job in its namespace", "nomad acl token self"))
+			"the allocation exists, but the token lacks read-job in its namespace", advice{next: "nomad acl token self"}))
 	}
-	for _, c := range t.Containers {
-		a := t.Witnesses.Allocation
-		switch {
-		case t.provedStuck(c) && !mayRunTwice(a, a.Tasks[c.Identity.Task]):
-			found = append(found, t.finding(StuckTask, t.stuckEvidence(c)+"; removing it could make Nomad run the task again",
-				t.nomad("logs", "-task", c.Identity.Task)))
-		case t.provedStuck(c) && c.Reason == InUse:
-			found = append(found, t.finding(StuckTask, t.stuckEvidence(c)+"; another task depends on that container", t.nomad("stop")))
+	for _, c := range t.containers {
+		if t.provedStuck(c) && !t.mayRunTwice(c) {
+			found = append(found, t.finding(StuckTask, t.stuckEvidence(c)+"; removing it could make Nomad run the task again", t.readLogs(c.Identity.Task)))
 		}
+	}
+	waitsOnClient := t.first(func(it *Item) bool { return !it.Acts() && !it.settled }) != nil
+	if t.staleInClient() && waitsOnClient && !t.forced() {
+		found = append(found, t.finding(StaleClientState,
+			"the servers have no such allocation and its directory is gone, but the client's state still lists it", advice{next: t.sweep("--force")}))
 	}
 	return slices.Concat(found, t.obstacles(), t.leftovers())
 }
 
-// settled reports whether the moment, and the agent's start, are longer ago than the wait.
-func (t *trial) settled(moment time.Time, wait time.Duration) bool {
-	return !t.rules.Prestart && !moment.IsZero() && t.now.Sub(latest(moment, t.snapshot.Agent.Started)) > wait
+// hostFindings lists the trouble that belongs to no allocation in the plan.
+func (h *hearing) hostFindings() []Finding {
+	var found []Finding
+	if endpoint := h.snapshot.DockerIsPodman; endpoint != "" && len(h.Only) == 0 {
+		found = append(found, Allocation{}.finding(DockerIsPodman,
+			"Podman answers at "+endpoint+", which Nomad's Docker driver uses; that driver may kill the Podman driver's tasks as dangling",
+			advice{next: "nomad node status -self -verbose"}))
+	}
+	for _, record := range h.snapshot.StorageRecords {
+		// Podman writes to its storage a moment before it writes to its own database.
+		id := inventory.NamedAllocation(record.Name)
+		if h.now.Sub(record.Created) > h.Grace && (len(h.Only) == 0 || slices.Contains(h.Only, id)) {
+			found = append(found, Allocation{ID: id, Job: h.snapshot.Listed[id].Job}.finding(StorageRecord,
+				"only Podman's storage has a record of "+record.Name+", and no container of that name can be made while it does",
+				advice{next: command("podman rm --storage", record.ID)}))
+		}
+	}
+	return found
+}
+
+// longSince reports whether the moment, and the agent's start, are longer ago than the wait.
+func (t *trial) longSince(moment time.Time, wait time.Duration) bool {
+	return !t.Prestart && !moment.IsZero() && t.now.Sub(latest(moment, t.snapshot.Agent.Started)) > wait
 }
 
 // brokenNetwork finds a wanted allocation that Nomad calls running while its ports are dead.
 func (t *trial) brokenNetwork(a inventory.Allocation) []Finding {
-	pause := t.first(Container.isPause)
-	if !a.Live() || a.Status != inventory.StatusRunning || !a.Attached ||
-		pause == nil || !pause.Inspected || !t.settled(pause.Created, t.rules.Grace) {
+	pause, found := t.pause()
+	if !a.Live() || !a.Attached || !found || !pause.Inspected {
 		return nil
 	}
+	shouldWork := a.Status == inventory.StatusRunning && t.longSince(pause.Created, t.Grace)
 	switch {
+	case t.repairBegun() && !t.Prestart && !t.Busy[t.ID]:
+		return t.networkLost("a repair of its network was begun and not finished")
+	case !shouldWork:
+		return nil
 	case !pause.State.Running():
-		return []Finding{t.finding(NetworkLost, "Nomad calls it running, but its pause container is "+string(pause.State), t.nomad("stop"))}
+		return t.networkLost("Nomad calls it running, but its pause container is " + string(pause.State))
 	case pause.Namespace.Wired == inventory.No:
-		return []Finding{t.finding(NetworkLost, "Nomad calls it running, but its pause container has only loopback", t.nomad("stop"))}
+		return t.networkLost("Nomad calls it running, but its pause container has only loopback")
 	}
-	var found []Finding
-	for _, c := range t.Containers {
-		// A task with a network mode of its own, such as host, is outside on purpose.
-		joins := strings.HasPrefix(c.NetworkMode, "container:") || strings.HasPrefix(c.NetworkMode, "ns:")
-		if c.isTask() && joins && c.Namespace.Inode != 0 && pause.Namespace.Inode != 0 && c.Namespace.Inode != pause.Namespace.Inode {
-			found = append(found, t.finding(TaskOutsideNetwork,
-				"task "+c.Identity.Task+" runs outside the network namespace of its pause container", t.nomad("stop")))
+	var outside []Finding
+	for _, c := range t.containers {
+		bothSeen := c.Namespace.Inode != 0 && pause.Namespace.Inode != 0
+		if c.isTask() && c.joinsGroupNetwork() && bothSeen && c.Namespace.Inode != pause.Namespace.Inode {
+			outside = append(outside, t.finding(TaskOutsideNetwork,
+				"task "+c.Identity.Task+" runs outside the network namespace of its pause container", t.replace()))
 		}
 	}
-	return found
+	return outside
+}
+
+// networkLost advises a repair where one would work, and else a replacement.
+func (t *trial) networkLost(evidence string) []Finding {
+	repair := t.first(func(it *Item) bool { return it.Kind == KindRepair })
+	advised := advice{next: t.sweep("--repair-networks")}
+	switch {
+	case repair == nil:
+		advised = t.replace()
+	case repair.settled && repair.objection.onPurpose:
+		evidence, advised = evidence+"; it is not repaired in place, because "+repair.Evidence, t.replace()
+	}
+	return []Finding{t.finding(NetworkLost, evidence, advised)}
 }
 
 // missingContainers finds tasks that Nomad waits on although no container is there.
@@ -109,95 +107,47 @@ func (t *trial) missingContainers(a inventory.Allocation) []Finding {
 	for _, name := range slices.Sorted(maps.Keys(a.Tasks)) {
 		task := a.Tasks[name]
 		engine := inventory.SourceName(task.Driver)
-		if engine != inventory.SourceDocker && engine != inventory.SourcePodman || !t.snapshot.Answered(engine) ||
-			t.first(func(c Container) bool { return c.Identity.Task == name }) != nil {
+		isEngine := engine == inventory.SourceDocker || engine == inventory.SourcePodman
+		if !isEngine || !t.snapshot.Answered(engine) || t.hasContainer(func(c Container) bool { return c.Identity.Task == name }) {
 			continue
 		}
+		toldToStop := task.State == inventory.TaskPending && a.Stopping() && !task.Poststop() && !task.Started.IsZero()
 		switch {
-		case task.State == inventory.TaskRunning && t.settled(task.Started, t.rules.Grace):
+		case task.State == inventory.TaskRunning && t.longSince(task.Started, t.Grace):
 			found = append(found, t.finding(ContainerMissing,
-				fmt.Sprintf("Nomad calls task %s running, but %s has no container for it", name, engine), t.nomad("status")))
-		case task.State == inventory.TaskPending && a.Stopping() && !task.Poststop() && !task.Started.IsZero() &&
-			t.settled(a.Modified, t.rules.StuckAfter):
+				fmt.Sprintf("Nomad calls task %s running, but %s has no container for it", name, engine), t.lookInNomad()))
+		case toldToStop && t.longSince(a.Modified, t.StuckAfter):
 			found = append(found, t.finding(ContainerMissing,
-				fmt.Sprintf("task %s has been stopping for %s, and %s has no container for it", name, t.ago(a.Modified), engine), t.nomad("status")))
+				fmt.Sprintf("task %s has been stopping for %s, and %s has no container for it", name, t.ago(a.Modified), engine), t.lookInNomad()))
 		}
 	}
 	return found
+}
+
+// unreplacedCopy finds a disconnected copy that still runs, and that no replacement is about to supersede.
+func (t *trial) unreplacedCopy() []Finding {
+	runs := t.first(func(it *Item) bool { return it.RunningTask() }) != nil
+	if !t.verdict.Wanted || !t.verdict.Until.IsZero() || !t.disconnectedCopy() || !runs {
+		return nil
+	}
+	why := "no replacement is on this node"
+	if newer := t.replacements(); len(newer) > 0 {
+		why = "the main tasks of its replacement " + inventory.Short(newer[0].ID) + " are not all running"
+	}
+	return []Finding{t.finding(DisconnectedCopy,
+		"it still runs here, under the old node ID "+inventory.Short(t.Record.NodeID)+" and with no agent looking after it; it stays because "+why, t.lookInNomad())}
 }
 
 // obstacles finds what keeps the allocation's networks from being released.
 func (t *trial) obstacles() []Finding {
 	var found []Finding
-	for _, n := range t.Networks {
+	for _, n := range t.networks {
 		switch {
 		case len(n.MissingPlugins) > 0:
-			found = append(found, t.finding(CNIPluginMissing, n.obstacle(), "reaper doctor"))
-		case n.Damage != "" && (t.verdict().Orphan || t.first(func(c Container) bool { return c.Reason == NetworkBlocked }) != nil):
-			found = append(found, t.finding(CNICacheDamaged, n.obstacle(), command("rm", n.File)))
+			found = append(found, t.finding(CNIPluginMissing, obstacle(n), advice{next: "reaper doctor"}))
+		case n.Damage != "" && (t.verdict.Orphan || t.blocked):
+			found = append(found, t.finding(CNICacheDamaged, obstacle(n), advice{next: command("rm", n.File)}))
 		}
 	}
 	return found
 }
-
-// unexplainedTraces reports whether the host shows an allocation that the node's list does not
-// account for. A listed allocation keeps its directory until the client collects it, but no
-// firewall rule outlives its network.
-func (t *trial) unexplainedTraces() bool {
-	if t.rules.Prestart || len(t.Containers)+len(t.Networks) > 0 {
-		return false
-	}
-	return t.listed.ID == "" && t.traces.Directory != "" || t.traces.FirewallRules > 0 && !t.listed.Live()
-}
-
-// leftovers finds what a dead allocation has left that reaper never deletes.
-func (t *trial) leftovers() []Finding {
-	if !t.verdict().Acts() || t.rules.Prestart {
-		return nil
-	}
-	var found []Finding
-	if t.Witnesses.Tracked == inventory.No && t.traces.Directory != "" {
-		found = append(found, t.finding(LeftoverDirectory, "no agent will delete "+t.traces.Directory, command("du", "-shx", t.traces.Directory)))
-		if mounts := t.traces.SecretsMounts; len(mounts) > 0 {
-			found = append(found, t.finding(LeftoverSecrets, "its secrets are still mounted at "+strings.Join(mounts, ", "),
-				command(append([]string{"umount"}, mounts...)...)))
-		}
-	}
-	if t.traces.FirewallRules > 0 && len(t.Networks) == 0 && t.snapshot.Answered(inventory.SourceCNI) {
-		found = append(found, t.finding(LeftoverFirewall,
-			fmt.Sprintf("%d NAT rules name it, and no CNI cache entry or lease is left to release them by", t.traces.FirewallRules),
-			"iptables-save -t nat | grep "+string(t.ID)))
-	}
-	return found
-}
-
-// Resists is the finding for a container that could not be stopped or removed.
-func Resists(c Container, cause string) Finding {
-	next := command("docker", "--host", c.Socket, "inspect", c.ID)
-	if c.Engine == inventory.Podman {
-		next = command("podman", "--url", c.Socket, "inspect", c.ID)
-	}
-	return Finding{Code: ResistsRemoval, Alloc: c.Identity.Alloc, Evidence: "container " + c.Name + " is still there: " + cause, Next: next}
-}
-
-func dockerIsPodman(endpoint string) Finding {
-	return Finding{
-		Code: DockerIsPodman, Next: "nomad node status -self -verbose",
-		Evidence: "Podman answers at " + endpoint + ", which Nomad's Docker driver uses; that driver may kill the Podman driver's tasks as dangling",
-	}
-}
-
-func (t *trial) finding(code Code, evidence, next string) Finding {
-	return Finding{Code: code, Alloc: t.ID, Evidence: evidence, Next: next}
-}
-
-// nomad writes a "nomad alloc" command for this allocation.
-func (t *trial) nomad(verb string, flags ...string) string {
-	if namespace := t.Job.Namespace; namespace != "" && namespace != "default" {
-		flags = append([]string{"-namespace", namespace}, flags...)
-	}
-	return command(slices.Concat([]string{"nomad", "alloc", verb}, flags, []string{string(t.ID)})...)
-}
-
-// command writes words so that they are safe to paste into a shell.
-func command(words ...string) string { return shellescape.QuoteCommand(words) }

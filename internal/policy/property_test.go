@@ -12,7 +12,7 @@ import (
 	"reaper/internal/policy"
 )
 
-const hosts = 1500
+const hosts = 3000
 
 type dice struct{ *rand.Rand }
 
@@ -22,15 +22,15 @@ func pick[T comparable](d dice, options ...T) T { return options[d.IntN(len(opti
 
 // randomHost is the same host for the same seed. Its facts are random but possible together: a
 // running task has a process, and that process bears its allocation's ID.
-func randomHost(seed uint64) (*inventory.Snapshot, policy.Rules) {
+func randomHost(seed uint64) (*inventory.Snapshot, policy.Inputs) {
 	d := dice{rand.New(rand.NewPCG(seed, 0))}
 	s := sample.Snapshot()
-	rules := policy.Rules{Grace: time.Minute, StuckAfter: 2 * time.Minute, MaxStops: 100, Prestart: d.oneIn(3)}
-	if rules.Prestart {
+	inputs := policy.Inputs{Settings: policy.Settings{Grace: time.Minute, StuckAfter: 2 * time.Minute, MaxStops: 100}, Mode: policy.Mode{Prestart: d.oneIn(3)}}
+	if inputs.Prestart {
 		s.Agent.Running = pick(d, no, no, no, yes)
 	}
 	if d.oneIn(4) {
-		rules.Keep = []string{pick(d, "shop", "db", "other")}
+		inputs.Keep = []string{pick(d, "shop", "db", "other")}
 	}
 	if d.oneIn(5) {
 		s.Agent.KeepsExited = []inventory.Engine{inventory.Docker}
@@ -42,27 +42,30 @@ func randomHost(seed uint64) (*inventory.Snapshot, policy.Rules) {
 		addRandomAllocation(d, s, sample.ID(n))
 	}
 	if d.oneIn(4) {
-		s.Containers = append(s.Containers, inventory.Container{ID: "stranger", Name: "stranger", Engine: inventory.Docker, Socket: "docker", State: "running"})
+		s.Containers = append(s.Containers, inventory.Container{ID: "stranger", Name: "stranger", Engine: inventory.Docker, Socket: "docker", State: "running", LinksRead: true})
 	}
 	if d.oneIn(5) {
-		rules.MaxStops = d.IntN(3)
+		inputs.MaxStops = d.IntN(3)
 	}
-	if !rules.Prestart && d.oneIn(6) {
-		rules.Force, rules.Only = true, []inventory.AllocID{sample.ID(0), sample.ID(1)}
+	if !inputs.Prestart && d.oneIn(6) {
+		inputs.Force, inputs.Only = true, []inventory.AllocID{sample.ID(0), sample.ID(1)}
 	}
-	daemon := !rules.Prestart && !rules.Force && d.oneIn(3)
-	if rules.Stopped = map[string]bool{}; daemon {
-		rules.Sightings = map[string]time.Time{}
+	daemon := !inputs.Prestart && !inputs.Force && d.oneIn(3)
+	if inputs.Stopped = map[string]bool{}; daemon {
+		inputs.Daemon, inputs.Sightings = true, map[string]time.Time{}
 	}
 	for _, c := range s.Containers {
 		if daemon && !d.oneIn(3) {
-			rules.Sightings[c.ID] = sample.Ago(pick(d, time.Second, time.Hour, time.Hour))
+			inputs.Sightings[c.ID] = sample.Ago(pick(d, time.Second, time.Hour, time.Hour))
 		}
 		if c.State.Exited() && d.oneIn(4) {
-			rules.Stopped[c.ID] = true
+			inputs.Stopped[c.ID] = true
 		}
 	}
-	return s, rules
+	if seed%2 == 1 {
+		addRandomLeftovers(d, s, &inputs)
+	}
+	return s, inputs
 }
 
 func addRandomAllocation(d dice, s *inventory.Snapshot, id inventory.AllocID) {
@@ -83,7 +86,7 @@ func addRandomAllocation(d dice, s *inventory.Snapshot, id inventory.AllocID) {
 		if d.oneIn(8) {
 			c.CSIRoots, c.CSIMounted = []string{"/csi/node/x"}, pick(d, yes, no)
 		}
-		if name == "db" && d.oneIn(3) {
+		if last := len(s.Containers) - 1; name == "db" && last >= 0 && s.Containers[last].Engine == c.Engine && d.oneIn(2) {
 			c.DependsOn = []string{"web@" + inventory.Short(id)}
 		}
 		if d.oneIn(12) {
@@ -97,8 +100,10 @@ func addRandomAllocation(d dice, s *inventory.Snapshot, id inventory.AllocID) {
 		}
 		s.Containers = append(s.Containers, c)
 	}
-	if !d.oneIn(3) {
+	hasPause := !d.oneIn(3)
+	if hasPause {
 		c := sample.Pause(id)
+		c.Started = sample.Ago(pick(d, time.Second, time.Minute, time.Minute))
 		c.Created, c.KeepLabel, c.Namespace.Wired = moment(), d.oneIn(10), pick(d, yes, no)
 		if d.oneIn(6) {
 			c.State, c.Namespace, c.MountNS = inventory.StateExited, inventory.Namespace{}, 0
@@ -110,6 +115,10 @@ func addRandomAllocation(d dice, s *inventory.Snapshot, id inventory.AllocID) {
 	if !d.oneIn(3) {
 		n := sample.Network(id)
 		n.Namespace = pick(d, sample.Wired(), inventory.Namespace{Exists: no})
+		if hasPause {
+			n.NamespacePath = "/run/docker/netns/" + inventory.Short(id)
+		}
+		n.Leased, n.RepairBegun = pick(d, yes, yes, no), d.oneIn(10)
 		switch d.IntN(15) {
 		case 0:
 			n.MissingPlugins = []string{"bridge"}
@@ -134,18 +143,67 @@ func addRandomAllocation(d dice, s *inventory.Snapshot, id inventory.AllocID) {
 	s.Witnesses[id], s.Traces[id] = w, traces
 }
 
-// removals lists what a plan removes or releases, by container ID or network file.
-func removals(s *inventory.Snapshot, rules policy.Rules) []string {
-	var keys []string
-	for _, a := range policy.Decide(s, rules, s.Taken).Allocations {
-		for _, c := range a.Containers {
-			if c.Acts() {
-				keys = append(keys, c.ID)
-			}
+// addRandomLeftovers adds the kinds of item that are neither containers nor networks, with the
+// settings and the history that bear on them.
+func addRandomLeftovers(d dice, s *inventory.Snapshot, inputs *policy.Inputs) {
+	inputs.StopProcesses, inputs.RemoveSecrets, inputs.RepairNetworks = !d.oneIn(3), !d.oneIn(3), !d.oneIn(3)
+	inputs.RemoveDirsAfter = pick(d, nil, new(time.Duration(0)), new(time.Duration(0)), new(time.Hour))
+	inputs.IdleSince = map[inventory.AllocID]time.Time{sample.ID(0): sample.Ago(pick(d, time.Minute, 2*time.Hour))}
+	inputs.Busy = map[inventory.AllocID]bool{sample.ID(1): d.oneIn(8)}
+	inputs.Failures = map[inventory.AllocID]policy.Failure{sample.ID(2): {RetryAt: sample.Ago(pick(d, -time.Minute, time.Minute, time.Minute))}}
+	s.Booted = sample.Ago(48 * time.Hour)
+	for n := range 3 {
+		id := sample.ID(n)
+		t := s.Traces[id]
+		if slices.ContainsFunc(s.Containers, func(c inventory.Container) bool {
+			identity := inventory.Identify(c, s.Agent.AllocDirs)
+			return identity.Alloc == id && identity.Owner == inventory.OtherAgent
+		}) {
+			continue // Another agent's allocation leaves nothing in this one's alloc_dir.
 		}
-		for _, n := range a.Networks {
-			if n.Acts() {
-				keys = append(keys, n.File)
+		t.TasksRead, t.UsersRead, t.NamespaceFile = true, true, pick(d, no, no, no, yes)
+		t.Contents = inventory.Contents{Real: pick(d, yes, yes, yes, no), Secrets: []string{"/d/web/secrets"}[:d.IntN(2)]}
+		if d.oneIn(3) {
+			task := sample.ProcessTask("job", 50)
+			task.Shelters = pick(d, "", "", "", "the agent")
+			t.Tasks = append(t.Tasks, task)
+			t.Processes = append(t.Processes, inventory.Process{PID: 50, MountNS: 98, InNamespace: d.oneIn(2)})
+			t.Users = append(t.Users, inventory.User{PID: 50, Use: inventory.UsesFIFO, Who: "the task"})
+		}
+		if d.oneIn(2) {
+			t.Helpers = append(t.Helpers, sample.Helper(inventory.Logmon, 60+n))
+		}
+		if d.oneIn(3) {
+			t.Rules = append(t.Rules, inventory.RuleSet{Network: "nomad", Count: 3, AgentsNetwork: !d.oneIn(5), NativeTable: pick(d, "", "", "cni")})
+		}
+		if d.oneIn(6) {
+			t.Users = append(t.Users, inventory.User{PID: 70, Use: pick(d, inventory.UsesFiles, inventory.UsesSecrets, inventory.UsesFIFO), Who: "a shipper"})
+		}
+		s.Traces[id] = t
+
+		if w := s.Witnesses[id]; w.Servers == inventory.Found && d.oneIn(3) {
+			newer := sample.Allocation(sample.ID(10+n), "run", "running", pick[inventory.TaskState](d, "running", "running", "pending"))
+			newer.Name, newer.CreateIndex, newer.Previous, newer.KeepsDisk = "shop.web[0]", 2, id, d.oneIn(2)
+			w.Allocation.Name, w.Allocation.NodeID = newer.Name, "old"
+			if d.oneIn(2) {
+				w.Allocation.Desired, w.Allocation.Status = "run", "unknown"
+			}
+			s.Witnesses[id], s.Listed[newer.ID] = w, newer
+			delete(s.Listed, id)
+		} else if d.oneIn(4) { // A restart of Docker, which needs too many facts at once to come up by chance.
+			s.Listed[id] = sample.Allocation(id, "run", "running", "running")
+			s.Witnesses[id] = inventory.Witnesses{Servers: inventory.Found, Allocation: s.Listed[id], Tracked: yes}
+		}
+	}
+}
+
+// removals lists the keys of the items that a plan acts on.
+func removals(s *inventory.Snapshot, inputs policy.Inputs) []string {
+	var keys []string
+	for _, a := range policy.Decide(s, inputs, s.Taken).Allocations {
+		for _, it := range a.Items {
+			if it.Acts() {
+				keys = append(keys, it.Key)
 			}
 		}
 	}
@@ -155,8 +213,8 @@ func removals(s *inventory.Snapshot, rules policy.Rules) []string {
 func TestEverythingHasExactlyOneDecision(t *testing.T) {
 	seen := map[policy.Reason]bool{}
 	for seed := range uint64(hosts) {
-		s, rules := randomHost(seed)
-		rules.Only = nil
+		s, inputs := randomHost(seed)
+		inputs.Only = nil
 		left := map[string]int{}
 		for _, c := range s.Containers {
 			left[c.ID]++
@@ -164,24 +222,18 @@ func TestEverythingHasExactlyOneDecision(t *testing.T) {
 		for _, n := range s.Networks {
 			left[n.File]++
 		}
-		account := func(key string, d policy.Decision) {
-			if left[key]--; d.Action == "" || d.Evidence == "" || d.Reason.Rule().When == "" {
-				t.Fatalf("seed %d: %s has the decision %+v", seed, key, d)
-			}
-			seen[d.Reason] = true
-		}
-		for _, a := range policy.Decide(s, rules, s.Taken).Allocations {
-			for _, c := range a.Containers {
-				account(c.ID, c.Decision)
-			}
-			for _, n := range a.Networks {
-				account(n.File, n.Decision)
+		decided := map[string]bool{}
+		for _, a := range policy.Decide(s, inputs, s.Taken).Allocations {
+			for _, it := range a.Items {
+				if decided[it.Key] || it.Action == "" || it.Evidence == "" || it.Reason.Rule().When == "" {
+					t.Fatalf("seed %d: %s has the decision %+v", seed, it.Key, it.Decision)
+				}
+				decided[it.Key], seen[it.Reason] = true, true
+				delete(left, it.Key)
 			}
 		}
-		for key, count := range left {
-			if count != 0 {
-				t.Fatalf("seed %d: %s has %d decisions", seed, key, 1-count)
-			}
+		if len(left) > 0 {
+			t.Fatalf("seed %d: no decision about %v", seed, left)
 		}
 	}
 	for _, rule := range policy.Catalogue() {
@@ -191,45 +243,52 @@ func TestEverythingHasExactlyOneDecision(t *testing.T) {
 	}
 }
 
-func TestNothingLiveIsRemovedExceptAsStuck(t *testing.T) {
+func TestNothingLiveIsRemovedUnlessStuckOrSuperseded(t *testing.T) {
 	for seed := range uint64(hosts) {
-		s, rules := randomHost(seed)
-		for _, a := range policy.Decide(s, rules, s.Taken).Allocations {
+		s, inputs := randomHost(seed)
+		for _, a := range policy.Decide(s, inputs, s.Taken).Allocations {
 			if !s.Listed[a.ID].Live() && !a.Witnesses.Allocation.Live() || a.Work() == 0 {
 				continue
 			}
 			// Before the agent starts, an allocation with nothing running may lose what is useless.
-			if rules.Prestart && s.Agent.Running == no && !slices.ContainsFunc(a.Containers, policy.Container.RunningTask) {
+			if inputs.Prestart && s.Agent.Running == no && !slices.ContainsFunc(a.Items, policy.Item.RunningTask) {
 				continue
 			}
-			stuck := slices.DeleteFunc(slices.Clone(a.Containers), func(c policy.Container) bool { return c.Reason != policy.Stuck || !c.State.Exited() })
-			if len(stuck) != a.Work() {
-				t.Fatalf("seed %d: a live allocation loses something: %+v", seed, a)
+			for _, it := range a.Items {
+				c, _ := it.Subject.(policy.Container)
+				stuck := it.Reason == policy.Stuck && c.State.Exited()
+				superseded := it.Reason == policy.Superseded && a.Record.Status == inventory.StatusUnknown && a.Record.NodeID != sample.NodeID
+				if it.Acts() && !stuck && !superseded && it.Kind != policy.KindRepair {
+					t.Fatalf("seed %d: a live allocation loses %+v", seed, it)
+				}
 			}
 		}
 	}
 }
 
-func TestARunningTaskThatStaysKeepsItsNetwork(t *testing.T) {
+func TestARunningTaskThatStaysKeepsWhatItNeeds(t *testing.T) {
 	for seed := range uint64(hosts) {
-		s, rules := randomHost(seed)
-		rules.MaxStops = int(seed % 3)
+		s, inputs := randomHost(seed)
+		inputs.MaxStops = int(seed % 3)
 		stops := 0
-		for _, a := range policy.Decide(s, rules, s.Taken).Allocations {
-			var stays, cutOff bool
-			for _, c := range a.Containers {
-				stays = stays || c.RunningTask() && !c.Acts() && c.Identity.Owner == inventory.Ours
-				cutOff = cutOff || c.Acts() && c.Identity.Role == inventory.RolePause
-				if c.Stops() {
+		for _, a := range policy.Decide(s, inputs, s.Taken).Allocations {
+			var containerStays, taskStays, cutOff, bereft bool
+			for _, it := range a.Items {
+				c, _ := it.Subject.(policy.Container)
+				containerStays = containerStays || c.RunningTask() && !it.Acts() && c.Identity.Owner == inventory.Ours
+				taskStays = taskStays || containerStays || it.Kind == policy.KindProcess && it.RunningTask() && !it.Acts()
+				cutOff = cutOff || it.Acts() && (c.IsPause() || it.Action == policy.Release)
+				bereft = bereft || it.Acts() && slices.Contains([]policy.Kind{policy.KindHelper, policy.KindSecrets, policy.KindDirectory}, it.Kind)
+				if _, charged := inputs.Charged[it.Key]; it.Stops() && !charged {
 					stops++
 				}
 			}
-			if stays && (cutOff || slices.ContainsFunc(a.Networks, policy.Network.Acts)) {
+			if containerStays && cutOff || taskStays && bereft {
 				t.Fatalf("seed %d: %+v", seed, a)
 			}
 		}
-		if stops > rules.MaxStops {
-			t.Fatalf("seed %d: %d stops, with a brake of %d", seed, stops, rules.MaxStops)
+		if stops > inputs.MaxStops {
+			t.Fatalf("seed %d: %d stops, with a brake of %d", seed, stops, inputs.MaxStops)
 		}
 	}
 }
@@ -251,12 +310,21 @@ func losses(id inventory.AllocID) map[string]step {
 			witnesses(func(w *inventory.Witnesses) { w.Servers, w.Allocation = inventory.NoAnswer, inventory.Allocation{} })(s)
 			fail(inventory.SourceNomad)(s)
 		},
-		"the client's answer":   tracked(unknown),
-		"the node's list":       func(s *scene) { s.Listed = nil; fail(inventory.SourceNomad)(s) },
-		"the CNI cache":         func(s *scene) { s.Networks = nil; fail(inventory.SourceCNI)(s) },
-		"the pause switches":    func(s *scene) { s.Paused = unknown },
-		"the agent's process":   func(s *scene) { s.Agent.Running, s.Agent.Started = unknown, time.Time{} },
-		"the processes":         traces(func(t *inventory.Traces) { t.Scanned, t.Processes = false, nil }),
+		"the client's answer":      tracked(unknown),
+		"the node's list":          func(s *scene) { s.Listed = nil; fail(inventory.SourceNomad)(s) },
+		"the CNI cache":            func(s *scene) { s.Networks = nil; fail(inventory.SourceCNI)(s) },
+		"the pause switches":       func(s *scene) { s.Paused = unknown },
+		"the agent's process":      func(s *scene) { s.Agent.Running, s.Agent.Started = unknown, time.Time{} },
+		"the processes":            traces(func(t *inventory.Traces) { t.Scanned, t.Processes = false, nil }),
+		"the tasks and helpers":    traces(func(t *inventory.Traces) { t.TasksRead, t.Tasks, t.Helpers = false, nil, nil }),
+		"the files' users":         traces(func(t *inventory.Traces) { t.UsersRead, t.Users = false, nil }),
+		"the directory's contents": traces(func(t *inventory.Traces) { t.Contents = inventory.Contents{} }),
+		"the namespace files":      traces(func(t *inventory.Traces) { t.NamespaceFile = unknown }),
+		"the firewall": func(s *scene) {
+			traces(func(t *inventory.Traces) { t.Rules = nil })(s)
+			fail(inventory.SourceFirewall)(s)
+		},
+		"the time of the boot":  func(s *scene) { s.Booted = time.Time{} },
 		"the directory":         traces(func(t *inventory.Traces) { t.Directory = "" }),
 		"the mounts":            each(func(c *inventory.Container) { c.CSIMounted = unknown }),
 		"containers' processes": each(func(c *inventory.Container) { c.Namespace, c.MountNS = inventory.Namespace{}, 0 }),
@@ -284,18 +352,24 @@ func losses(id inventory.AllocID) map[string]step {
 
 func TestDroppingEvidenceNeverAddsARemoval(t *testing.T) {
 	id := sample.ID(0)
-	for name, lose := range losses(id) {
-		for seed := range uint64(hosts) {
-			s, rules := randomHost(seed)
-			rules.MaxStops = 100 // What one allocation no longer spends of the brake, another may.
-			if rules.Force && (name == "the client's answer" || name == "the directory") {
+	untested := losses(id)
+	host := func(seed uint64) (*inventory.Snapshot, policy.Inputs) {
+		s, inputs := randomHost(seed)
+		inputs.MaxStops = 100 // What one allocation no longer spends of the brake, another may.
+		inputs.Only = []inventory.AllocID{id}
+		return s, inputs
+	}
+	for seed := range uint64(hosts) {
+		before := removals(host(seed))
+		for name, lose := range untested {
+			s, inputs := host(seed)
+			if inputs.Force && (name == "the client's answer" || name == "the directory") {
 				continue // The operator's word stands in for these.
 			}
-			before := removals(s, rules)
 			lose(&scene{Snapshot: s, id: id})
-			if added := slices.DeleteFunc(removals(s, rules), func(key string) bool { return slices.Contains(before, key) }); len(added) > 0 {
+			if added := slices.DeleteFunc(removals(s, inputs), func(key string) bool { return slices.Contains(before, key) }); len(added) > 0 {
 				t.Errorf("seed %d: without %s, these go as well: %v", seed, name, added)
-				break
+				delete(untested, name)
 			}
 		}
 	}

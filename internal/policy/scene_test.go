@@ -15,12 +15,12 @@ import (
 // a wired pause container and a network, which both witnesses have forgotten.
 type scene struct {
 	*inventory.Snapshot
-	id    inventory.AllocID
-	rules policy.Rules
+	id     inventory.AllocID
+	inputs policy.Inputs
 }
 
 func newScene(steps ...step) *scene {
-	s := &scene{Snapshot: sample.Snapshot(), id: sample.ID(1), rules: policy.Rules{Grace: time.Minute, StuckAfter: 2 * time.Minute, MaxStops: 25}}
+	s := &scene{Snapshot: sample.Snapshot(), id: sample.ID(1), inputs: policy.Inputs{Settings: policy.Settings{Grace: time.Minute, StuckAfter: 2 * time.Minute, MaxStops: 25}}}
 	sample.AddOrphan(s.Snapshot, s.id, inventory.StateExited)
 	for _, step := range steps {
 		step(s)
@@ -28,28 +28,33 @@ func newScene(steps ...step) *scene {
 	return s
 }
 
-func (s *scene) decide() policy.Plan { return policy.Decide(s.Snapshot, s.rules, s.Taken) }
+func (s *scene) decide() policy.Plan { return policy.Decide(s.Snapshot, s.inputs, s.Taken) }
 
 // fates writes the decisions as "web:+forgotten pause:young", where + marks one that acts.
 func (s *scene) fates(t *testing.T) string {
 	t.Helper()
 	var fates []string
-	add := func(key string, d policy.Decision) {
-		if rule := d.Reason.Rule(); d.Evidence == "" || rule.When == "" || rule.Removes != d.Acts() {
-			t.Errorf("%s has a decision that the catalogue does not explain: %+v", key, d)
-		}
-		name, _, _ := strings.Cut(key, "@")
-		fates = append(fates, name+":"+map[bool]string{true: "+"}[d.Acts()]+string(d.Reason))
-	}
 	for _, a := range s.decide().Allocations {
-		for _, c := range a.Containers {
-			add(c.ID, c.Decision)
-		}
-		for _, n := range a.Networks {
-			add(n.File, n.Decision)
+		for _, it := range a.Items {
+			if rule := it.Reason.Rule(); it.Evidence == "" || rule.When == "" || rule.Acts != it.Acts() {
+				t.Errorf("%s has a decision that the catalogue does not explain: %+v", it.Key, it.Decision)
+			}
+			name := string(it.Kind)
+			if it.Kind == policy.KindContainer {
+				name, _, _ = strings.Cut(it.Key, "@")
+			}
+			fates = append(fates, name+":"+map[bool]string{true: "+"}[it.Acts()]+string(it.Reason))
 		}
 	}
 	return strings.Join(fates, " ")
+}
+
+// containerFates is fates without the kinds of item that have tests of their own.
+func (s *scene) containerFates(t *testing.T) string {
+	t.Helper()
+	return strings.Join(slices.DeleteFunc(strings.Fields(s.fates(t)), func(fate string) bool {
+		return strings.HasPrefix(fate, "directory:") || strings.HasPrefix(fate, "repair:")
+	}), " ")
 }
 
 // A step changes the scene.
@@ -66,7 +71,7 @@ func container(name string, change func(*inventory.Container)) step {
 func web(change func(*inventory.Container)) step   { return container("web", change) }
 func pause(change func(*inventory.Container)) step { return container("pause", change) }
 func network(change func(*inventory.Network)) step { return func(s *scene) { change(&s.Networks[0]) } }
-func rules(change func(*policy.Rules)) step        { return func(s *scene) { change(&s.rules) } }
+func inputs(change func(*policy.Inputs)) step      { return func(s *scene) { change(&s.inputs) } }
 
 func witnesses(change func(*inventory.Witnesses)) step {
 	return func(s *scene) {
@@ -117,6 +122,16 @@ func sibling(name string, engine inventory.Engine, state inventory.State) step {
 	return func(s *scene) { s.Containers = append(s.Containers, sample.Task(s.id, name, engine, state)) }
 }
 
+// stranger adds a Docker container that is not Nomad's, and has joined one of the scene's.
+func stranger(joined string, state inventory.State) step {
+	return func(s *scene) {
+		s.Containers = append(s.Containers, inventory.Container{
+			ID: "stranger@", Name: "stranger", Engine: inventory.Docker, Socket: "docker", State: state, LinksRead: true,
+			DependsOn: []string{joined + "@" + inventory.Short(s.id)},
+		})
+	}
+}
+
 func process(p inventory.Process) step {
 	return traces(func(t *inventory.Traces) { t.Processes = append(t.Processes, p) })
 }
@@ -135,13 +150,18 @@ func without(names ...string) step {
 	}
 }
 
-func keeping(patterns ...string) step { return rules(func(r *policy.Rules) { r.Keep = patterns }) }
+func keeping(patterns ...string) step { return inputs(func(r *policy.Inputs) { r.Keep = patterns }) }
 
 // listed puts the servers' answer into the node's list as well.
 func listed(s *scene)   { s.Listed[s.id] = s.Witnesses[s.id].Allocation }
 func unasked(s *scene)  { delete(s.Witnesses, s.id) }
 func taskOnly(s *scene) { without("pause", "network")(s) }
-func forced(s *scene)   { s.rules.Force, s.rules.Only = true, []inventory.AllocID{s.id} }
+func forced(s *scene)   { s.inputs.Force, s.inputs.Only = true, []inventory.AllocID{s.id} }
+
+// here gives the allocation a directory.
+func here(s *scene) {
+	traces(func(t *inventory.Traces) { t.Directory, t.Contents.Real = "/d", inventory.Yes })(s)
+}
 
 func running(s *scene) {
 	web(func(c *inventory.Container) {
@@ -151,7 +171,7 @@ func running(s *scene) {
 
 // rebooted is the host as prestart finds it after a reboot, with no servers to ask.
 func rebooted(s *scene) {
-	s.rules.Prestart, s.Agent.Running, s.Listed = true, inventory.No, nil
+	s.inputs.Prestart, s.Agent.Running, s.Listed = true, inventory.No, nil
 	s.Witnesses[s.id] = inventory.Witnesses{Tracked: inventory.Yes}
 	pause(func(c *inventory.Container) { c.Namespace.Wired = inventory.No })(s)
 	s.Networks[0].Namespace = inventory.Namespace{Exists: inventory.No}

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -10,13 +11,13 @@ import (
 
 // Uninspected lists, by ID, the containers that must be inspected before a decision. Unless
 // thorough, it leaves out the common case: a live allocation that runs just what it should.
-func Uninspected(s *inventory.Snapshot, rules Rules, thorough bool) map[string]bool {
+func Uninspected(s *inventory.Snapshot, in Inputs, thorough bool) map[string]bool {
 	ids := map[string]bool{}
-	for _, t := range trials(s, rules, s.Taken) {
-		if !thorough && !rules.Prestart && t.listed.Live() && t.asExpected() {
+	for _, t := range newHearing(s, in, s.Taken).trials() {
+		if !thorough && !in.Prestart && t.listed.Live() && t.asExpected() {
 			continue
 		}
-		for _, c := range t.Containers {
+		for _, c := range t.containers {
 			if c.Identity.Owner == inventory.Presumed {
 				ids[c.ID] = true
 			}
@@ -28,72 +29,107 @@ func Uninspected(s *inventory.Snapshot, rules Rules, thorough bool) map[string]b
 // asExpected reports whether the listings alone show a live allocation in good order.
 func (t *trial) asExpected() bool {
 	var shared inventory.Namespace
-	if len(t.Networks) > 0 {
-		shared = t.Networks[0].Namespace
+	if len(t.networks) > 0 {
+		shared = t.networks[0].Namespace
 	}
-	if t.listed.Attached && shared.Wired != inventory.Yes {
+	if t.listed.Attached && shared.Wired != inventory.Yes || t.repairBegun() {
 		return false
 	}
-	pause := t.first(Container.isPause)
-	return t.first(func(c Container) bool {
+	pause, hasPause := t.pause()
+	return !t.hasContainer(func(c Container) bool {
 		switch {
 		case !c.candidate():
 			return false
 		case !c.State.Running():
 			return true
-		case c.isPause():
+		case c.IsPause():
 			return !t.listed.Attached
 		case t.listed.Tasks[c.Identity.Task].Driver != string(c.Engine):
 			return true
 		case !t.listed.Attached:
 			return false
 		case c.Engine == inventory.Docker:
-			return pause == nil || !c.Needs(pause.Container)
+			return !hasPause || !c.Needs(pause.Container)
 		}
 		return c.Namespace.Inode != shared.Inode
-	}) == nil
+	})
 }
 
 // Suspect is an allocation to ask the witnesses about.
 type Suspect struct {
 	ID inventory.AllocID
-	// Namespaces are the inodes of its network namespaces, whose users must be found.
+	// ClientOnly reports that nothing will act on it, so that the servers need not be asked.
+	ClientOnly bool
+	// Namespaces are the inodes of its network namespaces, whose users must be found. Bearers
+	// reports that the processes that bear its ID must be found too.
 	Namespaces []uint64
-	// Situation changes when its containers, its networks or its entry in the node's list do.
+	Bearers    bool
+	// Situation changes when its items or its entry in the node's list do.
 	Situation string
 	// Lacking reports that a task has no container. The client reports an exit a moment after it
 	// removes the container, so the servers' word means something only after that moment.
 	Lacking bool
 }
 
-// Suspects lists the allocations whose decisions or findings depend on the witnesses.
-func Suspects(s *inventory.Snapshot, rules Rules, now time.Time) []Suspect {
+// Suspects lists the allocations whose decisions or findings depend on the witnesses. The snapshot
+// has no witnesses yet. With everyone it lists them all, for a snapshot that other settings can replay.
+func Suspects(s *inventory.Snapshot, in Inputs, now time.Time, everyone bool) []Suspect {
 	var suspects []Suspect
-	for _, t := range trials(s, rules, now) {
+	for _, t := range newHearing(s, in, now).judge() {
+		if t.ID == "" {
+			continue
+		}
 		lacking := len(t.missingContainers(t.listed)) > 0
-		troubled := lacking || len(t.brokenNetwork(t.listed)) > 0 || t.unexplainedTraces()
-		if t.ID != "" && (troubled || t.undecided()) {
-			suspects = append(suspects, t.suspect(lacking))
+		// The prestart rules look at every allocation, the live ones too.
+		mayBeAtRest := t.Prestart && t.listed.Live() && len(t.Items) > 0
+		switch {
+		case everyone || lacking || mayBeAtRest || len(t.brokenNetwork(t.listed)) > 0 || t.first(t.needsServers) != nil:
+			suspects = append(suspects, t.suspect(false, lacking))
+		case t.first(func(it *Item) bool { return it.Unsure }) != nil:
+			suspects = append(suspects, t.suspect(true, false))
 		}
 	}
 	return suspects
 }
 
-// Everyone lists every allocation as a suspect, for a snapshot that other rules can replay.
-func Everyone(s *inventory.Snapshot, rules Rules, now time.Time) []Suspect {
-	var suspects []Suspect
-	for _, t := range trials(s, rules, now) {
-		if t.ID != "" {
-			suspects = append(suspects, t.suspect(len(t.missingContainers(t.listed)) > 0))
-		}
+// needsServers reports whether the servers' word could lead to an action on the item, or to a
+// finding that the client's word alone cannot.
+func (t *trial) needsServers(it *Item) bool {
+	// A daemon's watch over a running orphan starts while the task is still young.
+	watched := t.Daemon && it.RunningTask() && it.settled && !it.objection.until.IsZero()
+	switch subject := it.Subject.(type) {
+	case Container:
+		return it.Unsure || watched || t.mayBeFreed(*it, subject)
+	case Secrets:
+		return it.Unsure && (t.RemoveSecrets || t.retentionOver())
+	case Directory:
+		return it.Unsure && t.retentionOver()
+	case Repair:
+		return it.Unsure && t.RepairNetworks
+	case Process, Network, Rules, Helper:
 	}
-	return suspects
+	return it.Unsure || watched
 }
 
-func (t *trial) suspect(lacking bool) Suspect {
-	suspect := Suspect{ID: t.ID, Lacking: lacking, Situation: fmt.Sprint(t.listed.Modified.UnixNano(), len(t.Networks), t.traces.Directory)}
-	for _, c := range t.Containers {
-		suspect.Situation += c.ID + string(c.State)
+// mayBeFreed reports whether the node's list shows the container as stuck, and no setting keeps it.
+func (t *trial) mayBeFreed(it Item, c Container) bool {
+	if !t.stuck(c, t.listed) {
+		return false
+	}
+	it.alone = true
+	return !slices.ContainsFunc(holds(), func(row hold) bool {
+		return row.reach == doubts && row.covers(it.Kind) && row.check(t, &it) != nil
+	})
+}
+
+func (t *trial) suspect(clientOnly, lacking bool) Suspect {
+	suspect := Suspect{ID: t.ID, ClientOnly: clientOnly, Lacking: lacking, Situation: fmt.Sprint(clientOnly, t.listed.Modified.UnixNano())}
+	for _, it := range t.Items {
+		suspect.Situation += it.Key
+		suspect.Bearers = suspect.Bearers || it.Kind == KindRules || it.Kind == KindRepair
+	}
+	for _, c := range t.containers {
+		suspect.Situation += string(c.State)
 	}
 	for _, ns := range t.namespaces() {
 		if ns.Exists == inventory.Yes && !slices.Contains(suspect.Namespaces, ns.Inode) {
@@ -103,22 +139,25 @@ func (t *trial) suspect(lacking bool) Suspect {
 	return suspect
 }
 
-// undecided reports whether something is kept only because the witnesses have not been heard.
-func (t *trial) undecided() bool {
-	t.judgeTasks()
-	t.judgeNetworking()
-	for _, c := range t.Containers {
-		switch {
-		case t.stuck(c, t.listed):
-			if _, held := t.plainHold(c, true); !held {
-				return true
-			}
-		case c.Reason == Young && c.RunningTask() && t.rules.Sightings != nil:
-			return true
-		}
+// Outstanding is the evidence that is too costly to read unless an action waits for it.
+type Outstanding struct {
+	// Links holds the sockets on which it must be known what every running container has joined.
+	Links map[string]bool
+	// Users holds the allocations of whose directories every user must be known.
+	Users map[inventory.AllocID]bool
+	// Binds reports that it must be known what every container binds.
+	Binds bool
+	// Actions reports that there is an action, which needs to know whether reaper is paused.
+	Actions bool
+}
+
+// Awaited lists the evidence that the actions on a snapshot with witnesses still wait for.
+func Awaited(s *inventory.Snapshot, in Inputs, now time.Time) Outstanding {
+	h := newHearing(s, in, now)
+	h.outstanding = &Outstanding{Links: map[string]bool{}, Users: map[inventory.AllocID]bool{}}
+	h.budget = math.MaxInt // What the evidence turns out to keep leaves its share of the brake to others.
+	for _, t := range h.judge() {
+		h.outstanding.Actions = h.outstanding.Actions || t.Work() > 0
 	}
-	// The prestart rules look at every allocation, the live ones too.
-	return slices.ContainsFunc(t.decisions(), func(d *Decision) bool {
-		return d.Reason == Unverified || t.rules.Prestart && d.Reason == Live
-	})
+	return *h.outstanding
 }

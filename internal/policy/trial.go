@@ -2,77 +2,48 @@ package policy
 
 import (
 	"cmp"
-	"maps"
 	"slices"
-	"time"
 
 	"reaper/internal/inventory"
 )
 
 // trial is one allocation under judgement, with all the evidence that bears on it.
 type trial struct {
+	*hearing
 	Allocation
-	snapshot *inventory.Snapshot
-	rules    Rules
-	now      time.Time
 
 	// listed is the node list's entry, or the zero Allocation, which is neither live nor ended.
-	listed inventory.Allocation
-	traces inventory.Traces
+	listed     inventory.Allocation
+	traces     inventory.Traces
+	containers []Container
+	networks   []inventory.Network
 	// jobNames holds every name that any source gives the job.
 	jobNames []string
+	// verdict is what the two witnesses make of the allocation as a whole.
+	verdict Decision
+	// blocked reports that something stays because a network cannot be released.
+	blocked bool
 }
 
-// trials groups the snapshot by allocation, in the order of IDs.
-func trials(s *inventory.Snapshot, rules Rules, now time.Time) []*trial {
-	byID := map[inventory.AllocID]*trial{}
-	get := func(id inventory.AllocID) *trial {
-		if byID[id] == nil {
-			byID[id] = &trial{
-				Allocation: Allocation{ID: id, Witnesses: s.Witnesses[id]},
-				snapshot:   s, rules: rules, now: now, listed: s.Listed[id], traces: s.Traces[id],
-			}
-		}
-		return byID[id]
+// describe fills in what is known of the allocation before any judgement.
+func (t *trial) describe() {
+	t.Directory, t.Record = t.traces.Directory, t.listed
+	if t.Witnesses.Servers == inventory.Found {
+		t.Record = t.Witnesses.Allocation
 	}
-	for _, c := range s.Containers {
-		identity := inventory.Identify(c, s.Agent.AllocDirs)
-		t := get(identity.Alloc)
-		t.Containers = append(t.Containers, Container{Container: c, Identity: identity})
-	}
-	for _, n := range s.Networks {
-		t := get(n.Alloc)
-		t.Networks = append(t.Networks, Network{Network: n})
-	}
-	for id := range s.Listed {
-		get(id)
-	}
-	for id := range s.Traces {
-		get(id)
-	}
+	t.Ours = t.tied() || t.listed.ID != "" || t.Known[t.ID]
 
-	all := make([]*trial, 0, len(byID))
-	for _, id := range slices.Sorted(maps.Keys(byID)) {
-		if t := byID[id]; len(rules.Only) == 0 || slices.Contains(rules.Only, id) {
-			t.nameJob()
-			slices.SortFunc(t.Containers, func(a, b Container) int {
-				return cmp.Or(cmp.Compare(b.Identity.Role, a.Identity.Role), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
-			})
-			all = append(all, t)
-		}
-	}
-	return all
-}
-
-func (t *trial) nameJob() {
 	jobs := []inventory.Job{t.Witnesses.Allocation.Job, t.listed.Job}
-	for _, c := range t.Containers {
+	for _, c := range t.containers {
 		if c.Identity.Owner == inventory.Ours {
 			jobs = append(jobs, c.Job)
 		}
 	}
-	for _, n := range t.Networks {
+	for _, n := range t.networks {
 		jobs = append(jobs, n.Job)
+	}
+	for _, task := range t.traces.Tasks {
+		jobs = append(jobs, task.Job)
 	}
 	for _, job := range jobs {
 		t.Job.ID = cmp.Or(t.Job.ID, job.ID)
@@ -86,28 +57,83 @@ func (t *trial) nameJob() {
 	}
 }
 
-// forced reports whether the operator vouches for this allocation. trials has applied Only.
-func (t *trial) forced() bool { return t.rules.Force && len(t.rules.Only) > 0 }
+// judge gives the allocation its verdict, and each item its decision.
+func (t *trial) judge(table []hold) {
+	t.verdict = t.weighWitnesses()
+	for _, subject := range t.subjects() {
+		item := NewItem(t.ID, subject, Decision{})
+		t.propose(&item)
+		t.Items = append(t.Items, item)
+	}
+	t.Idle = t.idle()
+	if len(t.Items) == 0 {
+		return
+	}
+	stops := 0
+	for _, row := range table {
+		t.apply(row)
+		if row.reach != remainder { // Counted late, so that what another hold keeps does not starve the rest.
+			stops = t.unchargedStops()
+		}
+	}
+	t.budget -= stops
+}
 
-// first returns the first container that matches, or nil.
-func (t *trial) first(match func(Container) bool) *Container {
-	if i := slices.IndexFunc(t.Containers, match); i >= 0 {
-		return &t.Containers[i]
+// forced reports whether the operator vouches for this allocation. trials has applied Only.
+func (t *trial) forced() bool { return t.Force && len(t.Only) > 0 }
+
+// asked reports whether the servers were asked about the allocation, or were meant to be.
+func (t *trial) asked() bool {
+	_, asked := t.snapshot.Witnesses[t.ID]
+	return asked && !t.Witnesses.ClientOnly
+}
+
+// tied reports whether something on the host shows the allocation in this agent's alloc_dir.
+func (t *trial) tied() bool {
+	return t.hasContainer(Container.isTask) || t.traces.Directory != "" || len(t.traces.Helpers)+len(t.traces.Tasks) > 0
+}
+
+// holdsLivePort reports whether it forwards or listens on a port that a live allocation here was given.
+func (t *trial) holdsLivePort() bool {
+	ports := slices.Clone(t.Witnesses.Allocation.Ports)
+	for _, n := range t.networks {
+		ports = append(ports, n.Ports...)
+	}
+	for _, rules := range t.traces.Rules {
+		ports = append(ports, rules.Ports...)
+	}
+	for _, task := range t.traces.Tasks {
+		ports = append(ports, task.Ports...)
+	}
+	return slices.ContainsFunc(ports, func(port int) bool { return t.livePorts[port] })
+}
+
+func (t *trial) hasContainer(match func(Container) bool) bool {
+	return slices.ContainsFunc(t.containers, match)
+}
+
+// pause returns the allocation's pause container.
+func (t *trial) pause() (Container, bool) {
+	if i := slices.IndexFunc(t.containers, Container.IsPause); i >= 0 {
+		return t.containers[i], true
+	}
+	return Container{}, false
+}
+
+// first returns the first item that matches, or nil.
+func (t *trial) first(match func(*Item) bool) *Item {
+	for i := range t.Items {
+		if match(&t.Items[i]) {
+			return &t.Items[i]
+		}
 	}
 	return nil
 }
 
-// candidate reports whether the container is ours, or may turn out to be once inspected.
-func (c Container) candidate() bool {
-	return c.Identity.Owner == inventory.Ours || c.Identity.Owner == inventory.Presumed
+// firstOf returns the first item of one type that matches, or nil.
+func firstOf[S Subject](t *trial, match func(*Item, S) bool) *Item {
+	return t.first(func(it *Item) bool {
+		subject, ok := it.Subject.(S)
+		return ok && match(it, subject)
+	})
 }
-
-func (c Container) isPause() bool { return c.candidate() && c.Identity.Role == inventory.RolePause }
-func (c Container) isTask() bool  { return c.candidate() && c.Identity.Role == inventory.RoleTask }
-
-// ago rounds the time since a moment for a sentence of evidence.
-func (t *trial) ago(moment time.Time) time.Duration {
-	return max(t.now.Sub(moment), 0).Round(time.Second)
-}
-
-func latest(moments ...time.Time) time.Time { return slices.MaxFunc(moments, time.Time.Compare) }

@@ -17,11 +17,19 @@ import (
 	"reaper/internal/sweep"
 )
 
-func recorded(tb testing.TB) (*inventory.Snapshot, policy.Rules, []byte) {
-	s := sample.Snapshot()
-	sample.AddOrphan(s, sample.ID(1), inventory.StateExited)
-	s.Listed[sample.ID(2)] = sample.Allocation(sample.ID(2), "run", "running", "running")
-	rules := policy.Rules{Grace: 1500 * time.Millisecond, StuckAfter: time.Minute, Keep: []string{"db"}, KeepExited: new(time.Duration(0)), MaxStops: 3}
+func recorded(tb testing.TB) (*inventory.Snapshot, policy.Inputs, []byte) {
+	s := sample.EveryKind()
+	rules := policy.Inputs{
+		Settings: policy.Settings{
+			Grace: 1500 * time.Millisecond, StuckAfter: time.Minute, Keep: []string{"db"}, KeepExited: new(time.Duration(0)), MaxStops: 3,
+			StopProcesses: true, RemoveSecrets: true, RemoveDirsAfter: new(time.Hour), RepairNetworks: true,
+		},
+		Mode: policy.Mode{Daemon: true},
+		History: policy.History{
+			Sightings: map[string]time.Time{"web@00000001": sample.Ago(time.Second)}, Charged: map[string]time.Time{"other": sample.Now()},
+			Failures: map[inventory.AllocID]policy.Failure{sample.ID(2): {Attempts: 2, RetryAt: sample.Ago(-time.Minute), Errors: map[string]string{"a": "b"}}},
+		},
+	}
 	var file bytes.Buffer
 	if err := replay.Write(&file, s, rules, "1"); err != nil {
 		tb.Fatal(err)
@@ -40,10 +48,12 @@ func TestWhatIsWrittenReadsBackWhole(t *testing.T) {
 func TestDamageIsNamed(t *testing.T) {
 	_, _, whole := recorded(t)
 	for text, want := range map[string]string{
-		"":                                 "is damaged (unexpected end",
-		string(whole[:len(whole)/2]):       "is damaged (unexpected end",
-		`{"version": 1, "containers": []}`: "is not a reaper snapshot",
-		`{"version": 2, "snapshot": []}`:   "has format version 2, and this reaper reads up to 1; upgrade reaper",
+		"":                           "is damaged (unexpected end",
+		string(whole[:len(whole)/2]): "is damaged (unexpected end",
+		`{"snapshot": {"containers": [` + strings.Repeat("{},", 1<<20):       "over the limit of",
+		strings.Repeat(`{"a":`, 1<<17):                                       "nested deeper than the limit",
+		`{"version": 1, "containers": []}`:                                   "is not a reaper snapshot",
+		`{"version": 3, "snapshot": []}`:                                     "has format version 3, and this reaper reads up to 2; upgrade reaper",
 		strings.Replace(string(whole), `"alloc_id": "0`, `"alloc_id": "`, 1): "a network has no allocation ID",
 	} {
 		if _, _, err := replay.Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
@@ -61,10 +71,10 @@ func FuzzReplay(f *testing.F) {
 			return
 		}
 		result := sweep.Judge(s, rules)
-		if got := len(report.NewDocument("sweep", result).Containers); got != len(s.Containers) {
+		if got := len(report.NewDocument("sweep", result, "").Containers); got != len(s.Containers) {
 			t.Errorf("%d decisions about %d containers", got, len(s.Containers))
 		}
-		if err := report.WriteTable(io.Discard, result, false); err != nil {
+		if err := report.WriteTable(io.Discard, result, "", report.Style{Width: 40}); err != nil {
 			t.Error(err)
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"reaper/internal/inventory"
+	"reaper/internal/policy"
 	"reaper/internal/sweep"
 )
 
@@ -20,16 +21,16 @@ type Progress struct {
 }
 
 // Record notes a step of the pass.
-func (p *Progress) Record(event sweep.Event) {
+func (p *Progress) Record(step sweep.Step) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.acting, p.last = true, inventory.Short(event.Allocation.ID)
+	p.acting, p.last = true, inventory.Short(step.Allocation.ID)
 	switch {
-	case event.Step == sweep.Stop && !event.Done:
+	case step.Action == policy.Stop && !step.Done:
 		p.stopping++
-	case event.Step == sweep.Stop:
+	case step.Action == policy.Stop:
 		p.stopping--
-	case event.Done && event.Err == nil:
+	case step.Done && step.Err == nil:
 		p.done++
 	}
 }
@@ -63,5 +64,5 @@ func (p *Progress) line() string {
 	if !p.acting {
 		return "Asking the engines and Nomad"
 	}
-	return fmt.Sprintf("At allocation %s: %d removed or released, %d stopping", p.last, p.done, p.stopping)
+	return fmt.Sprintf("At allocation %s: %d done, %d stopping", p.last, p.done, p.stopping)
 }

@@ -6,7 +6,8 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
+
+	"github.com/mattn/go-runewidth"
 
 	"reaper/internal/config"
 	"reaper/internal/inventory"
@@ -14,161 +15,155 @@ import (
 	"reaper/internal/sweep"
 )
 
-// row is one line of the table, with the notes that go under it.
-type row struct {
-	cells  []string
-	colour string
-	notes  []string
-}
+const (
+	// widestJob is the most that the JOB column takes, and itemsRoom what it leaves to the last column.
+	widestJob, itemsRoom = 24, 26
+	// noteIndent sets notes under the JOB column.
+	noteIndent = "          "
+)
 
-// WriteTable writes the rules in force, a row for each container and network grouped by
-// allocation, the findings, and the totals.
-func WriteTable(w io.Writer, r sweep.Result, palette Palette) error {
-	var out strings.Builder
-	fmt.Fprintf(&out, "%s\n\n", Text(heading(r)))
-	if len(r.Plan.Allocations) > 0 {
-		writeRows(&out, tableRows(r), palette)
-		out.WriteString("\n")
+// WriteTable writes the settings in force, the items that need a look, the findings and the totals,
+// so that what needs attention is at the end. dryRunBy names the setting that made it a dry run.
+func WriteTable(w io.Writer, r sweep.Result, dryRunBy string, style Style) error {
+	p := &page{Style: style}
+	accounts, findings := r.Accounts(), r.Findings()
+	p.hang(plain, "", heading(r))
+	if !p.All {
+		if line := folded(r, findings); line != "" {
+			p.hang(plain, "", line)
+		}
 	}
-	writeFindings(&out, r.Plan.Findings, palette)
-	out.WriteString(summary(NewDocument("", r)) + "\n")
-	_, err := io.WriteString(w, out.String())
-	return err
+	p.gap()
+	p.blocks(blocksOf(accounts, r.Snapshot.Taken, p.All))
+	p.gap()
+	p.findings(findings)
+	p.gap()
+	p.hang(plain, "", summary(r, accounts, len(findings), dryRunBy))
+	return p.writeTo(w)
 }
 
 func heading(r sweep.Result) string {
-	rules := []string{
-		"grace " + config.FormatDuration(r.Rules.Grace), "stuck-after " + config.FormatDuration(r.Rules.StuckAfter),
-		fmt.Sprint("max-stops ", r.Rules.MaxStops),
+	in := r.Inputs
+	rules := []string{"grace " + config.FormatDuration(in.Grace), "stuck-after " + config.FormatDuration(in.StuckAfter), fmt.Sprint("max-stops ", in.MaxStops)}
+	if in.KeepExited != nil {
+		rules = append(rules, "keep-exited "+config.FormatDuration(*in.KeepExited))
 	}
-	if r.Rules.KeepExited != nil {
-		rules = append(rules, "keep-exited "+config.FormatDuration(*r.Rules.KeepExited))
-	}
-	for _, pattern := range r.Rules.Keep {
+	for _, pattern := range in.Keep {
 		rules = append(rules, "keep "+pattern)
 	}
-	line := "Rules: " + strings.Join(rules, ", ") + "."
+	if in.StopProcesses {
+		rules = append(rules, "stop-processes")
+	}
+	if in.RemoveSecrets {
+		rules = append(rules, "remove-secrets")
+	}
+	if in.RemoveDirsAfter != nil {
+		rules = append(rules, "remove-dirs-after "+config.FormatDuration(*in.RemoveDirsAfter))
+	}
+	if in.RepairNetworks {
+		rules = append(rules, "repair-networks")
+	}
+	line := "Settings: " + strings.Join(rules, ", ") + "."
 	if id := r.Snapshot.Agent.NodeID; id != "" {
 		line = "Node " + inventory.Short(id) + ". " + line
 	}
-	if r.Snapshot.Paused == inventory.Yes {
-		line += " Paused by " + r.Snapshot.PausedBy + "."
-	}
 	return line
 }
 
-func tableRows(r sweep.Result) []row {
-	header := []string{"ALLOC", "JOB", "TASK", "ENGINE", "STATE", "AGE", "ACTION", "REASON"}
-	if len(r.Outcomes) > 0 {
-		header = append(header, "OUTCOME")
+// folded counts what the table leaves out.
+func folded(r sweep.Result, findings []policy.Finding) string {
+	healthy, foreign := map[inventory.AllocID]bool{}, 0
+	for id, a := range r.Snapshot.Listed {
+		if a.Live() && (len(r.Inputs.Only) == 0 || slices.Contains(r.Inputs.Only, id)) {
+			healthy[id] = true
+		}
 	}
-	rows := []row{{cells: header}}
-	// The containers that claim no allocation sort first, and read better last.
-	allocations := slices.Clone(r.Plan.Allocations)
-	if allocations[0].ID == "" {
-		allocations = append(allocations[1:], allocations[0])
-	}
-	for _, a := range allocations {
-		var notes []string
-		add := func(d policy.Decision, o sweep.Outcome, cells ...string) {
-			cells = slices.Concat([]string{inventory.Short(a.ID), a.Job.Name}, cells, []string{string(d.Action), string(d.Reason), string(o.Status)})
-			rows = append(rows, row{cells: cells[:len(header)], colour: colourOf(d)})
-			if note := string(d.Reason) + ": " + d.Evidence; !slices.Contains(notes, note) {
-				notes = append(notes, note)
+	for _, a := range r.Plan.Allocations {
+		healthy[a.ID] = a.ID != "" && !slices.ContainsFunc(a.Items, needsALook)
+		for _, item := range a.Items {
+			if notNomads(item) {
+				foreign++
 			}
 		}
-		for _, c := range a.Containers {
-			add(c.Decision, r.Outcomes[c.ID], label(c), string(c.Engine), string(c.State), age(c.Created, r.Snapshot.Taken))
-		}
-		for _, n := range a.Networks {
-			add(n.Decision, r.Outcomes[n.File], "(network)", "cni", networkState(n.Namespace), age(n.Created, r.Snapshot.Taken))
-		}
-		rows[len(rows)-1].notes = notes
 	}
-	return rows
-}
-
-// label is the task's name, or the whole name of a container that is not this agent's.
-func label(c policy.Container) string {
-	switch {
-	case c.Identity.Owner != inventory.Ours && c.Identity.Owner != inventory.Presumed:
-		return c.Name
-	case c.Identity.Role == inventory.RolePause:
-		return "(pause)"
+	for _, f := range findings {
+		delete(healthy, f.Alloc)
 	}
-	return c.Identity.Task
-}
-
-func networkState(ns inventory.Namespace) string {
-	switch {
-	case ns.Wired == inventory.Yes:
-		return "wired"
-	case ns.Exists == inventory.No || ns.Wired == inventory.No:
-		return "unwired"
-	}
-	return "unknown"
-}
-
-func colourOf(d policy.Decision) string {
-	switch {
-	case d.Acts():
-		return red
-	case d.Orphan || d.Reason == policy.Unverified:
-		return yellow
-	}
-	return plain
-}
-
-// writeRows aligns the cells first, so that neither notes nor colour codes count as width.
-func writeRows(out *strings.Builder, rows []row, palette Palette) {
-	var aligned strings.Builder
-	columns := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
-	for _, r := range rows {
-		for i, cell := range r.cells {
-			r.cells[i] = Text(cmp.Or(cell, "-"))
-		}
-		_, _ = fmt.Fprintln(columns, strings.Join(r.cells, "\t")) // A Builder takes every write.
-	}
-	_ = columns.Flush()
-	lines := strings.Split(aligned.String(), "\n")
-	for i, r := range rows {
-		fmt.Fprintln(out, palette.paint(r.colour, lines[i]))
-		for _, note := range r.notes {
-			fmt.Fprintln(out, palette.paint(faint, "          "+Text(note)))
+	count := 0
+	for _, yes := range healthy {
+		if yes {
+			count++
 		}
 	}
+	var parts []string
+	if count > 0 {
+		parts = append(parts, Plural(count, "healthy allocation"))
+	}
+	if foreign > 0 {
+		parts = append(parts, Plural(foreign, "non-Nomad container"))
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return "Not shown without --all: " + sentence(parts) + "."
 }
 
-func writeFindings(out *strings.Builder, findings []policy.Finding, palette Palette) {
-	if len(findings) == 0 {
+// blocks writes the rows, with the columns as narrow as their cells allow.
+func (p *page) blocks(blocks []block) {
+	if len(blocks) == 0 {
 		return
 	}
-	rows := []row{{cells: []string{"ALLOC", "FINDING", "EVIDENCE"}}}
-	for _, f := range findings {
-		rows = append(rows, row{cells: []string{inventory.Short(f.Alloc), string(f.Code), f.Evidence}, colour: yellow, notes: []string{"next: " + f.Next}})
+	header := []string{"ALLOC", "JOB", "ACTION", "REASON", "OUTCOME"}
+	widths := []int{len(noteIndent) - 2, len(header[1]), len(header[2]), len(header[3]), 0}
+	for _, b := range blocks {
+		for _, r := range b.rows {
+			for i, cell := range r.cells {
+				widths[i] = max(widths[i], runewidth.StringWidth(Text(cell)))
+			}
+		}
 	}
-	writeRows(out, rows, palette)
-	out.WriteString("\n")
+	if widths[4] == 0 {
+		widths = widths[:4]
+	} else {
+		widths[4] = max(widths[4], len(header[4]))
+	}
+	widths[1] = min(widths[1], widestJob)
+	if over := len(p.head(header, widths)) + itemsRoom - p.Width; p.Width > 0 && over > 0 {
+		widths[1] = max(widths[1]-over, min(widths[1], 8))
+	}
+
+	p.line(plain, p.head(header, widths)+"ITEMS")
+	for _, b := range blocks {
+		for _, r := range b.rows {
+			p.hang(r.colour, p.head(r.cells, widths), r.items)
+		}
+		for _, note := range b.notes {
+			p.hang(faint, noteIndent, note)
+		}
+		if len(b.alike) > 0 {
+			p.hang(b.rows[0].colour, "", "The same for "+p.others(b.alike, b.acts))
+		}
+	}
 }
 
-func summary(d Document) string {
-	c, n := d.Totals.Containers, d.Totals.Networks
-	kept := fmt.Sprintf("%s and %s", Plural(c.Kept, "container"), Plural(n.Kept, "network"))
-	line := fmt.Sprintf("Removed %s and released %s; kept %s.", Plural(c.Done, "container"), Plural(n.Done, "network"), kept)
-	if d.DryRun {
-		line = fmt.Sprintf("Dry run: would remove %s and release %s, and keep %s.", Plural(c.Planned, "container"), Plural(n.Planned, "network"), kept)
+func (p *page) head(cells []string, widths []int) string {
+	var head strings.Builder
+	for i, width := range widths {
+		head.WriteString(p.cell(cmp.Or(cells[i], "-"), width))
 	}
-	if failed, skipped := c.Failed+n.Failed, c.Skipped+n.Skipped; failed+skipped > 0 {
-		line += fmt.Sprintf(" %d failed, %d skipped.", failed, skipped)
+	return head.String()
+}
+
+// others names what was folded into one line: all of it if it matters, and otherwise the first few.
+func (p *page) others(names []string, all bool) string {
+	const few = 4
+	if !all && len(names) > few {
+		return fmt.Sprintf("%d more: %s, and others that --all shows.", len(names), strings.Join(names[:few], ", "))
 	}
-	if d.Paused {
-		line += " reaper is paused."
-	}
-	if d.Totals.Findings > 0 {
-		line += " " + Plural(d.Totals.Findings, "finding") + "."
-	}
-	if !d.Complete {
-		line += " The pass was not complete."
-	}
-	return line
+	return fmt.Sprintf("%d more: %s.", len(names), strings.Join(names, ", "))
+}
+
+// nameOf names an allocation in a few words.
+func nameOf(id inventory.AllocID, job string) string {
+	return strings.TrimSpace(inventory.Short(id) + " " + runewidth.Truncate(job, 2*widestJob, "…"))
 }

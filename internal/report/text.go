@@ -43,23 +43,16 @@ func Plural(count int, noun string) string {
 	if count == 1 {
 		return "1 " + noun
 	}
+	if stem, ok := strings.CutSuffix(noun, "y"); ok {
+		noun = stem + "ie"
+	}
 	return strconv.Itoa(count) + " " + noun + "s"
 }
 
-// Palette is whether output is coloured.
-type Palette bool
-
-// The SGR codes in use.
-const (
-	plain  = ""
-	faint  = "2"
-	red    = "31"
-	yellow = "33"
-)
-
-func (p Palette) paint(code, text string) string {
-	if !p || code == plain {
-		return text
+// sentence joins parts with commas and a last "and".
+func sentence(parts []string) string {
+	if last := len(parts) - 1; last > 0 {
+		return strings.Join(parts[:last], ", ") + " and " + parts[last]
 	}
-	return "\x1b[" + code + "m" + text + "\x1b[0m"
+	return strings.Join(parts, "")
 }

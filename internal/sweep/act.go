@@ -2,118 +2,211 @@ package sweep
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"reaper/internal/inventory"
 	"reaper/internal/policy"
 )
 
-// parallel is how many allocations are being removed from one engine at a time.
-const parallel = 8
+const (
+	// parallel is how many allocations are being worked on in one lane at a time.
+	parallel = 8
+	// slowAfter is how long a pass waits for a stop or a deletion before it leaves it to go on alone.
+	slowAfter = 5 * time.Second
+)
 
 // actor carries out a plan.
 type actor struct {
 	Pass
-	docket *docket
+	agent     inventory.Agent
+	replanner *replanner
+	brake     *brake
 
-	mu       sync.Mutex
-	outcomes map[string]Outcome
+	mu     sync.Mutex
+	result *Result
+}
+
+// job is the work on one allocation. One goroutine has it at a time.
+type job struct {
+	*actor
+	planned policy.Allocation
+	// leaveLane lets the next allocation in. It may be called more than once.
+	leaveLane func()
+
+	// done holds the keys of the items that are dealt with, and stopped those of the tasks that it
+	// has stopped. stoppedAt is when the last of those ended.
+	done, stopped map[string]bool
+	stoppedAt     time.Time
+	// halted reports that the rest of the work is for a later pass.
+	halted bool
 }
 
 func (p Pass) act(ctx context.Context, result *Result) {
-	d := newDocket(p, result)
-	release, waited, err := p.Hands.Lock.Acquire(ctx)
-	a := &actor{Pass: p, docket: d, outcomes: result.Outcomes}
-	if result.Hindrance = err; err == nil {
-		if waited { // Another pass has been changing the host.
-			d.expire()
+	release, waited, err := p.Store.Lock(ctx)
+	if err != nil {
+		result.fail(acting, err)
+		return
+	}
+	a := &actor{Pass: p, agent: result.Snapshot.Agent, result: result}
+	a.brake, err = newBrake(p.Store, p.Request.Inputs)
+	result.fail("brake", err)
+	a.replanner = newReplanner(p, a.brake, result, waited)
+
+	// Unmounting another orphan's volume may need a CSI plugin, so those go after the rest.
+	// Directories go last, since they are large and in nobody's way.
+	var ordinary, plugins, directories []*job
+	busy := p.Store.Busy()
+	for _, planned := range result.Plan.Allocations {
+		if planned.Work() == 0 || busy[planned.ID] {
+			continue
 		}
-		// Unmounting another orphan's volume may need a CSI plugin, so those go last.
-		var ordinary, plugins []*policy.Allocation
-		for i := range result.Plan.Allocations {
-			switch planned := &result.Plan.Allocations[i]; {
-			case planned.Work() == 0:
-			case slices.ContainsFunc(planned.Containers, policy.Container.IsCSIPlugin):
-				plugins = append(plugins, planned)
-			default:
-				ordinary = append(ordinary, planned)
-			}
+		j := &job{actor: a, planned: planned, done: map[string]bool{}}
+		switch isDirectory := ofKind(policy.KindDirectory); {
+		case slices.ContainsFunc(planned.Items, isCSIPlugin):
+			plugins = append(plugins, j)
+		case slices.ContainsFunc(planned.Items, func(it policy.Item) bool { return it.Acts() && !isDirectory(it) }):
+			ordinary = append(ordinary, j)
 		}
-		a.wave(ctx, ordinary)
-		a.wave(ctx, plugins)
-		release()
-		if ctx.Err() != nil {
-			result.Hindrance = fmt.Errorf("%w; the next pass does the rest", context.Cause(ctx))
+		if len(j.pending(planned, policy.KindDirectory)) > 0 {
+			directories = append(directories, j)
 		}
 	}
-	a.conclude(result)
+	a.wave(ctx, ordinary, (*job).clear)
+	a.wave(ctx, plugins, (*job).clear)
+	a.wave(ctx, slices.DeleteFunc(directories, func(j *job) bool { return j.halted }), (*job).deleteDirectory)
+	_ = p.Changers.Networks.Tidy() // What stays is tried again, and goes at the next boot.
+	release()
+	result.noteSources(a.replanner.failures)
+	result.interrupted(ctx)
 }
 
-// wave clears allocations side by side. Each engine has a lane of its own, so that one which
-// hangs holds up no other.
-func (a *actor) wave(ctx context.Context, allocations []*policy.Allocation) {
-	lanes := map[string]chan struct{}{}
+// wave works on allocations side by side. Each engine has a lane of its own, so that one which
+// hangs holds up no other. A lane takes its allocations in order, which lets the replanner look ahead.
+func (a *actor) wave(ctx context.Context, jobs []*job, script func(*job, context.Context)) {
+	lanes := map[string][]*job{}
 	var all sync.WaitGroup
-	for _, planned := range allocations {
+	for _, j := range jobs {
+		// A graceful stop is mostly waiting, and the brake already bounds their number.
+		if slices.ContainsFunc(j.pending(j.planned), policy.Item.Stops) {
+			j.leaveLane = func() {}
+			all.Go(func() { script(j, ctx) })
+			continue
+		}
 		var socket string
-		if first := slices.IndexFunc(planned.Containers, policy.Container.Acts); first >= 0 {
-			socket = planned.Containers[first].Socket
+		if containers := j.pending(j.planned, policy.KindContainer); len(containers) > 0 {
+			socket = containerOf(containers[0]).Socket
 		}
-		if lanes[socket] == nil {
-			lanes[socket] = make(chan struct{}, parallel)
-		}
-		lane := lanes[socket]
+		lanes[socket] = append(lanes[socket], j)
+	}
+	for _, lane := range lanes {
+		a.replanner.queue(lane)
 		all.Go(func() {
-			// A graceful stop is mostly waiting, and the brake already bounds their number.
-			if !slices.ContainsFunc(planned.Containers, policy.Container.Stops) {
-				lane <- struct{}{}
-				defer func() { <-lane }()
+			places := make(chan struct{}, parallel)
+			for _, j := range lane {
+				places <- struct{}{}
+				j.leaveLane = sync.OnceFunc(func() { <-places })
+				all.Go(func() {
+					defer j.leaveLane()
+					script(j, ctx)
+				})
 			}
-			*planned = a.clear(ctx, *planned)
 		})
 	}
 	all.Wait()
 }
 
-func (a *actor) settle(key string, success Status, err error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if err != nil {
-		a.outcomes[key] = Outcome{Status: Failed, Error: err.Error()}
-	} else {
-		a.outcomes[key] = Outcome{Status: success}
-	}
+// pending lists the items of those kinds, or of any, that are to be acted on and not yet dealt with.
+func (j *job) pending(a policy.Allocation, kinds ...policy.Kind) []policy.Item {
+	return slices.DeleteFunc(slices.Clone(a.Items), func(it policy.Item) bool {
+		return !it.Acts() || j.done[it.Key] || len(kinds) > 0 && !slices.Contains(kinds, it.Kind)
+	})
 }
 
-// conclude accounts for whatever was to go and was not tried, and reports what resisted.
-func (a *actor) conclude(result *Result) {
-	skip := func(key string, d policy.Decision) {
-		if _, tried := a.outcomes[key]; d.Acts() && !tried {
-			a.outcomes[key] = Outcome{Status: Skipped}
+// decide returns fresh decisions, from a look begun no earlier than since, and notes the planned
+// items that they call off.
+func (j *job) decide(ctx context.Context, since time.Time) look {
+	fresh := j.replanner.decide(ctx, j.planned.ID, since)
+	for _, planned := range j.pending(j.planned) {
+		if i := slices.IndexFunc(fresh.Items, func(it policy.Item) bool { return it.Key == planned.Key }); i >= 0 && !fresh.Items[i].Acts() {
+			j.append(Step{Action: policy.Keep, Done: true, Allocation: fresh.Allocation, Item: fresh.Items[i]})
 		}
 	}
-	for _, allocation := range result.Plan.Allocations {
-		for _, c := range allocation.Containers {
-			skip(c.ID, c.Decision)
-			if o := a.outcomes[c.ID]; o.Status == Failed && result.Hindrance == nil {
-				result.Plan.Findings = append(result.Plan.Findings, policy.Resists(c, o.Error))
-			}
-		}
-		for _, n := range allocation.Networks {
-			skip(n.File, n.Decision)
-		}
-	}
-	result.Stopped = a.docket.stopped
-	for _, source := range a.docket.failures {
-		i := slices.IndexFunc(result.Snapshot.Sources, func(known inventory.Source) bool {
-			return known.Name == source.Name && known.Address == source.Address
-		})
-		if i < 0 {
-			result.Snapshot.Sources = append(result.Snapshot.Sources, source)
-		} else {
-			result.Snapshot.Sources[i].Error = source.Error
-		}
-	}
+	return fresh
 }
+
+// attempt records the intent, makes the change, and records the outcome, which change may add to.
+func (a *actor) attempt(step Step, change func(*Step) error) Step {
+	a.Record(step)
+	step.Err = change(&step)
+	step.Done = true
+	a.Record(step)
+	return step
+}
+
+// append adds steps that are done to the result, and reports whether none failed.
+func (j *job) append(steps ...Step) bool {
+	succeeded := true
+	for _, step := range steps {
+		switch {
+		case step.Status() == Failed:
+			succeeded, j.halted = false, true
+		case step.Action == step.Item.Action && step.Action != policy.Keep:
+			j.done[step.Item.Key] = true
+		}
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.result.Steps = append(j.result.Steps, steps...)
+	return succeeded
+}
+
+// do carries out an item's own action, unless the pass has been cancelled.
+func (j *job) do(ctx context.Context, a policy.Allocation, it policy.Item, change func() error) bool {
+	if ctx.Err() != nil {
+		j.halted = true
+		return false
+	}
+	return j.append(j.attempt(Step{Action: it.Action, Allocation: a, Item: it, RemoveVolumes: j.RemoveVolumes}, func(*Step) error { return change() }))
+}
+
+// slowly runs work that may take hours. If that is not done within slowAfter, it claims the
+// allocation and returns false, so that the pass can end and release the lock. The steps then
+// arrive on the result's Late. goesOn says that more is to be done after them.
+func (j *job) slowly(goesOn bool, work func() []Step) ([]Step, bool) {
+	finished := make(chan []Step, 1)
+	go func() { finished <- work() }()
+	select {
+	case steps := <-finished:
+		return steps, true
+	case <-time.After(slowAfter):
+	}
+	release, err := j.Store.Claim(j.planned.ID)
+	if err != nil { // With no claim, only the lock keeps other passes away.
+		return <-finished, true
+	}
+	late := make(chan Late, 1)
+	go func() {
+		steps := <-finished
+		release()
+		late <- Late{j.planned.ID, steps, goesOn && !slices.ContainsFunc(steps, func(s Step) bool { return s.Status() == Failed })}
+	}()
+	j.halted = true
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.result.Late = append(j.result.Late, late)
+	return nil, false
+}
+
+func ofKind(kind policy.Kind) func(policy.Item) bool {
+	return func(it policy.Item) bool { return it.Kind == kind }
+}
+
+// containerOf returns the item's container, which is zero for another kind of item.
+func containerOf(it policy.Item) policy.Container {
+	c, _ := it.Subject.(policy.Container)
+	return c
+}
+
+func isCSIPlugin(it policy.Item) bool { return containerOf(it).IsCSIPlugin() }

@@ -4,183 +4,165 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"reaper/internal/inventory"
 	"reaper/internal/policy"
 )
 
-// pauseStopTimeout is short because a pause container has nothing to save.
-const pauseStopTimeout = 2 * time.Second
-
-// clear removes what one allocation has left, and returns the decisions that it went by.
+// clear does all that one allocation needs, but for its directory.
 //
 // The order lets a later pass finish one that was killed at any step. The network goes while its
-// namespace still exists. The tasks go last, because they are the proof that the pause container
-// and the network are this agent's.
-func (a *actor) clear(ctx context.Context, planned policy.Allocation) policy.Allocation {
-	defer a.docket.close(planned.ID)
+// namespace still exists. The task containers go after it, because they are the proof that the
+// pause container and the network are this agent's. Helpers and secrets go once nothing can need them.
+func (j *job) clear(ctx context.Context) {
 	if ctx.Err() != nil {
-		return planned
+		return
 	}
-	alloc, expiry := a.docket.decide(ctx, planned.ID, time.Time{})
-	planned = revise(planned, alloc)
-
-	if slices.ContainsFunc(alloc.Containers, policy.Container.Stops) {
+	fresh := j.decide(ctx, time.Time{})
+	if repairs := j.pending(fresh.Allocation, policy.KindRepair); len(repairs) > 0 {
+		j.repair(ctx, fresh.Allocation, repairs)
+		return
+	}
+	if slices.ContainsFunc(fresh.Items, policy.Item.Stops) {
 		var stopped bool
-		if alloc.Containers, stopped = a.stopTasks(ctx, alloc); !stopped {
-			// A task that still runs keeps its network. Those that have stopped can go.
-			a.removeAll(ctx, alloc, func(c policy.Container) bool { return !isPause(c) && !c.State.Running() })
-			return planned
+		if fresh.Allocation, stopped = j.stopTasks(ctx, fresh.Allocation); !stopped {
+			return
 		}
-		if time.Now().After(expiry) {
-			alloc, _ = a.docket.decide(ctx, planned.ID, time.Now())
-			planned = revise(planned, alloc)
-			if slices.ContainsFunc(alloc.Containers, policy.Container.Stops) { // Something has started it again.
-				return planned
-			}
+		if time.Now().After(fresh.expiry) {
+			fresh = j.decide(ctx, j.stoppedAt)
 		}
 	}
-
-	if a.releaseNetworks(ctx, alloc) {
-		a.removeAll(ctx, alloc, func(policy.Container) bool { return true })
+	if !j.takeApart(ctx, fresh.Allocation) || len(j.pending(fresh.Allocation, policy.KindHelper, policy.KindSecrets)) == 0 {
+		return
 	}
-	return planned
+	// That the tasks have left nothing behind which needs these is seen, not assumed.
+	if fresh.taken.Before(j.stoppedAt) || time.Now().After(fresh.expiry) {
+		fresh = j.decide(ctx, j.stoppedAt)
+		if !j.takeApart(ctx, fresh.Allocation) {
+			return
+		}
+	}
+	if j.carryOut(ctx, fresh.Allocation, policy.KindHelper) {
+		j.carryOut(ctx, fresh.Allocation, policy.KindSecrets)
+	}
 }
 
-// revise lays newer decisions over the planned ones. What the newer look did not see stays in
-// the report, and ends up skipped.
-func revise(planned, newer policy.Allocation) policy.Allocation {
-	if newer.ID == "" {
-		return planned
+// takeApart removes what is left once no task runs: empty cgroups, networks, rules and containers.
+func (j *job) takeApart(ctx context.Context, a policy.Allocation) bool {
+	startedAgain := func(it policy.Item) bool {
+		// Podman goes on calling a container "stopping" if its monitor was killed.
+		stalled := j.stopped[it.Key] && containerOf(it).State == inventory.StateStopping
+		return it.Stops() && !stalled
 	}
-	newer.Containers, newer.Networks = slices.Clone(newer.Containers), slices.Clone(newer.Networks)
-	for _, c := range planned.Containers {
-		if !slices.ContainsFunc(newer.Containers, func(seen policy.Container) bool { return seen.ID == c.ID }) {
-			newer.Containers = append(newer.Containers, c)
-		}
+	if slices.ContainsFunc(j.pending(a), startedAgain) {
+		j.halted = true
+		return false
 	}
-	for _, n := range planned.Networks {
-		if !slices.ContainsFunc(newer.Networks, func(seen policy.Network) bool { return seen.File == n.File }) {
-			newer.Networks = append(newer.Networks, n)
-		}
-	}
-	return newer
+	return j.carryOut(ctx, a, policy.KindNetwork, policy.KindRules) &&
+		j.removeContainers(ctx, a, j.pending(a, policy.KindContainer)) &&
+		j.carryOut(ctx, a, policy.KindProcess)
 }
 
-func isPause(c policy.Container) bool { return c.Identity.Role == inventory.RolePause }
-
-// step records the intent, takes the step, and records the outcome, which take may add to.
-func (a *actor) step(event *Event, take func() error) error {
-	a.Record(*event)
-	event.Err = take()
-	event.Done = true
-	a.Record(*event)
-	if event.Err != nil {
-		return fmt.Errorf("%s: %w", event.Step, event.Err)
-	}
-	return nil
-}
-
-// stop returns the container as it is afterwards.
-func (a *actor) stop(ctx context.Context, alloc policy.Allocation, c policy.Container, timeout time.Duration) (policy.Container, error) {
-	event := &Event{Step: Stop, Allocation: alloc, Container: c, Timeout: timeout}
-	err := a.step(event, func() (err error) {
-		event.Container.Container, err = a.Hands.Engines[c.Socket].Stop(ctx, c.Container, timeout)
-		return err
-	})
-	return event.Container, err
-}
-
-// stopTasks stops the running tasks together, and then the CSI plugins among them. It returns the
-// allocation's containers as they are afterwards, and whether every stop succeeded.
-func (a *actor) stopTasks(ctx context.Context, alloc policy.Allocation) ([]policy.Container, bool) {
-	after := slices.Clone(alloc.Containers)
-	var failed atomic.Bool
-	for _, csi := range []bool{false, true} {
-		var all sync.WaitGroup
-		for i, c := range alloc.Containers {
-			if c.Stops() && c.IsCSIPlugin() == csi {
-				all.Go(func() {
-					var err error
-					if after[i], err = a.stop(ctx, alloc, c, a.StopTimeout); err != nil {
-						a.settle(c.ID, Removed, err)
-						failed.Store(true)
-					}
-				})
-			}
-		}
-		if all.Wait(); failed.Load() {
-			return after, false
-		}
-	}
-	return after, true
-}
-
-func (a *actor) releaseNetworks(ctx context.Context, alloc policy.Allocation) bool {
-	networks := slices.DeleteFunc(slices.Clone(alloc.Networks), func(n policy.Network) bool { return !n.Acts() })
-	for i, n := range networks {
-		if ctx.Err() != nil {
-			return false
-		}
-		err := a.step(&Event{Step: Release, Allocation: alloc, Network: n}, func() error {
-			return a.Hands.Networks.Release(ctx, n.Network, func() error {
-				if i < len(alloc.Networks)-1 { // Another attachment still needs the namespace.
-					return nil
-				}
-				return a.Hands.Namespaces.RemoveNamespace(alloc.ID)
-			})
-		})
-		if a.settle(n.File, Released, err); err != nil {
+// carryOut acts on the pending items of those kinds, one after another, until one fails.
+func (j *job) carryOut(ctx context.Context, a policy.Allocation, kinds ...policy.Kind) bool {
+	for _, it := range j.pending(a, kinds...) {
+		if !j.do(ctx, a, it, func() error { return j.change(ctx, a, it) }) {
 			return false
 		}
 	}
 	return true
 }
 
-// removeAll removes the chosen containers. One that fails does not keep the others.
-func (a *actor) removeAll(ctx context.Context, alloc policy.Allocation, chosen func(policy.Container) bool) {
-	for _, c := range removalOrder(alloc.Containers) {
-		if !chosen(c) || ctx.Err() != nil {
-			continue
-		}
-		var err error
-		if isPause(c) && c.State.Running() {
-			c, err = a.stop(ctx, alloc, c, min(a.StopTimeout, pauseStopTimeout))
-		}
-		if err == nil {
-			err = a.step(&Event{Step: Remove, Allocation: alloc, Container: c, RemoveVolumes: a.RemoveVolumes}, func() error {
-				return a.Hands.Engines[c.Socket].Remove(ctx, c.Container, a.RemoveVolumes)
-			})
-		}
-		a.settle(c.ID, Removed, err)
+// change is the item's own action.
+func (j *job) change(ctx context.Context, a policy.Allocation, it policy.Item) error {
+	switch subject := it.Subject.(type) {
+	case policy.Container:
+		return j.Changers.Engines[subject.Socket].Remove(ctx, subject.Container, j.RemoveVolumes)
+	case policy.Process:
+		task := a.Record.Tasks[subject.Name]
+		return j.Changers.Processes(j.agent).StopTask(ctx, a.ID, subject.ProcessTask, task.KillSignal, j.stopTimeout(task))
+	case policy.Network:
+		return j.Changers.Networks.Release(ctx, subject.Network, func() error {
+			stillNeeded := func(other policy.Item) bool {
+				return other.Kind == policy.KindNetwork && other.Key != it.Key && !j.done[other.Key]
+			}
+			if slices.ContainsFunc(a.Items, stillNeeded) {
+				return nil
+			}
+			return j.Changers.Networks.RemoveNamespace(a.ID)
+		})
+	case policy.Rules:
+		return j.Changers.Networks.ReleaseRules(ctx, a.ID, subject.RuleSet)
+	case policy.Helper:
+		return j.Changers.Processes(j.agent).StopHelper(ctx, subject.Helper)
+	case policy.Secrets:
+		return j.Changers.Directories.RemoveSecrets(ctx, subject.Directory, subject.Paths)
+	case policy.Directory:
+		return j.Changers.Directories.RemoveDirectory(ctx, subject.Path)
+	case policy.Repair:
+		return j.Changers.Networks.Repair(ctx, subject.Network, subject.Pause)
 	}
+	return fmt.Errorf("an item of kind %s has no subject", it.Kind)
+}
+
+// removeContainers removes containers that run no task. One that fails does not keep the others.
+func (j *job) removeContainers(ctx context.Context, a policy.Allocation, containers []policy.Item) bool {
+	succeeded := true
+	for _, it := range removalOrder(containers) {
+		if c := containerOf(it); c.IsPause() && c.State.Running() && ctx.Err() == nil {
+			stop := j.stop(ctx, a, it)
+			if it = stop.Item; !j.append(stop) {
+				succeeded = false
+				continue
+			}
+		}
+		succeeded = j.do(ctx, a, it, func() error { return j.change(ctx, a, it) }) && succeeded
+	}
+	return succeeded
 }
 
 // removalOrder puts the pause container first and CSI plugins last, except that no container
 // goes before one that depends on it. Docker alone lets the pause container go before its tasks.
-func removalOrder(containers []policy.Container) []policy.Container {
-	rank := func(c policy.Container) int {
-		switch {
-		case isPause(c):
+func removalOrder(left []policy.Item) []policy.Item {
+	rank := func(it policy.Item) int {
+		switch c := containerOf(it); {
+		case c.IsPause():
 			return 0
 		case c.IsCSIPlugin():
 			return 2
 		}
 		return 1
 	}
-	left := slices.DeleteFunc(slices.Clone(containers), func(c policy.Container) bool { return !c.Acts() })
-	slices.SortStableFunc(left, func(a, b policy.Container) int { return rank(a) - rank(b) })
-	var order []policy.Container
+	slices.SortStableFunc(left, func(a, b policy.Item) int { return rank(a) - rank(b) })
+	var order []policy.Item
 	for len(left) > 0 {
-		next := max(0, slices.IndexFunc(left, func(c policy.Container) bool {
-			return isPause(c) && c.Engine == inventory.Docker ||
-				!slices.ContainsFunc(left, func(other policy.Container) bool { return other.Needs(c.Container) })
+		next := max(0, slices.IndexFunc(left, func(it policy.Item) bool {
+			c := containerOf(it)
+			needed := slices.ContainsFunc(left, func(other policy.Item) bool { return containerOf(other).Needs(c.Container) })
+			return !needed || c.IsPause() && c.Engine == inventory.Docker
 		}))
 		order = append(order, left[next])
 		left = slices.Delete(left, next, next+1)
 	}
 	return order
+}
+
+// deleteDirectory goes ahead only if a look taken after the last stop shows nothing else to do.
+func (j *job) deleteDirectory(ctx context.Context) {
+	if ctx.Err() != nil {
+		return
+	}
+	a := j.decide(ctx, j.stoppedAt).Allocation
+	pending := j.pending(a)
+	if len(pending) != 1 || pending[0].Kind != policy.KindDirectory {
+		return
+	}
+	it := pending[0]
+	steps, ended := j.slowly(false, func() []Step {
+		return []Step{j.attempt(Step{Action: it.Action, Allocation: a, Item: it}, func(*Step) error { return j.change(ctx, a, it) })}
+	})
+	if ended {
+		j.append(steps...)
+	}
 }

@@ -1,47 +1,34 @@
 package sweep
 
 import (
+	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"reaper/internal/inventory"
 	"reaper/internal/policy"
 )
 
-// Status is what became of something that was to be removed or released.
-type Status string
-
-// The statuses.
-const (
-	Removed  Status = "removed"
-	Released Status = "released"
-	Failed   Status = "failed"
-	// Skipped was not tried: an earlier step failed, or a second look said otherwise.
-	Skipped Status = "skipped"
-)
-
-// Outcome is a Status, and why if it is not success.
-type Outcome struct {
-	Status Status
-	Error  string
-}
-
 // Result is the whole of one pass. The table, the JSON, the log and the metrics all come from it.
+// Acting never rewrites the snapshot or the plan: it appends steps, and the outcomes follow from those.
 type Result struct {
 	Snapshot *inventory.Snapshot
-	Rules    policy.Rules
-	// Plan holds the decisions that were acted on, which may come from a second look.
+	Inputs   policy.Inputs
 	Plan     policy.Plan
 	DryRun   bool
 	Duration time.Duration
-	// Observed is when the first snapshot was complete.
+	// Observed is when the snapshot was complete.
 	Observed time.Time
-	// Outcomes are keyed by a container's ID, or a network's file.
-	Outcomes map[string]Outcome
-	// Stopped holds the running task containers that the pass set out to stop.
-	Stopped map[string]bool
-	// Hindrance is why the pass could not act, or not to its end.
-	Hindrance error
+
+	// Steps are those that are done, in the order in which they ended.
+	Steps []Step
+	// Late has a channel for each allocation whose slow steps are still going on.
+	Late []<-chan Late
+	// LaterFailures are the sources that failed on a second look.
+	LaterFailures inventory.Sources
+	// Faults say why the pass could not act, or not to its end.
+	Faults []Problem
 }
 
 // Problem is one reason why a pass was not complete.
@@ -53,10 +40,132 @@ type Problem struct {
 
 func (p Problem) String() string { return p.Subject + ": " + p.Cause }
 
+func (r *Result) fail(subject string, err error) {
+	if err != nil && !slices.ContainsFunc(r.Faults, func(p Problem) bool { return p.Subject == subject }) {
+		r.Faults = append(r.Faults, Problem{subject, err.Error()})
+	}
+}
+
+const acting = "acting"
+
+func (r *Result) interrupted(ctx context.Context) {
+	if ctx.Err() != nil && !r.DryRun && r.Plan.Work() > 0 {
+		r.fail(acting, fmt.Errorf("%w; the next pass does the rest", context.Cause(ctx)))
+	}
+}
+
+func (r *Result) noteSources(sources inventory.Sources) {
+	for _, source := range sources {
+		if source.Error != "" {
+			source.Seconds = 0
+			r.LaterFailures = r.LaterFailures.With(source)
+		}
+	}
+}
+
+// Sources says how each source answered, over all the looks of the pass.
+func (r Result) Sources() inventory.Sources {
+	sources := r.Snapshot.Sources
+	for _, failure := range r.LaterFailures {
+		sources = sources.With(failure)
+	}
+	return sources
+}
+
+// Entry is an item with what became of it.
+type Entry struct {
+	policy.Item
+	// Status is empty for an item that was kept, and in a dry run.
+	Status Status
+	// Error says why it failed, in this pass or in the one that the daemon is backing off from.
+	Error string
+	// Note says why it was skipped, where a second look has a reason.
+	Note string
+}
+
+// Done reports whether the item's own action has been carried out.
+func (e Entry) Done() bool { return e.Acts() && e.Status == StatusAfter(e.Action) }
+
+// Account is an allocation with what became of each of its items.
+type Account struct {
+	policy.Allocation
+	Entries []Entry
+}
+
+// Accounts lays the steps over the plan. An item that only a second look saw comes last.
+func (r Result) Accounts() []Account {
+	steps := map[inventory.AllocID][]Step{}
+	for _, step := range r.Steps {
+		steps[step.Allocation.ID] = append(steps[step.Allocation.ID], step)
+	}
+	accounts := make([]Account, len(r.Plan.Allocations))
+	for i, a := range r.Plan.Allocations {
+		account := Account{Allocation: a, Entries: make([]Entry, len(a.Items))}
+		failure := r.Inputs.Failures[a.ID]
+		for j, item := range a.Items {
+			account.Entries[j].Item = item
+			switch {
+			case item.Acts() && !r.DryRun:
+				account.Entries[j].Status = Skipped
+			case !item.Acts() && r.Snapshot.Taken.Before(failure.RetryAt):
+				account.Entries[j].Error = failure.Errors[item.Key]
+			}
+		}
+		for _, step := range steps[a.ID] {
+			account.take(step)
+		}
+		accounts[i] = account
+	}
+	return accounts
+}
+
+func (a *Account) take(step Step) {
+	i := slices.IndexFunc(a.Entries, func(e Entry) bool { return e.Key == step.Item.Key })
+	if i < 0 {
+		i, a.Entries = len(a.Entries), append(a.Entries, Entry{Item: step.Item})
+	}
+	entry := &a.Entries[i]
+	if step.Action == policy.Keep { // A task that has been stopped stays so.
+		entry.Note = fmt.Sprintf("a second look said %s: %s", step.Item.Reason, step.Item.Evidence)
+		return
+	}
+	entry.Decision, entry.Status, entry.Error, entry.Note = step.Item.Decision, step.Status(), "", ""
+	switch entry.Status {
+	case Failed:
+		entry.Error = fmt.Sprintf("%s: %s", step.Action, step.Err)
+	case Skipped:
+		entry.Note = step.Err.Error()
+	}
+}
+
+// Findings are the plan's, less what a repair has mended, and with what has resisted.
+func (r Result) Findings() []policy.Finding {
+	var found []policy.Finding
+	mended := map[inventory.AllocID]bool{}
+	interrupted := slices.ContainsFunc(r.Faults, func(p Problem) bool { return p.Subject == acting })
+	for _, a := range r.Accounts() {
+		isRepair := func(e Entry) bool { return e.Kind == policy.KindRepair }
+		mended[a.ID] = slices.ContainsFunc(a.Entries, isRepair) && !slices.ContainsFunc(a.Entries, func(e Entry) bool { return isRepair(e) && !e.Done() })
+		for _, e := range a.Entries {
+			// A network that stays has no finding of its own: the problem says all there is.
+			if e.Error != "" && !interrupted && e.Kind != policy.KindNetwork && e.Kind != policy.KindRules && !isRepair(e) {
+				found = append(found, policy.Resists(a.Allocation, e.Item, e.Error))
+			}
+		}
+	}
+	for _, f := range r.Plan.Findings {
+		if f.Code != policy.NetworkLost || !mended[f.Alloc] {
+			found = append(found, f)
+		}
+	}
+	policy.SortFindings(found)
+	return found
+}
+
 // Problems lists the sources that could not be asked and the work that could not be done.
 func (r Result) Problems() []Problem {
 	var problems []Problem
-	for _, source := range r.Snapshot.Sources {
+	for _, source := range r.Sources() {
 		if subject := string(source.Name); source.Error != "" {
 			if source.Address != "" {
 				subject += " at " + source.Address
@@ -73,57 +182,19 @@ func (r Result) Problems() []Problem {
 	if hidden > 0 {
 		problems = append(problems, Problem{"token", fmt.Sprintf("it may not read %d of the allocations here; give it read-job in every namespace", hidden)})
 	}
-	if r.Plan.Has(policy.NetworkBlocked) {
+	if r.Plan.Held.ByBlockedNetwork {
 		problems = append(problems, Problem{"networks", "an orphan's network cannot be released; see the findings"})
 	}
-	for _, a := range r.Plan.Allocations {
-		for _, c := range a.Containers {
-			if o := r.Outcomes[c.ID]; o.Status == Failed {
-				problems = append(problems, Problem{"container " + c.Name, o.Error})
+	for _, a := range r.Accounts() {
+		for _, e := range a.Entries {
+			subject := string(e.Kind) + " " + e.Name
+			if e.Kind != policy.KindContainer { // A container's name has the allocation's ID in it.
+				subject += " of allocation " + inventory.Short(a.ID)
+			}
+			if e.Error != "" {
+				problems = append(problems, Problem{subject, e.Error})
 			}
 		}
-		for _, n := range a.Networks {
-			if o := r.Outcomes[n.File]; o.Status == Failed {
-				problems = append(problems, Problem{fmt.Sprintf("network %s of allocation %s", n.Name, inventory.Short(a.ID)), o.Error})
-			}
-		}
 	}
-	if r.Hindrance != nil {
-		problems = append(problems, Problem{"acting", r.Hindrance.Error()})
-	}
-	return problems
-}
-
-// Step is one kind of change to the host.
-type Step string
-
-// The steps.
-const (
-	Stop    Step = "stop"
-	Remove  Step = "remove"
-	Release Step = "release"
-)
-
-// Event is the intent to take a step, or the step's outcome.
-type Event struct {
-	Step Step
-	// Done is false for the intent. Err is the outcome's error.
-	Done bool
-	Err  error
-
-	Allocation policy.Allocation
-	// Container is the object of a stop or a removal, and Network that of a release.
-	Container policy.Container
-	Network   policy.Network
-	// Timeout is the time that a stop allows.
-	Timeout       time.Duration
-	RemoveVolumes bool
-}
-
-// Decision is the decision that the step carries out.
-func (e Event) Decision() policy.Decision {
-	if e.Step == Release {
-		return e.Network.Decision
-	}
-	return e.Container.Decision
+	return append(problems, r.Faults...)
 }

@@ -1,9 +1,10 @@
-// Package sweep runs a pass: observe, decide, act. It is the only holder of the interfaces that
+// Package sweep runs a pass: observe, decide, act. It is the only caller of the interfaces that
 // change the host, and a dry run ends before any of them is used.
 package sweep
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"reaper/internal/inventory"
@@ -17,56 +18,168 @@ type Engine interface {
 	Remove(ctx context.Context, c inventory.Container, volumes bool) error
 }
 
-// Networks releases attachments. afterwards runs before the record of the attachment goes.
+// Networks changes attachments, their rules and their namespaces.
 type Networks interface {
+	// Release runs afterwards before the record of the attachment goes.
 	Release(ctx context.Context, n inventory.Network, afterwards func() error) error
-}
-
-// Namespaces removes an allocation's mounted network namespace, if it is unused.
-type Namespaces interface {
+	ReleaseRules(ctx context.Context, id inventory.AllocID, rules inventory.RuleSet) error
 	RemoveNamespace(id inventory.AllocID) error
+	// Repair leaves a note, which FinishRepair or UndoRepair drops.
+	Repair(ctx context.Context, n inventory.Network, pause inventory.Container) error
+	FinishRepair(n inventory.Network) error
+	UndoRepair(ctx context.Context, n inventory.Network) error
+	// Tidy drops the scratch files and the spent notes that a killed pass has left.
+	Tidy() error
 }
 
-// Lock keeps two passes from acting at once.
-type Lock interface {
-	Acquire(ctx context.Context) (release func(), waited bool, err error)
+// Processes stops what runs outside containers.
+type Processes interface {
+	StopTask(ctx context.Context, id inventory.AllocID, task inventory.ProcessTask, signal string, timeout time.Duration) error
+	StopHelper(ctx context.Context, helper inventory.Helper) error
 }
 
-// Hands is everything that can change the host.
-type Hands struct {
+// Directories deletes from allocations' directories.
+type Directories interface {
+	RemoveSecrets(ctx context.Context, dir string, secrets []string) error
+	RemoveDirectory(ctx context.Context, dir string) error
+}
+
+// Changers is everything that can change the host.
+type Changers struct {
 	// Engines are keyed by socket.
-	Engines    map[string]Engine
-	Networks   Networks
-	Namespaces Namespaces
-	Lock       Lock
+	Engines  map[string]Engine
+	Networks Networks
+	// Processes is given the agent whose processes they are.
+	Processes   func(inventory.Agent) Processes
+	Directories Directories
+}
+
+// Store is reaper's own files. Package store describes each method.
+type Store interface {
+	Lock(ctx context.Context) (release func(), waited bool, err error)
+	Claim(id inventory.AllocID) (release func(), err error)
+	Busy() map[inventory.AllocID]bool
+	Charged(now time.Time) (map[string]time.Time, error)
+	SaveCharged(stops map[string]time.Time) error
+	IdleSince() map[inventory.AllocID]time.Time
+	SaveIdleSince(stamps map[inventory.AllocID]time.Time) error
 }
 
 // Pass is one pass, ready to run.
 type Pass struct {
-	Observe func(context.Context, observe.Request) *inventory.Snapshot
-	Request observe.Request
-	Hands   Hands
+	Observe  func(context.Context, observe.Request) *inventory.Snapshot
+	Request  observe.Request
+	Changers Changers
+	Store    Store
 
-	DryRun        bool
-	StopTimeout   time.Duration
-	RemoveVolumes bool
+	DryRun bool
+	// StopTimeout is the longest that a task gets to stop. A task whose own kill_timeout is known
+	// and shorter gets that, unless StopTimeoutGiven.
+	StopTimeout      time.Duration
+	StopTimeoutGiven bool
+	RemoveVolumes    bool
 	// Record hears of each step before and after it is taken, from several goroutines at once.
-	Record func(Event)
+	Record func(Step)
 }
 
-// Run runs the pass. What went wrong is in the result's Problems.
+// Run runs the pass, and returns as soon as only slow steps are left. Those go on without the
+// lock, and end on the result's Late. What went wrong is in the result's Problems.
 func (p Pass) Run(ctx context.Context) Result {
-	result := Judge(p.Observe(ctx, p.Request), p.Request.Rules)
+	var ledgerErr error
+	p.Request.Inputs, ledgerErr = Recall(p.Store, p.Request.Inputs)
+	result := Judge(p.Observe(ctx, p.Request), p.Request.Inputs)
 	result.Observed = time.Now()
 	result.DryRun = p.DryRun || result.Snapshot.Paused == inventory.Yes
-	if !result.DryRun && result.Plan.Work() > 0 {
-		p.act(ctx, &result)
+	result.fail("brake", ledgerErr)
+	if !result.DryRun {
+		result.fail("stamps", stampDirectories(p.Store, result))
+		if result.Plan.Work() > 0 {
+			p.act(ctx, &result)
+		}
 	}
 	result.Duration = time.Since(result.Snapshot.Taken)
 	return result
 }
 
+// Finish is Run for a command that has no later pass. It waits for each slow step, and then goes
+// on with that allocation.
+func (p Pass) Finish(ctx context.Context) Result {
+	result := p.Run(ctx)
+	late := make(chan Late)
+	open := 0
+	follow := func(round Result) {
+		for _, slow := range round.Late {
+			open++
+			go func() { late <- <-slow }()
+		}
+	}
+	follow(result)
+	for ; open > 0; open-- {
+		ended := <-late
+		result.Steps = append(result.Steps, ended.Steps...)
+		if !ended.GoesOn || ctx.Err() != nil {
+			continue
+		}
+		next := p
+		next.Request.Fresh, next.Request.Inputs.Only = true, []inventory.AllocID{ended.Alloc}
+		next.Request.Inputs.Stopped = Stopped(result.Steps)
+		next.Request.Inputs.MaxStops = 0 // What it stopped has been counted, and nothing else is in question.
+		round := next.Run(ctx)
+		result.Steps, result.Faults = append(result.Steps, round.Steps...), append(result.Faults, round.Faults...)
+		result.noteSources(round.Snapshot.Sources)
+		result.noteSources(round.LaterFailures)
+		follow(round)
+	}
+	result.Late = nil
+	result.interrupted(ctx)
+	result.Duration = time.Since(result.Snapshot.Taken)
+	return result
+}
+
+// Recall adds to the inputs what the store holds. If the brake's ledger cannot be read, the brake is on.
+func Recall(store Store, in policy.Inputs) (policy.Inputs, error) {
+	in.Busy = store.Busy()
+	if in.RemoveDirsAfter != nil {
+		in.IdleSince = store.IdleSince()
+	}
+	var err error
+	if in.Daemon {
+		if in.Charged, err = store.Charged(time.Now()); err != nil {
+			in.MaxStops = 0
+		}
+	}
+	return in, err
+}
+
 // Judge is the dry run of a snapshot, as of the moment that it was taken.
-func Judge(s *inventory.Snapshot, rules policy.Rules) Result {
-	return Result{Snapshot: s, Rules: rules, Plan: policy.Decide(s, rules, s.Taken), DryRun: true, Outcomes: map[string]Outcome{}}
+func Judge(s *inventory.Snapshot, in policy.Inputs) Result {
+	return Result{Snapshot: s, Inputs: in, Plan: policy.Decide(s, in, s.Taken), DryRun: true}
+}
+
+// stampDirectories starts the wait of each directory that is newly idle, and ends that of each
+// that is in use again or gone.
+func stampDirectories(store Store, r Result) error {
+	s, in := r.Snapshot, r.Inputs
+	if in.RemoveDirsAfter == nil || *in.RemoveDirsAfter == 0 {
+		return nil
+	}
+	stamps := map[inventory.AllocID]time.Time{}
+	allSeen := s.Answered(inventory.SourceHost) && len(s.Agent.AllocDirs) > 0
+	for id, stamp := range in.IdleSince {
+		if gone := allSeen && s.Traces[id].Directory == ""; !gone && !s.Listed[id].Live() {
+			stamps[id] = stamp
+		}
+	}
+	for _, a := range r.Plan.Allocations {
+		switch {
+		case a.Idle == inventory.No:
+			delete(stamps, a.ID)
+		case a.Idle == inventory.Yes && !policy.PlausibleStamp(stamps[a.ID], s.Traces[a.ID].Contents, s.Taken):
+			stamps[a.ID] = s.Taken.UTC()
+		}
+	}
+	if maps.EqualFunc(stamps, in.IdleSince, time.Time.Equal) {
+		return nil
+	}
+	return store.SaveIdleSince(stamps)
 }

@@ -106,7 +106,7 @@ func (b *Box) Join(cgroup string) string {
 }
 
 // Running is a first look at the sandbox.
-func (b *Box) Running() map[inventory.AllocID]host.Running {
+func (b *Box) Running() map[inventory.AllocID]inventory.Running {
 	b.T.Helper()
 	found, err := new(host.Scanner).Running(b.Scope)
 	b.Must(err)

@@ -64,6 +64,20 @@ func Network(id inventory.AllocID) inventory.Network {
 	}
 }
 
+// ProcessTask is a task of a process driver, an hour old, whose one process listens on port 8080.
+// Its executor has the process ID before that one's.
+func ProcessTask(name string, pid int) inventory.ProcessTask {
+	return inventory.ProcessTask{
+		Name: name, Executor: inventory.ProcessID{PID: pid - 1}, Cgroup: "/nomad/" + name, Started: Ago(time.Hour), Ports: []int{8080},
+		Members: []inventory.Member{{ProcessID: inventory.ProcessID{PID: pid}, Command: "httpd", Main: true}},
+	}
+}
+
+// Helper is a helper of the task "web", an hour old, with 26 MiB of memory.
+func Helper(program inventory.Program, pid int) inventory.Helper {
+	return inventory.Helper{ProcessID: inventory.ProcessID{PID: pid}, Program: program, Task: "web", Started: Ago(time.Hour), Bytes: 26 << 20}
+}
+
 // Allocation is a service on this node with the one Docker task "web", last changed half an hour ago.
 func Allocation(id inventory.AllocID, desired inventory.Desired, status inventory.Status, task inventory.TaskState) inventory.Allocation {
 	return inventory.Allocation{

@@ -1,0 +1,53 @@
+package sample
+
+import (
+	"time"
+
+	"reaper/internal/inventory"
+)
+
+// AddLeftovers adds what an allocation that both witnesses have forgotten leaves outside containers:
+// a running process task "worker", its two helpers, firewall rules, secrets and a directory.
+func AddLeftovers(s *inventory.Snapshot, id inventory.AllocID) {
+	dir := AllocDir + "/" + string(id)
+	s.Witnesses[id] = inventory.Witnesses{Servers: inventory.Gone, Tracked: inventory.No}
+	s.Traces[id] = inventory.Traces{
+		Directory: dir, Scanned: true, TasksRead: true, UsersRead: true, NamespaceFile: inventory.No,
+		Contents: inventory.Contents{
+			Real: inventory.Yes, Created: Ago(time.Hour), Tasks: []string{"worker"}, Secrets: []string{dir + "/worker/secrets"},
+			Size: inventory.Size{Bytes: 3 << 20, Measured: true},
+		},
+		Tasks:   []inventory.ProcessTask{ProcessTask("worker", 101)},
+		Helpers: []inventory.Helper{Helper(inventory.Logmon, 99), Helper(inventory.Executor, 100)},
+		Rules:   []inventory.RuleSet{{Network: "overlay", Count: 3, Addresses: []string{"10.0.0.2"}, AgentsNetwork: true}},
+	}
+}
+
+// AddLive adds a healthy allocation with a Docker task "web" on the host's network.
+func AddLive(s *inventory.Snapshot, id inventory.AllocID) {
+	s.Containers = append(s.Containers, Task(id, "web", inventory.Docker, inventory.StateRunning))
+	s.Listed[id] = Allocation(id, inventory.DesiredRun, inventory.StatusRunning, inventory.TaskRunning)
+}
+
+// AddLostNetwork adds a live allocation whose pause container was restarted ten minutes ago, without its network.
+func AddLostNetwork(s *inventory.Snapshot, id inventory.AllocID) {
+	pause, task, network := Pause(id), Task(id, "web", inventory.Docker, inventory.StateRunning), Network(id)
+	pause.Started, pause.Namespace.Wired = Ago(10*time.Minute), inventory.No
+	task.NetworkMode, task.DependsOn, task.Namespace = "container:"+pause.ID, []string{pause.ID}, pause.Namespace
+	network.Namespace, network.Leased = inventory.Namespace{Exists: inventory.No}, inventory.Yes
+	a := Allocation(id, inventory.DesiredRun, inventory.StatusRunning, inventory.TaskRunning)
+	a.Attached = true
+	s.Booted, s.Containers, s.Networks = Ago(48*time.Hour), append(s.Containers, task, pause), append(s.Networks, network)
+	s.Listed[id] = a
+	s.Witnesses[id] = inventory.Witnesses{Servers: inventory.Found, Allocation: a, Tracked: inventory.Yes}
+	s.Traces[id] = inventory.Traces{Scanned: true}
+}
+
+// EveryKind is a host with something to do for every kind of item, once every switch is on.
+func EveryKind() *inventory.Snapshot {
+	s := Snapshot()
+	AddOrphan(s, ID(1), inventory.StateRunning)
+	AddLeftovers(s, ID(2))
+	AddLostNetwork(s, ID(3))
+	return s
+}

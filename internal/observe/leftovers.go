@@ -1,0 +1,185 @@
+package observe
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"reaper/internal/inventory"
+	"reaper/internal/policy"
+)
+
+// listLeftovers finds the directories, helpers and process tasks in the agent's alloc_dir.
+func (ob *observation) listLeftovers() {
+	s := ob.snapshot
+	unlisted := map[inventory.AllocID]string{}
+	ob.readHost(func() error {
+		if len(s.Agent.AllocDirs) == 0 {
+			return nil
+		}
+		directories, err := ob.Host.Directories(s.Agent.AllocDirs[0])
+		for id, path := range directories {
+			ob.trace(id, func(t *inventory.Traces) { t.Directory = path })
+			if _, listed := s.Listed[id]; !listed {
+				unlisted[id] = path
+			}
+		}
+		return err
+	})
+	// Without the node's list every allocation may be live, and none of the rest would be judged.
+	if s.Listed == nil || len(s.Agent.AllocDirs) == 0 {
+		return
+	}
+	if only := ob.Inputs.Only; len(only) > 0 {
+		maps.DeleteFunc(unlisted, func(id inventory.AllocID, _ string) bool { return !slices.Contains(only, id) })
+	}
+	ob.readHost(func() error { return ob.readContents(unlisted) })
+	ob.measured = slices.Collect(maps.Values(unlisted))
+	ob.readSizes(0)
+	ob.readHost(func() error {
+		running, err := ob.Leftovers.Running(s.Agent, func(id inventory.AllocID) bool { return s.Listed[id].Live() })
+		for id, found := range running {
+			ob.trace(id, func(t *inventory.Traces) { t.Helpers, t.Tasks = found.Helpers, found.Tasks })
+		}
+		ob.tasksRead = err == nil
+		return err
+	})
+}
+
+func (ob *observation) readContents(dirs map[inventory.AllocID]string) error {
+	all, err := ob.Host.Contents(dirs)
+	for id, contents := range all {
+		ob.trace(id, func(t *inventory.Traces) { t.Contents = contents })
+	}
+	return err
+}
+
+// sizeWait is how long the end of a snapshot waits for sizes. The daemon has them by a later pass.
+func (ob *observation) sizeWait() time.Duration {
+	switch {
+	case ob.Thorough:
+		return 2 * time.Second
+	case ob.Backoff > 0:
+		return 0
+	}
+	return 3 * time.Millisecond
+}
+
+// readSizes takes in the sizes that have been measured so far. No decision rests on them.
+func (ob *observation) readSizes(wait time.Duration) {
+	if ob.Fresh || ob.snapshot.Listed == nil {
+		return
+	}
+	sizes := ob.Leftovers.Measure(ob.measured, wait)
+	ob.mu.Lock()
+	defer ob.mu.Unlock()
+	for id, traces := range ob.snapshot.Traces {
+		if size, ok := sizes[traces.Directory]; ok {
+			traces.Contents.Size = size
+			ob.snapshot.Traces[id] = traces
+		}
+	}
+}
+
+// dropWhatNomadTookMeanwhile looks again for the directories, networks and rules of the suspects.
+// A short allocation can be torn down between the listing and the witnesses' answers, and would
+// then seem to have left all that behind. The client forgets an allocation last, so whatever is
+// still there after its answer really is left over.
+func (ob *observation) dropWhatNomadTookMeanwhile(ctx context.Context, asked []policy.Suspect) {
+	s := ob.snapshot
+	untracked := map[inventory.AllocID]bool{}
+	for _, suspect := range asked {
+		if s.Witnesses[suspect.ID].Tracked == inventory.No {
+			untracked[suspect.ID] = true
+		}
+	}
+	if len(untracked) == 0 {
+		return
+	}
+	ob.dropGoneDirectories(untracked)
+	ob.dropGoneNetworks(untracked)
+	ob.dropGoneRules(ctx, asked)
+}
+
+func (ob *observation) dropGoneDirectories(untracked map[inventory.AllocID]bool) {
+	s := ob.snapshot
+	if len(s.Agent.AllocDirs) == 0 {
+		return
+	}
+	ob.readHost(func() error {
+		directories, err := ob.Host.Directories(s.Agent.AllocDirs[0])
+		for id := range untracked {
+			if err == nil && directories[id] == "" {
+				ob.trace(id, func(t *inventory.Traces) { t.Directory, t.Contents = "", inventory.Contents{} })
+			}
+		}
+		return err
+	})
+}
+
+func (ob *observation) dropGoneNetworks(untracked map[inventory.AllocID]bool) {
+	s := ob.snapshot
+	if !slices.ContainsFunc(s.Networks, func(n inventory.Network) bool { return untracked[n.Alloc] }) {
+		return
+	}
+	start := time.Now()
+	networks, err := ob.Networks.List()
+	ob.record(ob.cacheSource(), start, err)
+	still := map[string]bool{}
+	for _, n := range networks {
+		still[n.File] = true
+	}
+	s.Networks = slices.DeleteFunc(s.Networks, func(n inventory.Network) bool { return err == nil && untracked[n.Alloc] && !still[n.File] })
+}
+
+// dropGoneRules reads the firewall again only for rules that would be an item of their own.
+func (ob *observation) dropGoneRules(ctx context.Context, asked []policy.Suspect) {
+	s := ob.snapshot
+	attached := map[inventory.AllocID]bool{}
+	for _, n := range s.Networks {
+		attached[n.Alloc] = true
+	}
+	alone := func(suspect policy.Suspect) bool { return len(s.Traces[suspect.ID].Rules) > 0 && !attached[suspect.ID] }
+	if !slices.ContainsFunc(asked, alone) {
+		return
+	}
+	start := time.Now()
+	rules, err := ob.firewallRules(ctx, s.Networks, true)
+	ob.record(inventory.Source{Name: inventory.SourceFirewall}, start, err)
+	for _, suspect := range asked {
+		if err == nil && alone(suspect) {
+			ob.trace(suspect.ID, func(t *inventory.Traces) { t.Rules = rules[suspect.ID] })
+		}
+	}
+}
+
+// listStorageRecords costs Podman a second listing, so it waits for a sign of trouble: a suspect,
+// or a Podman task that is not running. The daemon also looks at long intervals.
+func (ob *observation) listStorageRecords(ctx context.Context, heard hearing) {
+	s, m := ob.snapshot, &ob.memory
+	if ob.Fresh || ob.Inputs.Prestart || s.Failed(inventory.SourcePodman) {
+		return
+	}
+	overdue := ob.Backoff > 0 && time.Since(m.recordsRead) > maxBackoff
+	if ob.Thorough || heard.askedServers || overdue || len(m.records) > 0 || awaitsPodman(s.Listed) {
+		m.records, m.recordsRead = nil, time.Now()
+		for _, engine := range ob.Engines {
+			// One damaged record fails the whole listing. No decision rests on it, so that is no fault.
+			records, _ := engine.StorageRecords(ctx)
+			m.records = append(m.records, records...)
+		}
+	}
+	s.StorageRecords = m.records
+}
+
+func awaitsPodman(listed map[inventory.AllocID]inventory.Allocation) bool {
+	for _, a := range listed {
+		for _, task := range a.Tasks {
+			if a.Live() && task.Driver == string(inventory.Podman) && task.Hook == "" && task.State == inventory.TaskPending {
+				return true
+			}
+		}
+	}
+	return false
+}

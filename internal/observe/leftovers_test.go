@@ -1,0 +1,116 @@
+package observe_test
+
+import (
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"reaper/internal/inventory"
+	"reaper/internal/inventory/sample"
+	"reaper/internal/observe"
+	"reaper/internal/policy"
+)
+
+// withDirectory has nothing but the directory of an allocation that both witnesses have forgotten.
+func withDirectory() *world {
+	w := newWorld()
+	w.containers, w.directories = nil, map[inventory.AllocID]string{sample.ID(1): sample.AllocDir + "/" + string(sample.ID(1))}
+	return w
+}
+
+func removingDirectories() policy.Inputs {
+	in := inputs()
+	in.RemoveDirsAfter = new(time.Duration(0))
+	return in
+}
+
+func TestADirectoryCostsARequestOnlyIfItIsToGo(t *testing.T) {
+	w := withDirectory()
+	s := once(t, w)
+	expect(t, "finding", policy.Decide(s, inputs(), s.Taken).Findings[0].Code, policy.LeftoverDirectory)
+	expect(t, "switched off", w.drain("node", "lookup", "users"), "")
+
+	in := removingDirectories()
+	expect(t, "outcome", outcome(look(t, new(observe.Observer), w, observe.Request{Inputs: in}), in), "[] 1")
+	expect(t, "switched on", w.drain("lookup", "users"), "lookup users")
+}
+
+func TestUnreadEvidenceKeepsADirectory(t *testing.T) {
+	for call, want := range map[string]string{
+		"running": "[host] 0", "users": "[host] 0", "contents": "[host] 0", "firewall": "[firewall] 0", "podman": "[podman] 0",
+	} {
+		w, in := withDirectory(), removingDirectories()
+		w.faults[call] = errDown
+		expect(t, call, outcome(look(t, new(observe.Observer), w, observe.Request{Inputs: in}), in), want)
+	}
+}
+
+func TestWhatNomadTakesDuringALookIsNotLeftOver(t *testing.T) {
+	w := withDirectory()
+	w.attachments = []inventory.Network{sample.Network(sample.ID(1))}
+	w.rules = map[inventory.AllocID][]inventory.RuleSet{sample.ID(1): {{Network: "nomad", Count: 3, AgentsNetwork: true}}}
+	w.whileClientIsRead = func() { w.directories, w.attachments, w.rules = nil, nil, nil }
+	s := once(t, w)
+	plan := policy.Decide(s, inputs(), s.Taken)
+	expect(t, "allocations and findings", len(plan.Allocations)+len(plan.Findings), 0)
+}
+
+func TestAFailedFirewallIsNeitherEmptyNorRemembered(t *testing.T) {
+	w, o := newWorld(), &observe.Observer{Backoff: time.Hour}
+	w.attachments, w.faults["firewall"] = []inventory.Network{sample.Network(sample.ID(1))}, errDown
+	expect(t, "may have rules", look(t, o, w, observe.Request{Inputs: inputs()}).Networks[0].MayHaveRules(), true)
+	w.setFault("firewall", nil)
+	expect(t, "afterwards", look(t, o, w, observe.Request{Inputs: inputs()}).Networks[0].MayHaveRules(), false)
+}
+
+func TestThePauseVariable(t *testing.T) {
+	for name, test := range map[string]struct {
+		variable inventory.Fact
+		err      error
+		want     string
+	}{
+		"set": {inventory.Yes, nil, "[] 0"}, "not set": {inventory.No, nil, "[] 1"},
+		"out of the token's reach": {inventory.Unknown, nil, "[] 1"}, "no answer": {inventory.Unknown, errDown, "[nomad] 0"},
+	} {
+		w := newWorld()
+		w.variable, w.faults["variable"] = test.variable, test.err
+		expect(t, name, outcome(once(t, w), inputs()), test.want)
+	}
+}
+
+// watching is servers that follow the pause variable.
+type watching struct {
+	*world
+	remembered inventory.Fact
+}
+
+func (w watching) RememberedPause() inventory.Fact { return w.remembered }
+
+func TestAnIdleDaemonFollowsEveryPauseWithoutARequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, o := newWorld(), &observe.Observer{Backoff: 30 * time.Second}
+		makeLive(w)
+		paused := func(remembered inventory.Fact) string {
+			time.Sleep(o.Backoff)
+			sources := w.sources()
+			sources.Servers = watching{w, remembered}
+			s := o.Observe(t.Context(), sources, observe.Request{Inputs: inputs()})
+			return strings.TrimSpace(string(s.Paused) + " " + w.drain("variable", "meta"))
+		}
+		w.stateChanged = time.Now()
+		expect(t, "no switch", paused(inventory.No), "no")
+		expect(t, "the variable", paused(inventory.Yes), "yes")
+		w.meta, w.stateChanged = map[string]string{observe.PauseKey: "true"}, time.Now()
+		expect(t, "the metadata", paused(inventory.No), "yes")
+	})
+}
+
+func TestTheVariableIsReadAfreshBeforeAnAction(t *testing.T) {
+	w := newWorld()
+	w.variable = inventory.Yes
+	sources := w.sources()
+	sources.Servers = watching{w, inventory.No}
+	o := &observe.Observer{Backoff: time.Hour}
+	expect(t, "outcome", outcome(o.Observe(t.Context(), sources, observe.Request{Inputs: inputs(), Fresh: true}), inputs()), "[] 0")
+}

@@ -1,0 +1,81 @@
+package policy
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"reaper/internal/inventory"
+)
+
+// A finding's command is printed in a table, in JSON and in logs, and each of those escapes quotes
+// in its own way. No quoting is safe in all of them, so a command holds only words that need none.
+var plainWord = regexp.MustCompile(`^[A-Za-z0-9_./:@][A-Za-z0-9_./:@=+,-]*$`)
+
+// command adds names to fixed words. It returns "" unless every name is a plain word.
+func command(fixed string, names ...string) string {
+	if slices.ContainsFunc(names, func(name string) bool { return !plainWord.MatchString(name) }) {
+		return ""
+	}
+	return strings.Join(append([]string{fixed}, names...), " ")
+}
+
+// sweep is the command that deals with just this allocation, under all of reaper's guards.
+func (t *trial) sweep(flags string) string { return command("reaper sweep "+flags, string(t.ID)) }
+
+// inspect is the engine's own command to describe a container.
+func inspect(c inventory.Container) string {
+	program := command("docker --host", c.Socket)
+	if c.Engine == inventory.Podman {
+		program = command("podman --url", c.Socket)
+	}
+	if program == "" {
+		return ""
+	}
+	return command(program+" inspect", c.ID)
+}
+
+// nomad writes a command of Nomad's CLI in the job's namespace, or "".
+func (t *trial) nomad(verb string, names ...string) string {
+	fixed := "nomad " + verb
+	if namespace := t.Job.Namespace; namespace != "" && namespace != "default" {
+		if fixed = command(fixed+" -namespace", namespace); fixed == "" {
+			return ""
+		}
+	}
+	return command(fixed, names...)
+}
+
+// advice is what to run, the ACL capabilities that it needs, and what the operator should know first.
+type advice struct{ next, needs, caveat string }
+
+func (t *trial) lookInNomad() advice {
+	return advice{next: t.nomad("alloc status", string(t.ID)), needs: "read-job"}
+}
+
+func (t *trial) readLogs(task string) advice {
+	if next := t.nomad("alloc logs", string(t.ID), task); next != "" {
+		return advice{next: next, needs: "read-logs"}
+	}
+	return t.lookInNomad()
+}
+
+// replace advises how to get a fresh allocation. What stopping one leads to depends on the job's type.
+func (t *trial) replace() advice {
+	stop, evaluate := t.nomad("alloc stop", string(t.ID)), t.nomad("job eval", t.Job.ID)
+	look := t.lookInNomad()
+	switch t.Record.JobType {
+	case "service":
+		return advice{next: stop, needs: "alloc-lifecycle"}
+	case "system":
+		if stop != "" && evaluate != "" {
+			return advice{next: stop + " && " + evaluate, needs: "alloc-lifecycle and submit-job"}
+		}
+		look.caveat = "a system job's allocation is replaced only if the job is evaluated after the stop"
+	case "batch":
+		look.caveat = "stopping a batch allocation runs its work again from the start, if its reschedule block allows"
+	case "sysbatch":
+		look.caveat = "a sysbatch allocation that is stopped is never replaced"
+	}
+	return look
+}

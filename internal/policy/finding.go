@@ -1,0 +1,91 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+
+	"reaper/internal/inventory"
+)
+
+// Code is the stable name of a kind of finding.
+type Code string
+
+// The findings.
+const (
+	NetworkLost          Code = "network-lost"
+	TaskOutsideNetwork   Code = "task-outside-network"
+	ContainerMissing     Code = "container-missing"
+	StuckTask            Code = "stuck-task"
+	DisconnectedCopy     Code = "disconnected-copy"
+	StorageRecord        Code = "storage-record"
+	ResistsRemoval       Code = "resists-removal"
+	ContainerInUse       Code = "container-in-use"
+	StaleClientState     Code = "stale-client-state"
+	UnreadableAllocation Code = "unreadable-allocation"
+	DockerIsPodman       Code = "docker-is-podman"
+	LeftoverProcess      Code = "leftover-process"
+	LeftoverHelpers      Code = "leftover-helpers"
+	LeftoverDirectory    Code = "leftover-directory"
+	LeftoverSecrets      Code = "leftover-secrets"
+	LeftoverFirewall     Code = "leftover-firewall"
+	ForeignMountFound    Code = "foreign-mount"
+	UnreleasableRules    Code = "unreleasable-rules"
+	CNIPluginMissing     Code = "cni-plugin-missing"
+	CNICacheDamaged      Code = "cni-cache-damaged"
+)
+
+// Codes lists every finding's code. Those that mean that work is down come first.
+func Codes() []Code {
+	return []Code{
+		NetworkLost, TaskOutsideNetwork, ContainerMissing, StuckTask, DisconnectedCopy, StorageRecord,
+		ResistsRemoval, ContainerInUse, StaleClientState, UnreadableAllocation, DockerIsPodman,
+		LeftoverProcess, LeftoverHelpers, LeftoverDirectory, LeftoverSecrets, LeftoverFirewall,
+		ForeignMountFound, UnreleasableRules, CNIPluginMissing, CNICacheDamaged,
+	}
+}
+
+// WorkIsDown reports whether a finding of this code means that a wanted allocation may not work.
+func (c Code) WorkIsDown() bool {
+	return slices.Index(Codes(), c) <= slices.Index(Codes(), StorageRecord)
+}
+
+// Finding is trouble that reaper leaves to the operator.
+type Finding struct {
+	Code      Code              `json:"code"`
+	Alloc     inventory.AllocID `json:"alloc_id"`
+	Job       string            `json:"job"`
+	Namespace string            `json:"namespace"`
+	Evidence  string            `json:"evidence"`
+	// Next is the shell command that an operator would run next, and Needs the capabilities that
+	// its Nomad token must have, if any.
+	Next  string `json:"next"`
+	Needs string `json:"needs,omitempty"`
+}
+
+// SortFindings groups findings by code, in the order of Codes, and then by job.
+func SortFindings(findings []Finding) {
+	codes := Codes()
+	slices.SortStableFunc(findings, func(a, b Finding) int {
+		return cmp.Or(slices.Index(codes, a.Code)-slices.Index(codes, b.Code), cmp.Compare(a.Job, b.Job), cmp.Compare(a.Alloc, b.Alloc))
+	})
+}
+
+// finding makes a finding about the allocation. With no command to advise, it points to the evidence.
+func (a Allocation) finding(code Code, evidence string, advised advice) Finding {
+	if advised.caveat != "" {
+		evidence += "; " + advised.caveat
+	}
+	if advised.next == "" {
+		advised = advice{next: cmp.Or(command("reaper explain", string(a.ID)), "reaper doctor")}
+	}
+	return Finding{Code: code, Alloc: a.ID, Job: a.Job.Name, Namespace: a.Job.Namespace, Evidence: evidence, Next: advised.next, Needs: advised.needs}
+}
+
+// Resists is the finding for an item that could not be stopped or removed.
+func Resists(a Allocation, it Item, cause string) Finding {
+	var advised advice
+	if c, ok := it.Subject.(Container); ok {
+		advised.next = inspect(c.Container)
+	}
+	return a.finding(ResistsRemoval, string(it.Kind)+" "+it.Name+" is still there: "+cause, advised)
+}

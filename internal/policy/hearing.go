@@ -1,0 +1,134 @@
+package policy
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"reaper/internal/inventory"
+)
+
+// hearing is one judgement of a whole host: what its allocations have in common.
+type hearing struct {
+	Inputs
+	snapshot *inventory.Snapshot
+	now      time.Time
+
+	// budget is how many more running tasks the brake allows.
+	budget int
+	held   Held
+	// outstanding, unless nil, collects the evidence that is read only on demand. The holds that
+	// wait for such evidence then let the item pass.
+	outstanding *Outstanding
+
+	// dependants lists, by a container's ID or name, the containers that have joined its namespaces.
+	dependants map[string][]inventory.Container
+	// unlinked lists, by socket, the running containers of which that is not known.
+	unlinked map[string][]inventory.Container
+	// livePorts and liveAddresses are those of the live allocations here.
+	livePorts     map[int]bool
+	liveAddresses map[string]bool
+	// successors lists, by an allocation's ID, the live allocations here that replace it.
+	successors map[inventory.AllocID][]inventory.Allocation
+}
+
+func newHearing(s *inventory.Snapshot, in Inputs, now time.Time) *hearing {
+	h := &hearing{
+		Inputs: in, snapshot: s, now: now, budget: in.MaxStops - len(in.Charged),
+		dependants: map[string][]inventory.Container{}, unlinked: map[string][]inventory.Container{},
+		livePorts: map[int]bool{}, liveAddresses: map[string]bool{}, successors: map[inventory.AllocID][]inventory.Allocation{},
+	}
+	for _, c := range s.Containers {
+		for _, joined := range c.DependsOn {
+			h.dependants[joined] = append(h.dependants[joined], c)
+		}
+		if c.State.Running() && !c.LinksKnown() {
+			h.unlinked[c.Socket] = append(h.unlinked[c.Socket], c)
+		}
+	}
+	for _, a := range s.Listed {
+		if !a.Live() {
+			continue
+		}
+		for _, port := range a.Ports {
+			h.livePorts[port] = true
+		}
+		if a.Previous != "" {
+			h.successors[a.Previous] = append(h.successors[a.Previous], a)
+		}
+	}
+	for _, n := range s.Networks {
+		for _, address := range n.Addresses {
+			h.liveAddresses[address] = h.liveAddresses[address] || s.Listed[n.Alloc].Live()
+		}
+	}
+	return h
+}
+
+// trials groups the snapshot by allocation, in the order of IDs.
+func (h *hearing) trials() []*trial {
+	s := h.snapshot
+	only := map[inventory.AllocID]bool{}
+	for _, id := range h.Only {
+		only[id] = true
+	}
+	byID := map[inventory.AllocID]*trial{}
+	var leftOut trial
+	get := func(id inventory.AllocID) *trial {
+		if len(only) > 0 && !only[id] {
+			return &leftOut
+		}
+		if byID[id] == nil {
+			byID[id] = &trial{hearing: h, Allocation: Allocation{ID: id, Witnesses: s.Witnesses[id]}, listed: s.Listed[id], traces: s.Traces[id]}
+		}
+		return byID[id]
+	}
+	for _, c := range s.Containers {
+		identity := inventory.Identify(c, s.Agent.AllocDirs)
+		t := get(identity.Alloc)
+		t.containers = append(t.containers, Container{c, identity})
+	}
+	for _, n := range s.Networks {
+		t := get(n.Alloc)
+		t.networks = append(t.networks, n)
+	}
+	for id := range s.Listed {
+		get(id)
+	}
+	for id := range s.Traces {
+		get(id)
+	}
+
+	all := make([]*trial, 0, len(byID))
+	for _, id := range slices.Sorted(maps.Keys(byID)) {
+		t := byID[id]
+		slices.SortFunc(t.containers, func(a, b Container) int {
+			return cmp.Or(cmp.Compare(b.Identity.Role, a.Identity.Role), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+		})
+		t.describe()
+		all = append(all, t)
+	}
+	return all
+}
+
+// judge decides about every item, and returns the allocations in the order of IDs. The brake is
+// spent first on the orphans that hold a live allocation's port, since those do harm by staying.
+func (h *hearing) judge() []*trial {
+	all, table := h.trials(), holds()
+	for _, urgent := range []bool{true, false} {
+		for _, t := range all {
+			if t.holdsLivePort() == urgent {
+				t.judge(table)
+			}
+		}
+	}
+	return all
+}
+
+// ago rounds the time since a moment for a sentence of evidence.
+func (h *hearing) ago(moment time.Time) time.Duration {
+	return max(h.now.Sub(moment), 0).Round(time.Second)
+}
+
+func latest(moments ...time.Time) time.Time { return slices.MaxFunc(moments, time.Time.Compare) }

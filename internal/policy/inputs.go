@@ -1,0 +1,69 @@
+package policy
+
+import (
+	"time"
+
+	"reaper/internal/inventory"
+)
+
+// Inputs is all that a decision depends on, apart from the snapshot and the time.
+type Inputs struct {
+	Settings
+	Mode
+	History
+}
+
+// Settings are what the operator has chosen.
+type Settings struct {
+	Grace      time.Duration
+	StuckAfter time.Duration
+	// Keep holds path.Match patterns for container, task and job names.
+	Keep []string
+	// KeepExited is nil to follow the agent's gc.container setting.
+	KeepExited *time.Duration
+	// MaxStops is the brake: how many running tasks may be stopped, History.Charged included.
+	MaxStops int
+
+	StopProcesses, RemoveSecrets, RepairNetworks bool
+	// RemoveDirsAfter is nil to leave directories alone.
+	RemoveDirsAfter *time.Duration
+}
+
+// Mode is the kind of pass.
+type Mode struct {
+	// Prestart adds the rules that hold only while the agent is stopped.
+	Prestart bool `json:"prestart,omitempty"`
+	// Daemon stops a running task only once it has been seen orphaned for the whole grace.
+	Daemon bool `json:"daemon,omitempty"`
+	// Only narrows the pass to these allocations, if there are any.
+	Only []inventory.AllocID `json:"only,omitempty"`
+	// Force takes the operator's word, for the allocations in Only, where local evidence is missing.
+	Force bool `json:"force,omitempty"`
+}
+
+// History is what earlier passes, and the earlier steps of this one, have left to remember.
+// A string key is the Key of an Item.
+type History struct {
+	// Sightings says since when the daemon has seen each running task orphaned.
+	Sightings map[string]time.Time `json:"sightings,omitempty"`
+	// Charged says when each stop that counts against the brake was begun.
+	Charged map[string]time.Time `json:"charged,omitempty"`
+	// Stopped holds the tasks that this very pass has stopped, which KeepExited does not cover.
+	Stopped map[string]bool `json:"stopped,omitempty"`
+	// Busy holds the allocations that another pass is still working on.
+	Busy map[inventory.AllocID]bool `json:"busy,omitempty"`
+	// IdleSince says when each left-over directory was first found with nothing running.
+	IdleSince map[inventory.AllocID]time.Time `json:"idle_since,omitempty"`
+	// Failures holds the allocations on which the daemon's last attempt failed.
+	Failures map[inventory.AllocID]Failure `json:"failures,omitempty"`
+	// Known holds the allocations that the daemon has seen to be this agent's.
+	Known map[inventory.AllocID]bool `json:"known,omitempty"`
+}
+
+// Failure is a run of failed attempts on one allocation.
+type Failure struct {
+	Attempts int       `json:"attempts"`
+	RetryAt  time.Time `json:"retry_at"`
+	// Errors says what went wrong last, by the Key of the item.
+	Errors map[string]string `json:"errors"`
+}

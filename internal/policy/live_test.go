@@ -1,0 +1,141 @@
+package policy_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"reaper/internal/inventory"
+	"reaper/internal/inventory/sample"
+	"reaper/internal/policy"
+)
+
+// The tests here are of the two rules that touch an allocation which the servers still want.
+
+// oldCopy is a running allocation that the servers await on an old node ID, with a replacement here.
+func oldCopy(s *scene) {
+	taskOnly(s)
+	running(s)
+	servers("run", "unknown", "running")(s)
+	record(func(a *inventory.Allocation) { a.NodeID, a.Name, a.CreateIndex = "old", "shop.web[0]", 10 })(s)
+	newer := sample.Allocation(sample.ID(2), "run", "running", "running")
+	newer.Name, newer.CreateIndex = "shop.web[0]", 20
+	s.Listed[newer.ID] = newer
+	s.Containers = append(s.Containers, sample.Task(newer.ID, "web", inventory.Docker, "running"))
+}
+
+func replacement(change func(*inventory.Allocation)) step {
+	return func(s *scene) {
+		a := s.Listed[sample.ID(2)]
+		change(&a)
+		s.Listed[a.ID] = a
+	}
+}
+
+func TestSuperseded(t *testing.T) {
+	withTask := func(name string, task inventory.Task) step {
+		return replacement(func(a *inventory.Allocation) { a.Tasks[name] = task })
+	}
+	const goes, stays, reported = "web:+superseded", "web:live", "web:live disconnected-copy"
+	cases{
+		"replaced here":               {steps(oldCopy), goes},
+		"a prestart task has ended":   {steps(oldCopy, withTask("init", inventory.Task{Hook: "prestart", State: "dead"})), goes},
+		"no replacement here":         {steps(oldCopy, func(s *scene) { clear(s.Listed) }), reported},
+		"another index":               {steps(oldCopy, replacement(func(a *inventory.Allocation) { a.Name = "shop.web[1]" })), reported},
+		"another job":                 {steps(oldCopy, replacement(func(a *inventory.Allocation) { a.Job.ID = "other" })), reported},
+		"another namespace":           {steps(oldCopy, replacement(func(a *inventory.Allocation) { a.Job.Namespace = "other" })), reported},
+		"an older one":                {steps(oldCopy, replacement(func(a *inventory.Allocation) { a.CreateIndex = 5 })), reported},
+		"one on another node":         {steps(oldCopy, replacement(func(a *inventory.Allocation) { a.NodeID = "other" })), reported},
+		"one that is told to stop":    {steps(oldCopy, replacement(func(a *inventory.Allocation) { a.Desired = "stop" })), reported},
+		"one that is cut off":         {steps(oldCopy, replacement(func(a *inventory.Allocation) { a.Status = "unknown" })), reported},
+		"a main task is yet to start": {steps(oldCopy, withTask("db", inventory.Task{State: "pending"})), reported},
+		"only a prestart task":        {steps(oldCopy, withTask("web", inventory.Task{Hook: "prestart", State: "running", Started: sample.Ago(time.Hour)})), reported},
+		"started within the grace":    {steps(oldCopy, withTask("web", inventory.Task{State: "running", Started: sample.Ago(time.Second)})), stays},
+		"no names":                    {steps(oldCopy, record(func(a *inventory.Allocation) { a.Name = "" }), replacement(func(a *inventory.Allocation) { a.Name = "" })), reported},
+		"running on the old node":     {steps(oldCopy, record(func(a *inventory.Allocation) { a.Status = "running" })), stays},
+		"unknown on this node":        {steps(oldCopy, record(func(a *inventory.Allocation) { a.NodeID = sample.NodeID })), stays},
+		"tracked":                     {steps(oldCopy, tracked(yes)), stays},
+		"client unknown":              {steps(oldCopy, tracked(unknown)), stays},
+		"an engine silent":            {steps(oldCopy, fail(inventory.SourcePodman)), stays},
+		"a task not proved ours":      {steps(oldCopy, sibling("z", inventory.Docker, "running"), container("z", func(c *inventory.Container) { c.AllocBinds = nil })), stays},
+	}.check(t, func(s *scene, t *testing.T) string {
+		return strings.TrimSpace(strings.Fields(s.fates(t))[0] + " " + s.codes(t))
+	})
+}
+
+// restarted is a healthy allocation a minute after a restart of Docker.
+func restarted(s *scene) {
+	healthy(s)
+	s.Booted, s.inputs.RepairNetworks = sample.Ago(48*time.Hour), true
+	pause(func(c *inventory.Container) { c.Namespace.Wired, c.Started = no, sample.Ago(time.Minute) })(s)
+	network(func(n *inventory.Network) { n.Namespace, n.Leased = inventory.Namespace{Exists: no}, yes })(s)
+}
+
+func begun(s *scene) {
+	pause(func(c *inventory.Container) { c.Namespace.Wired = yes })(s)
+	network(func(n *inventory.Network) { n.RepairBegun, n.Namespace, n.Created = true, sample.Wired(), sample.Now() })(s)
+}
+
+func TestRepair(t *testing.T) {
+	second := func(leased inventory.Fact) step {
+		return func(s *scene) {
+			n := s.Networks[0]
+			n.File, n.Interface, n.Leased, n.RepairBegun, n.Namespace = "second", "eth1", leased, false, inventory.Namespace{Exists: no}
+			n.Created = sample.Ago(time.Hour)
+			s.Networks = append(s.Networks, n)
+		}
+	}
+	const acts, never = "+lost-interface", "unrepairable"
+	cases{
+		"after a restart":           {steps(restarted), acts},
+		"the task is yet to return": {steps(restarted, without("web"), record(func(a *inventory.Allocation) { a.Status = "pending" })), acts},
+		"a task on the host's":      {steps(restarted, web(func(c *inventory.Container) { c.NetworkMode, c.Namespace.Inode = "host", 1 })), acts},
+		"cut short":                 {steps(restarted, begun), acts},
+		"cut short between two":     {steps(restarted, begun, second(yes)), acts + " " + acts},
+		"healthy":                   {steps(healthy, switchedOn), ""},
+		"being set up":              {steps(restarted, network(func(n *inventory.Network) { n.HalfMade = true })), ""},
+		"being torn down":           {steps(restarted, record(func(a *inventory.Allocation) { a.Desired = "stop" }), listed), ""},
+		"before the agent":          {steps(restarted, inputs(func(r *policy.Inputs) { r.Prestart = true })), ""},
+		"switched off":              {steps(restarted, inputs(func(r *policy.Inputs) { r.RepairNetworks = false })), "switched-off"},
+		"kept by job":               {steps(restarted, keeping("shop")), "keep-pattern"},
+		"kept by task":              {steps(restarted, keeping("web")), "keep-pattern"},
+		"kept by label":             {steps(restarted, web(func(c *inventory.Container) { c.KeepLabel = true })), "keep-label"},
+		"paused":                    {steps(restarted, func(s *scene) { s.Paused = yes }), "paused"},
+		"stopped since the list":    {steps(restarted, record(func(a *inventory.Allocation) { a.Desired = "stop" })), "unverified"},
+		"on another node":           {steps(restarted, record(func(a *inventory.Allocation) { a.NodeID = "other" })), "unverified"},
+		"untracked":                 {steps(restarted, tracked(no)), "unverified"},
+		"on the list's word":        {steps(restarted, unasked), "unverified"},
+		"processes unread":          {steps(restarted, traces(func(t *inventory.Traces) { t.Scanned = false })), "unverified"},
+		"the pause just started":    {steps(restarted, pause(func(c *inventory.Container) { c.Started = sample.Ago(9 * time.Second) })), "young"},
+		"the agent just started":    {steps(restarted, func(s *scene) { s.Agent.Started = sample.Ago(9 * time.Second) }), "young"},
+		"the agent is stopped":      {steps(restarted, func(s *scene) { s.Agent.Running = no }), "young"},
+		"from before the boot":      {steps(restarted, func(s *scene) { s.Booted = sample.Ago(2 * time.Minute) }), never},
+		"its namespace is there":    {steps(restarted, network(func(n *inventory.Network) { n.Namespace = sample.Wired() })), never},
+		"newer than the pause":      {steps(restarted, network(func(n *inventory.Network) { n.Created = sample.Ago(time.Second) })), never},
+		"no lease":                  {steps(restarted, network(func(n *inventory.Network) { n.Leased = no })), never},
+		"one of two has no lease":   {steps(restarted, second(no)), never + " " + never},
+		"a plugin is missing":       {steps(restarted, network(func(n *inventory.Network) { n.MissingForRepair = []string{"static"} })), never},
+		"a task in the old one":     {steps(restarted, web(func(c *inventory.Container) { c.Namespace.Inode++ })), never},
+		"an exec task in the old":   {steps(restarted, process(inventory.Process{PID: 9, MountNS: 9})), never},
+		"an engine silent":          {steps(restarted, fail(inventory.SourcePodman)), never},
+	}.check(t, func(s *scene, t *testing.T) string {
+		var repairs []string
+		for fate := range strings.FieldsSeq(s.fates(t)) {
+			if reason, ok := strings.CutPrefix(fate, "repair:"); ok {
+				repairs = append(repairs, reason)
+			}
+		}
+		return strings.Join(repairs, " ")
+	})
+}
+
+func TestARepairIsAdvisedWhereItWouldWork(t *testing.T) {
+	off := inputs(func(r *policy.Inputs) { r.RepairNetworks = false })
+	const repair, stop = "reaper sweep --repair-networks ID", "nomad alloc stop ID / alloc-lifecycle"
+	cases{
+		"switched off": {steps(restarted, off), repair},
+		"cut short":    {steps(restarted, off, begun), repair},
+		"no lease":     {steps(restarted, off, network(func(n *inventory.Network) { n.Leased = no })), stop},
+		"kept":         {steps(restarted, off, keeping("shop")), stop},
+	}.check(t, (*scene).advice)
+}

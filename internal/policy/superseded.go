@@ -1,0 +1,72 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"reaper/internal/inventory"
+)
+
+// disconnectedCopy reports whether the servers wait for the allocation to reconnect under a node ID
+// that this agent no longer has, while it is still here. That is what a disconnect block makes of
+// a loss of state.
+func (t *trial) disconnectedCopy() bool {
+	w, a, here := t.Witnesses, t.Witnesses.Allocation, t.snapshot.Agent.NodeID
+	awaited := w.Servers == inventory.Found && a.Live() && a.Status == inventory.StatusUnknown
+	onOldNode := here != "" && a.NodeID != here && w.Tracked == inventory.No
+	unproved := t.hasContainer(func(c Container) bool {
+		return c.Identity.Role == inventory.RoleTask && c.Identity.Owner != inventory.Ours
+	})
+	return awaited && onOldNode && t.tied() && !unproved && !t.snapshot.EngineSilent()
+}
+
+// weighDisconnectedCopy removes the old copy only once a newer one works on this very node.
+// Otherwise the old one may be the only copy that works.
+func (t *trial) weighDisconnectedCopy() Decision {
+	old := t.Witnesses.Allocation
+	d := t.live(old)
+	for _, newer := range t.replacements() {
+		since, working := workingSince(newer)
+		switch proved := since.Add(t.Grace); {
+		case working && t.now.After(proved):
+			return remove(Superseded, fmt.Sprintf("%s; %s, and its replacement %s has been running here for %s",
+				d.Evidence, t.Witnesses.ClientSays(), inventory.Short(newer.ID), t.ago(since)))
+		case working:
+			d = d.until(proved)
+		}
+	}
+	return d
+}
+
+// replacements lists the newer allocations on this node that have the same namespace, job and name.
+// The servers' own link to the next allocation is missing for system jobs, and goes stale.
+func (t *trial) replacements() []inventory.Allocation {
+	old := t.Witnesses.Allocation
+	var found []inventory.Allocation
+	for _, id := range slices.Sorted(maps.Keys(t.snapshot.Listed)) {
+		a := t.snapshot.Listed[id]
+		sameName := old.Name != "" && a.Name == old.Name && a.Job.ID == old.Job.ID && a.Job.Namespace == old.Job.Namespace
+		if sameName && a.CreateIndex > old.CreateIndex && a.NodeID == t.snapshot.Agent.NodeID && a.Live() {
+			found = append(found, a)
+		}
+	}
+	return found
+}
+
+// workingSince reports whether every main task runs, and since when. The allocation's own status
+// says running while only a prestart task does.
+func workingSince(a inventory.Allocation) (time.Time, bool) {
+	var since time.Time
+	for _, task := range a.Tasks {
+		if task.Hook != "" {
+			continue
+		}
+		if task.State != inventory.TaskRunning || task.Started.IsZero() {
+			return time.Time{}, false
+		}
+		since = latest(since, task.Started)
+	}
+	return since, a.Status == inventory.StatusRunning && !since.IsZero()
+}

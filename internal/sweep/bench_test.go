@@ -1,0 +1,206 @@
+package sweep_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"reaper/internal/inventory"
+	"reaper/internal/inventory/sample"
+	"reaper/internal/observe"
+	"reaper/internal/policy"
+	"reaper/internal/sweep"
+)
+
+// bench is a host for a pass to act on, and its store. Steps are logged as "stop web@00000001",
+// and can be made to fail or to take time by that name.
+type bench struct {
+	mu     sync.Mutex
+	host   *inventory.Snapshot
+	steps  []string
+	events []string
+	fail   string
+	takes  map[string]time.Duration
+	// looks counts the snapshots, and asked the allocations that the second looks were about.
+	looks, asked int
+	// later changes the host before the second look.
+	later    func(*inventory.Snapshot)
+	timeouts []time.Duration
+
+	waited             bool
+	lockErr, ledgerErr error
+	busy               map[inventory.AllocID]bool
+	ledger             map[string]time.Time
+	stamps             map[inventory.AllocID]time.Time
+
+	in policy.Inputs
+}
+
+func newBench(state inventory.State) *bench {
+	b := &bench{host: sample.Snapshot(), takes: map[string]time.Duration{}, busy: map[inventory.AllocID]bool{}}
+	b.in.Grace, b.in.MaxStops = time.Minute, 25
+	sample.AddOrphan(b.host, sample.ID(1), state)
+	return b
+}
+
+// emptyBench has every switch on.
+func emptyBench() *bench {
+	b := newBench(inventory.StateExited)
+	b.host = sample.Snapshot()
+	b.in.StopProcesses, b.in.RemoveSecrets, b.in.RepairNetworks, b.in.RemoveDirsAfter = true, true, true, new(time.Duration(0))
+	return b
+}
+
+// do takes a step, and has its effect on the host if it succeeds.
+func (b *bench) do(step string, effect func()) error {
+	time.Sleep(b.takes[step])
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.steps = append(b.steps, step); step == b.fail {
+		return errors.New("refused")
+	}
+	if effect != nil {
+		effect()
+	}
+	return nil
+}
+
+func (b *bench) retrace(change func(*inventory.Traces)) func() {
+	return func() {
+		traces := b.host.Traces[sample.ID(1)]
+		change(&traces)
+		b.host.Traces[sample.ID(1)] = traces
+	}
+}
+
+func (b *bench) Stop(_ context.Context, c inventory.Container, timeout time.Duration) (inventory.Container, error) {
+	err := b.do("stop "+c.ID, func() {
+		c.State, c.ExitCode, c.Finished, b.timeouts = inventory.StateExited, 143, time.Now(), append(b.timeouts, timeout)
+		b.host.Containers[slices.IndexFunc(b.host.Containers, func(known inventory.Container) bool { return known.ID == c.ID })] = c
+	})
+	return c, err
+}
+
+func (b *bench) Remove(_ context.Context, c inventory.Container, _ bool) error {
+	return b.do("remove "+c.ID, func() {
+		b.host.Containers = slices.DeleteFunc(b.host.Containers, func(known inventory.Container) bool { return known.ID == c.ID })
+	})
+}
+
+func (b *bench) Release(_ context.Context, n inventory.Network, afterwards func() error) error {
+	if err := b.do("release "+n.File, nil); err != nil {
+		return err
+	}
+	return afterwards()
+}
+
+func (b *bench) ReleaseRules(context.Context, inventory.AllocID, inventory.RuleSet) error {
+	return b.do("release rules", b.retrace(func(t *inventory.Traces) { t.Rules = nil }))
+}
+
+func (b *bench) StopTask(context.Context, inventory.AllocID, inventory.ProcessTask, string, time.Duration) error {
+	return b.do("stop process", b.retrace(func(t *inventory.Traces) { t.Tasks, t.Helpers = nil, t.Helpers[:1] }))
+}
+
+func (b *bench) StopHelper(context.Context, inventory.Helper) error {
+	return b.do("stop helper", b.retrace(func(t *inventory.Traces) { t.Helpers = nil }))
+}
+
+func (b *bench) RemoveSecrets(context.Context, string, []string) error {
+	return b.do("remove secrets", b.retrace(func(t *inventory.Traces) { t.Contents.Secrets = nil }))
+}
+
+func (b *bench) RemoveDirectory(context.Context, string) error {
+	return b.do("remove directory", b.retrace(func(t *inventory.Traces) { *t = inventory.Traces{} }))
+}
+
+func (b *bench) Repair(context.Context, inventory.Network, inventory.Container) error {
+	return b.do("repair", nil)
+}
+func (b *bench) FinishRepair(inventory.Network) error                { return b.do("finish", nil) }
+func (b *bench) UndoRepair(context.Context, inventory.Network) error { return b.do("undo", nil) }
+func (b *bench) RemoveNamespace(inventory.AllocID) error             { return b.do("unmount", nil) }
+func (b *bench) Tidy() error                                         { return nil }
+
+func (b *bench) Lock(context.Context) (func(), bool, error) {
+	_ = b.do("lock", nil)
+	return func() { _ = b.do("unlock", nil) }, b.waited, b.lockErr
+}
+
+func (b *bench) Claim(id inventory.AllocID) (func(), error) {
+	mark := func(busy bool) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.busy[id] = busy
+	}
+	mark(true)
+	return func() { mark(false) }, nil
+}
+
+func (b *bench) Busy() map[inventory.AllocID]bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return maps.Clone(b.busy)
+}
+
+func (b *bench) Charged(time.Time) (map[string]time.Time, error) { return b.ledger, b.ledgerErr }
+
+func (b *bench) SaveCharged(stops map[string]time.Time) error {
+	return b.do("charge", func() { b.ledger = stops })
+}
+func (b *bench) IdleSince() map[inventory.AllocID]time.Time { return b.stamps }
+
+func (b *bench) SaveIdleSince(stamps map[inventory.AllocID]time.Time) error {
+	return b.do("stamp", func() { b.stamps = stamps })
+}
+
+func (b *bench) observe(_ context.Context, request observe.Request) *inventory.Snapshot {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.looks++; b.looks == 2 && b.later != nil && request.Fresh {
+		b.later(b.host)
+	}
+	b.asked += len(request.Inputs.Only)
+	s := *b.host
+	s.Taken, s.Containers, s.Witnesses, s.Traces = time.Now(), slices.Clone(s.Containers), maps.Clone(s.Witnesses), maps.Clone(s.Traces)
+	return &s
+}
+
+func (b *bench) pass() sweep.Pass {
+	return sweep.Pass{
+		Observe: b.observe, Request: observe.Request{Inputs: b.in}, Store: b, StopTimeout: 24 * time.Hour,
+		Changers: sweep.Changers{
+			Engines: map[string]sweep.Engine{"docker": b, "podman": b}, Networks: b, Directories: b,
+			Processes: func(inventory.Agent) sweep.Processes { return b },
+		},
+		Record: func(step sweep.Step) {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			c, _ := step.Item.Subject.(policy.Container)
+			b.events = append(b.events, fmt.Sprint(step.Action, " ", step.Done, " ", len(b.steps), " ", c.ExitCode))
+		},
+	}
+}
+
+func (b *bench) run(ctx context.Context) sweep.Result { return b.pass().Finish(ctx) }
+
+// story gives the steps, the outcomes and the number of problems, without the first allocation's ID.
+func (b *bench) story(r sweep.Result) string {
+	var outcomes []string
+	for _, a := range r.Accounts() {
+		for _, e := range a.Entries {
+			if name, _, _ := strings.Cut(e.Key, " "); e.Status != "" {
+				outcomes = append(outcomes, name+"="+string(e.Status))
+			}
+		}
+	}
+	slices.Sort(outcomes)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return strings.ReplaceAll(fmt.Sprintf("%s | %s | %d", strings.Join(b.steps, ", "), strings.Join(outcomes, " "), len(r.Problems())), "@00000001", "")
+}

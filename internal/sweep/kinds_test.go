@@ -1,0 +1,123 @@
+package sweep_test
+
+import (
+	"maps"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"reaper/internal/inventory"
+	"reaper/internal/inventory/sample"
+)
+
+// scene is a way to arrange a bench, and the story that a pass over it must tell.
+type scene struct {
+	arrange func(*bench)
+	want    string
+}
+
+func play(t *testing.T, setUp func() *bench, scenes map[string]scene) {
+	for name, s := range scenes {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				b := setUp()
+				s.arrange(b)
+				if got := b.story(b.run(t.Context())); got != s.want {
+					t.Errorf("got  %s\nwant %s", got, s.want)
+				}
+			})
+		})
+	}
+}
+
+func leftovers() *bench {
+	b := emptyBench()
+	sample.AddLeftovers(b.host, sample.ID(1))
+	b.takes["stop process"] = time.Second
+	return b
+}
+
+func TestActingOutsideContainers(t *testing.T) {
+	failing := func(step string) func(*bench) { return func(b *bench) { b.fail = step } }
+	play(t, leftovers, map[string]scene{
+		"in order": {func(*bench) {}, "lock, stop process, release rules, stop helper, remove secrets, remove directory, unlock | " +
+			"directory=removed helper=stopped process=stopped rules=released secrets=removed | 0"},
+		"a task that will not stop keeps the rest": {failing("stop process"),
+			"lock, stop process, unlock | directory=skipped helper=skipped process=failed rules=skipped secrets=skipped | 1"},
+		"rules that stay keep the proof of whose they are": {failing("release rules"),
+			"lock, stop process, release rules, unlock | directory=skipped helper=skipped process=stopped rules=failed secrets=skipped | 1"},
+		"a helper that stays keeps the files": {failing("stop helper"),
+			"lock, stop process, release rules, stop helper, unlock | directory=skipped helper=failed process=stopped rules=released secrets=skipped | 1"},
+		"secrets that stay keep the directory": {failing("remove secrets"), "lock, stop process, release rules, stop helper, remove secrets, unlock | " +
+			"directory=skipped helper=stopped process=stopped rules=released secrets=failed | 1"},
+		"a process that escaped the stop keeps the files": {func(b *bench) {
+			b.later = func(*inventory.Snapshot) {
+				b.retrace(func(t *inventory.Traces) {
+					t.Users = []inventory.User{{PID: 101, Use: inventory.BearsID, Who: "process 101"}}
+				})()
+			}
+		}, "lock, stop process, release rules, stop helper, unlock | directory=skipped helper=stopped process=stopped rules=released secrets=skipped | 0"},
+		"a long deletion does not hold the lock": {func(b *bench) { b.takes["remove directory"] = time.Hour },
+			"lock, stop process, release rules, stop helper, remove secrets, unlock, remove directory | " +
+				"directory=removed helper=stopped process=stopped rules=released secrets=removed | 0"},
+		"paused": {func(b *bench) { b.host.Paused = inventory.Yes }, " |  | 0"},
+	})
+}
+
+func TestRepairing(t *testing.T) {
+	lost := func() *bench {
+		b := emptyBench()
+		sample.AddLostNetwork(b.host, sample.ID(1))
+		b.takes["repair"] = time.Second
+		return b
+	}
+	play(t, lost, map[string]scene{
+		"still wanted":   {func(*bench) {}, "lock, repair, finish, unlock | repair=repaired | 0"},
+		"a plugin fails": {func(b *bench) { b.fail = "repair" }, "lock, repair, unlock | repair=failed | 1"},
+		"stopped meanwhile": {func(b *bench) {
+			b.later = func(s *inventory.Snapshot) {
+				s.Witnesses[sample.ID(1)] = inventory.Witnesses{Servers: inventory.Gone, Tracked: inventory.Yes}
+			}
+		}, "lock, repair, undo, unlock | repair=skipped | 0"},
+		"no answer afterwards leaves the note": {func(b *bench) {
+			b.later = func(s *inventory.Snapshot) { clear(s.Witnesses) }
+		}, "lock, repair, unlock | repair=failed | 1"},
+	})
+	synctest.Test(t, func(t *testing.T) {
+		if r := lost().run(t.Context()); len(r.Plan.Findings) != 1 || len(r.Findings()) != 0 {
+			t.Errorf("the finding %v is still %v after the repair", r.Plan.Findings, r.Findings())
+		}
+	})
+}
+
+func TestADirectoryWaitsFromWhenNothingRan(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := leftovers()
+		b.in.RemoveDirsAfter = new(time.Hour)
+		dry := b.pass()
+		dry.DryRun = true
+		left := func(after time.Duration) bool {
+			time.Sleep(after)
+			b.run(t.Context())
+			return b.host.Traces[sample.ID(1)].Directory != ""
+		}
+		if !left(0) || len(b.stamps) != 0 {
+			t.Fatalf("stamped while its task ran: %v", b.stamps)
+		}
+		if dry.Run(t.Context()); len(b.stamps) != 0 {
+			t.Fatal("a dry run wrote a stamp")
+		}
+		if !left(2*time.Hour) || !left(59*time.Minute) {
+			t.Fatal("it went before the wait was over")
+		}
+		stamps := maps.Clone(b.stamps)
+		b.host.Witnesses[sample.ID(1)] = inventory.Witnesses{Servers: inventory.Gone, Tracked: inventory.Yes}
+		if !left(time.Hour) || len(b.stamps) != 0 {
+			t.Fatalf("the client tracks it again, and the stamps are %v", b.stamps)
+		}
+		b.stamps, b.host.Witnesses[sample.ID(1)] = stamps, inventory.Witnesses{Servers: inventory.Gone, Tracked: inventory.No}
+		if left(0) || left(0) || len(b.stamps) != 0 {
+			t.Errorf("after the wait: %v", b.stamps)
+		}
+	})
+}

@@ -1,0 +1,134 @@
+package sweep
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"reaper/internal/inventory"
+	"reaper/internal/policy"
+)
+
+// freshFor is how long after a snapshot was complete its decisions may be acted on.
+const freshFor = 5 * time.Second
+
+// look is the decisions about one allocation, from one snapshot.
+type look struct {
+	// Allocation has no items if the snapshot has nothing of it.
+	policy.Allocation
+	// taken is when the snapshot was begun, and expiry when its decisions stop being fresh.
+	taken, expiry time.Time
+	// complete reports that every source answered.
+	complete bool
+}
+
+// replanner hands out fresh decisions. When they have aged it observes again, for the allocations
+// that are waiting and for the next few in the lane. It looks ahead by twice as many as the last look
+// served, so a pass costs the servers a few requests for each allocation, however slow it is.
+type replanner struct {
+	pass  Pass
+	brake *brake
+
+	// waitingMu guards what is noted while a look is under way.
+	waitingMu sync.Mutex
+	waiting   map[inventory.AllocID]bool
+	stopped   map[string]bool
+
+	mu    sync.Mutex
+	looks map[inventory.AllocID]look
+	// behind lists, for an allocation that has not yet asked, those that follow it in its lane.
+	behind map[inventory.AllocID][]inventory.AllocID
+	served int
+	// failures are the sources that failed on a second look.
+	failures inventory.Sources
+}
+
+// newReplanner starts from the first plan, unless another pass has since been changing the host.
+func newReplanner(p Pass, b *brake, first *Result, waited bool) *replanner {
+	r := &replanner{
+		pass: p, brake: b, waiting: map[inventory.AllocID]bool{}, stopped: map[string]bool{},
+		looks: map[inventory.AllocID]look{}, behind: map[inventory.AllocID][]inventory.AllocID{},
+	}
+	maps.Copy(r.stopped, p.Request.Inputs.Stopped)
+	for _, a := range first.Plan.Allocations {
+		switch {
+		case a.Work() == 0:
+		case waited || a.Witnesses.Remembered:
+			r.served++ // They will all ask at once.
+		default:
+			r.looks[a.ID] = look{Allocation: a, taken: first.Snapshot.Taken, expiry: first.Observed.Add(freshFor)}
+		}
+	}
+	return r
+}
+
+// queue notes the order of a lane.
+func (r *replanner) queue(lane []*job) {
+	ids := make([]inventory.AllocID, len(lane))
+	for i, j := range lane {
+		ids[i] = j.planned.ID
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i, id := range ids {
+		r.behind[id] = ids[i+1:]
+	}
+}
+
+// noteStopped keeps later looks from taking what this pass has stopped for a task that exited.
+func (r *replanner) noteStopped(steps []Step) {
+	r.waitingMu.Lock()
+	defer r.waitingMu.Unlock()
+	maps.Copy(r.stopped, Stopped(steps))
+}
+
+// decide returns fresh decisions about the allocation, from a snapshot begun no earlier than since.
+func (r *replanner) decide(ctx context.Context, id inventory.AllocID, since time.Time) look {
+	r.setWaiting(id, true)
+	defer r.setWaiting(id, false)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if known := r.looks[id]; time.Now().After(known.expiry) || known.taken.Before(since) {
+		r.lookAgain(ctx, id)
+	}
+	delete(r.behind, id)
+	r.served++
+	return r.looks[id]
+}
+
+func (r *replanner) setWaiting(id inventory.AllocID, waiting bool) {
+	r.waitingMu.Lock()
+	defer r.waitingMu.Unlock()
+	if waiting {
+		r.waiting[id] = true
+	} else {
+		delete(r.waiting, id)
+	}
+}
+
+func (r *replanner) lookAgain(ctx context.Context, id inventory.AllocID) {
+	request := r.pass.Request
+	request.Fresh = true
+	in := &request.Inputs
+	ahead := r.behind[id][:min(len(r.behind[id]), max(parallel, 2*r.served))]
+	r.waitingMu.Lock()
+	in.Only, in.Stopped = slices.AppendSeq(slices.Clone(ahead), maps.Keys(r.waiting)), maps.Clone(r.stopped)
+	r.waitingMu.Unlock()
+	slices.Sort(in.Only)
+	in.Only, in.Charged, in.Busy = slices.Compact(in.Only), r.brake.stops(), r.pass.Store.Busy()
+
+	s := r.pass.Observe(ctx, request)
+	plan, complete := policy.Decide(s, *in, s.Taken), true
+	for _, source := range s.Sources {
+		if source.Error != "" {
+			r.failures, complete = r.failures.With(source), false
+		}
+	}
+	for _, seen := range in.Only {
+		a, _ := plan.Find(seen)
+		r.looks[seen] = look{a, s.Taken, time.Now().Add(freshFor), complete}
+	}
+	r.served = 0
+}

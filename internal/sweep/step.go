@@ -1,0 +1,94 @@
+package sweep
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"reaper/internal/inventory"
+	"reaper/internal/policy"
+)
+
+// Step is one change to one item: the intent to make it or, once Done, how it went.
+type Step struct {
+	// Action is the item's own, or Stop for a container that is to be removed afterwards. It is
+	// Keep where a second look has called the item off.
+	Action policy.Action
+	Done   bool
+	Err    error
+
+	// Allocation and Item are as the decision that was acted on had them.
+	Allocation policy.Allocation
+	Item       policy.Item
+	// Timeout is the time that a stop allows.
+	Timeout       time.Duration
+	RemoveVolumes bool
+}
+
+// Late is the end of work that outlasted its pass.
+type Late struct {
+	Alloc inventory.AllocID
+	Steps []Step
+	// GoesOn reports that the steps succeeded, and that the allocation has more to be done.
+	GoesOn bool
+}
+
+// Status is what became of an item that was to be acted on.
+type Status string
+
+// The statuses.
+const (
+	Removed  Status = "removed"
+	Released Status = "released"
+	Repaired Status = "repaired"
+	// Halted is the end of a process or a helper, and half way for a container.
+	Halted Status = "stopped"
+	Failed Status = "failed"
+	// Skipped was not done: an earlier step failed, a second look said otherwise, or it was gone.
+	Skipped Status = "skipped"
+)
+
+// Status is how a step that is done went.
+func (s Step) Status() Status {
+	switch {
+	case s.Action == policy.Keep || errors.Is(s.Err, inventory.ErrGone):
+		return Skipped
+	case s.Err != nil:
+		return Failed
+	}
+	return StatusAfter(s.Action)
+}
+
+// StatusAfter is the status that an action leads to when it succeeds.
+func StatusAfter(action policy.Action) Status {
+	return map[policy.Action]Status{policy.Stop: Halted, policy.Remove: Removed, policy.Release: Released, policy.Reconnect: Repaired}[action]
+}
+
+// Headline says what the step is and how it went, as in "about to stop container" or "released network".
+func (s Step) Headline() string {
+	noun := s.Item.Kind.Noun()
+	switch {
+	case !s.Done:
+		return fmt.Sprintf("about to %s %s", s.Action, noun)
+	case s.Status() == Failed:
+		return fmt.Sprintf("failed to %s %s", s.Action, noun)
+	}
+	return fmt.Sprintf("%s %s", s.Status(), noun)
+}
+
+// StoppedTask reports whether the step has stopped a running task.
+func (s Step) StoppedTask() bool {
+	c, isContainer := s.Item.Subject.(policy.Container)
+	return s.Done && s.Status() == Halted && (s.Item.RunningTask() || isContainer && !c.IsPause())
+}
+
+// Stopped lists the keys of the tasks that the steps have stopped.
+func Stopped(steps []Step) map[string]bool {
+	stopped := map[string]bool{}
+	for _, step := range steps {
+		if step.StoppedTask() {
+			stopped[step.Item.Key] = true
+		}
+	}
+	return stopped
+}
