@@ -94,11 +94,10 @@ func (ob *observation) dropWhatNomadTookMeanwhile(ctx context.Context, asked []p
 			untracked[suspect.ID] = true
 		}
 	}
-	if len(untracked) == 0 {
-		return
+	if len(untracked) > 0 {
+		ob.dropGoneDirectories(untracked)
+		ob.dropGoneNetworks(untracked)
 	}
-	ob.dropGoneDirectories(untracked)
-	ob.dropGoneNetworks(untracked)
 	ob.dropGoneRules(ctx, asked)
 }
 
@@ -133,7 +132,8 @@ func (ob *observation) dropGoneNetworks(untracked map[inventory.AllocID]bool) {
 	s.Networks = slices.DeleteFunc(s.Networks, func(n inventory.Network) bool { return err == nil && untracked[n.Alloc] && !still[n.File] })
 }
 
-// dropGoneRules reads the firewall again only for rules that would be an item of their own.
+// dropGoneRules reads the firewall again only for rules that would be an item of their own. It
+// does so for a tracked allocation too: the daemon remembers rules, even those that it has released.
 func (ob *observation) dropGoneRules(ctx context.Context, asked []policy.Suspect) {
 	s := ob.snapshot
 	attached := map[inventory.AllocID]bool{}

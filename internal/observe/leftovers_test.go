@@ -56,6 +56,19 @@ func TestWhatNomadTakesDuringALookIsNotLeftOver(t *testing.T) {
 	expect(t, "allocations and findings", len(plan.Allocations)+len(plan.Findings), 0)
 }
 
+func TestReleasedRulesOfATrackedAllocationAreNotRemembered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, o := withDirectory(), &observe.Observer{Backoff: time.Second}
+		w.tracked = map[inventory.AllocID]bool{sample.ID(1): true}
+		w.rules = map[inventory.AllocID][]inventory.RuleSet{sample.ID(1): {{Network: "nomad", Count: 3, AgentsNetwork: true}}}
+		sets := func() int { return len(look(t, o, w, observe.Request{Inputs: inputs()}).Traces[sample.ID(1)].Rules) }
+		expect(t, "before the release", sets(), 1)
+		w.rules = nil
+		time.Sleep(o.Backoff)
+		expect(t, "after it", sets(), 0)
+	})
+}
+
 func TestAFailedFirewallIsNeitherEmptyNorRemembered(t *testing.T) {
 	w, o := newWorld(), &observe.Observer{Backoff: time.Hour}
 	w.attachments, w.faults["firewall"] = []inventory.Network{sample.Network(sample.ID(1))}, errDown
