@@ -138,6 +138,17 @@ func TestAnEmptyCgroupIsRemoved(t *testing.T) {
 	})
 }
 
+func TestATaskThatHasEndedGoesWithItsExecutor(t *testing.T) {
+	sandbox.RunBoth(t, func(b *sandbox.Box) {
+		executor := b.Helper(inventory.Executor, sandbox.Dead)
+		executor.Setup += "\n" + b.Join(b.Cgroup(sandbox.Dead)) // As before Nomad 1.7.
+		b.Start(executor)
+		b.Must(stopTask(b, b.Task(sandbox.Dead), "", patience))
+		b.Ended(executor.PID)
+		b.Removed(b.Hierarchy.Root + b.Cgroup(sandbox.Dead))
+	})
+}
+
 func TestACgroupThatStaysInOneHierarchyIsFoundAgain(t *testing.T) {
 	sandbox.RunV1(t, func(b *sandbox.Box) {
 		b.Alloc(sandbox.Dead)

@@ -106,7 +106,7 @@ func holds() []hold {
 		{Hold{NetworkBlocked, running, "A network of the allocation cannot be released.", "The same."}, actions, (*trial).networkBlocked},
 		{Hold{NetworkKept, running, "A network of the allocation is young, or stays while only the tasks show whose it is.", "The same."}, actions, (*trial).networkStays},
 
-		{Hold{TasksKept, helpers, "A running task of the allocation stays.", "Every task's fate is known by now."}, unasked, (*trial).taskNeedsHelper},
+		{Hold{TasksKept, []Kind{KindProcess, KindHelper}, "For a helper or an empty cgroup: a running task of the allocation stays.", "Every task's fate is known by now."}, unasked, (*trial).taskNeedsHelper},
 		{Hold{Unverified, helpers, "The processes, or an engine's containers, could not all be read.", "The next row needs that evidence."}, actions, (*trial).usersUnread},
 		{Hold{InUse, helpers, "A process that stays has one of the allocation's output FIFOs open.", "It leaves out the tasks that go."}, actions, (*trial).usedByOthers},
 

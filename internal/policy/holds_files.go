@@ -16,13 +16,17 @@ func (t *trial) stayingProcess() *Item {
 	return firstOf(t, func(it *Item, _ Process) bool { return it.RunningTask() && !it.Acts() })
 }
 
-func (t *trial) taskNeedsHelper(*Item) *objection {
+// taskNeedsHelper also keeps a task that is only an empty cgroup, and with it that task's executor.
+func (t *trial) taskNeedsHelper(it *Item) *objection {
+	if it.RunningTask() {
+		return nil
+	}
 	if task := t.stayingTask(); task != nil {
 		return follow(task)
 	}
 	if task := t.stayingProcess(); task != nil {
 		o := follow(task)
-		o.report, o.next = task.objection.report, task.objection.next
+		o.report, o.next = task.objection.report && it.Kind == KindHelper, task.objection.next
 		return o
 	}
 	return nil
@@ -84,7 +88,7 @@ func (t *trial) migrating(*Item) *objection {
 // stillOccupied counts a stopped container too: it binds the directory, and may be started again.
 func (t *trial) stillOccupied(it *Item) *objection {
 	occupant := t.first(func(other *Item) bool {
-		return !other.Acts() && (other.Kind == KindContainer || other.Kind == KindHelper || other.RunningTask())
+		return !other.Acts() && (other.Kind == KindContainer || other.Kind == KindProcess || other.Kind == KindHelper)
 	})
 	if occupant == nil {
 		return nil

@@ -99,8 +99,16 @@ func TestProcesses(t *testing.T) {
 			steps(files, rawExec, switchedOn, process(inventory.Process{PID: 50, MountNS: 9, InNamespace: true})),
 			"web:+forgotten pause:+forgotten process:+forgotten network:+forgotten helper:+forgotten " + filesGo,
 		},
-		"an empty cgroup":               {steps(bare, noDirectory, rawExec, empty, switchedOn, traces(func(t *inventory.Traces) { t.Users = nil })), "process:+forgotten helper:+forgotten helper:+forgotten"},
+		"an empty cgroup":               {steps(bare, noDirectory, rawExec, empty, switchedOn, traces(func(t *inventory.Traces) { t.Users = nil })), "process:+forgotten helper:+forgotten"},
 		"an empty cgroup, switched off": {steps(bare, noDirectory, rawExec, empty, traces(func(t *inventory.Traces) { t.Users = nil })), "helper:+forgotten helper:+forgotten"},
+		"an empty cgroup with a young executor": {
+			steps(bare, rawExec, empty, switchedOn, traces(func(t *inventory.Traces) { t.Users, t.Helpers[1].Started = nil, sample.Now() })),
+			"process:young helper:+forgotten " + filesStay,
+		},
+		"an empty cgroup beside a task that stays": {
+			steps(taskOnly, running, files, rawExec, empty, switchedOn, inputs(func(r *policy.Inputs) { r.MaxStops = 0 })),
+			"web:brake process:tasks-kept" + followers,
+		},
 	}.check(t, (*scene).fates)
 }
 

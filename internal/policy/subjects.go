@@ -27,21 +27,27 @@ func (t *trial) subjects() []Subject {
 	return append(all, t.repairSubjects()...)
 }
 
+// isItem is false for an empty cgroup that is not to go, since it does no harm.
+func (t *trial) isItem(task inventory.ProcessTask) bool {
+	return len(task.Members) > 0 || t.StopProcesses && task.Cgroup != ""
+}
+
 func (t *trial) processSubjects() []Subject {
 	var all []Subject
 	for _, task := range t.traces.Tasks {
-		// An empty cgroup does no harm, so it is not worth a line unless it is to go.
-		if len(task.Members) == 0 && (!t.StopProcesses || task.Cgroup == "") {
+		if !t.isItem(task) {
 			continue
 		}
 		process := Process{ProcessTask: task}
-		if len(task.Members) == 0 { // Its executor, if it has one, is an item of its own.
-			process.Executor = inventory.ProcessID{}
-		}
+		var executor inventory.Helper
 		for _, helper := range t.traces.Helpers {
 			if helper.ProcessID == process.Executor {
-				process.ExecutorBytes = helper.Bytes
+				executor = helper
 			}
+		}
+		process.ExecutorBytes = executor.Bytes
+		if len(task.Members) == 0 { // A cgroup has no date of its own.
+			process.Started = latest(executor.Started, t.traces.Contents.Created)
 		}
 		all = append(all, process)
 	}
@@ -62,13 +68,12 @@ func (t *trial) ruleSubjects() []Subject {
 	return all
 }
 
-// helperSubjects leaves out the executor of a running task, which stays or goes with that task.
+// helperSubjects leaves out the executor of a task that is an item, which stays or goes with that
+// task. Before Nomad 1.7 it is in the task's cgroup, which cannot go without it.
 func (t *trial) helperSubjects() []Subject {
 	var all []Subject
 	for _, helper := range t.traces.Helpers {
-		executes := func(task inventory.ProcessTask) bool {
-			return task.Executor == helper.ProcessID && len(task.Members) > 0
-		}
+		executes := func(task inventory.ProcessTask) bool { return task.Executor == helper.ProcessID && t.isItem(task) }
 		if !slices.ContainsFunc(t.traces.Tasks, executes) {
 			all = append(all, Helper{helper})
 		}
