@@ -31,6 +31,8 @@ type hearing struct {
 	liveAddresses map[string]bool
 	// successors lists, by an allocation's ID, the live allocations here that replace it.
 	successors map[inventory.AllocID][]inventory.Allocation
+	// unlinkedDisks lists the live allocations here that keep their disk and name no previous allocation.
+	unlinkedDisks []inventory.Allocation
 }
 
 func newHearing(s *inventory.Snapshot, in Inputs, now time.Time) *hearing {
@@ -56,8 +58,11 @@ func newHearing(s *inventory.Snapshot, in Inputs, now time.Time) *hearing {
 		}
 		if a.Previous != "" {
 			h.successors[a.Previous] = append(h.successors[a.Previous], a)
+		} else if a.KeepsDisk {
+			h.unlinkedDisks = append(h.unlinkedDisks, a)
 		}
 	}
+	slices.SortFunc(h.unlinkedDisks, func(a, b inventory.Allocation) int { return cmp.Compare(a.ID, b.ID) })
 	for _, n := range s.Networks {
 		for _, address := range n.Addresses {
 			h.liveAddresses[address] = h.liveAddresses[address] || s.Listed[n.Alloc].Live()

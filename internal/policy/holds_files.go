@@ -82,7 +82,23 @@ func (t *trial) migrating(*Item) *objection {
 			return &objection{why: "allocation " + inventory.Short(next.ID) + " replaces it, and may need its data", onPurpose: true}
 		}
 	}
+	if i := slices.IndexFunc(t.unlinkedDisks, t.mayBeReplacedBy); i >= 0 {
+		return &objection{why: "allocation " + inventory.Short(t.unlinkedDisks[i].ID) + " has a sticky disk, and may be its replacement", onPurpose: true}
+	}
 	return nil
+}
+
+// mayBeReplacedBy goes by names. A replacement that had to wait for a node, as after a loss of
+// state, names no previous allocation. Without the servers' record, only the tasks' names are left.
+func (t *trial) mayBeReplacedBy(next inventory.Allocation) bool {
+	if old := t.Record; old.ID != "" {
+		return sameName(old, next)
+	}
+	tasks := t.traces.Contents.Tasks
+	return len(tasks) > 0 && !slices.ContainsFunc(tasks, func(name string) bool {
+		_, has := next.Tasks[name]
+		return !has
+	})
 }
 
 // stillOccupied counts a stopped container too: it binds the directory, and may be started again.

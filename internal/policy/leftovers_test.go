@@ -68,6 +68,16 @@ func successor(status inventory.Status, keepsDisk bool) step {
 	}
 }
 
+// unlinked is a running allocation with a sticky disk, and with the orphan's names unless changed.
+func unlinked(change func(*inventory.Allocation)) step {
+	return func(s *scene) {
+		next := sample.Allocation(sample.ID(2), "run", "running", "running")
+		next.KeepsDisk, next.Name = true, "shop.web[0]"
+		change(&next)
+		s.Listed[next.ID] = next
+	}
+}
+
 const (
 	filesGo   = "secrets:+forgotten directory:+forgotten"
 	filesStay = "secrets:tasks-kept directory:tasks-kept"
@@ -140,6 +150,10 @@ func TestHelpers(t *testing.T) {
 }
 
 func TestSecretsAndDirectories(t *testing.T) {
+	lost := func(s *scene) {
+		servers("stop", "lost", "running")(s)
+		record(func(a *inventory.Allocation) { a.Name = "shop.web[0]" })(s)
+	}
 	stamp := func(ago time.Duration) step {
 		return func(s *scene) { s.inputs.IdleSince = map[inventory.AllocID]time.Time{s.id: sample.Ago(ago)} }
 	}
@@ -167,10 +181,16 @@ func TestSecretsAndDirectories(t *testing.T) {
 		"a stamp older than the directory": {steps(bare, day, stamp(100*time.Hour)), retained},
 		"a stamp, but a helper runs":       {steps(bare, day, stamp(25*time.Hour), logmon), "helper:+forgotten " + retained},
 
-		"a successor is pending":   {steps(bare, switchedOn, successor("pending", false)), "secrets:+forgotten directory:migrating"},
-		"a successor keeps disks":  {steps(bare, switchedOn, successor("running", true)), "secrets:+forgotten directory:migrating"},
-		"a successor starts fresh": {steps(bare, switchedOn, successor("running", false)), filesGo},
-		"a successor has ended":    {steps(bare, switchedOn, successor("complete", true)), filesGo},
+		"a successor is pending":         {steps(bare, switchedOn, successor("pending", false)), "secrets:+forgotten directory:migrating"},
+		"a successor keeps disks":        {steps(bare, switchedOn, successor("running", true)), "secrets:+forgotten directory:migrating"},
+		"a successor starts fresh":       {steps(bare, switchedOn, successor("running", false)), filesGo},
+		"a sticky disk by that name":     {steps(bare, switchedOn, lost, unlinked(func(*inventory.Allocation) {})), "secrets:+forgotten directory:migrating"},
+		"a plain disk by that name":      {steps(bare, switchedOn, lost, unlinked(func(a *inventory.Allocation) { a.KeepsDisk = false })), filesGo},
+		"a sticky disk by another name":  {steps(bare, switchedOn, lost, unlinked(func(a *inventory.Allocation) { a.Name = "other" })), filesGo},
+		"another's successor":            {steps(bare, switchedOn, lost, unlinked(func(a *inventory.Allocation) { a.Previous = sample.ID(3) })), filesGo},
+		"forgotten, with the same tasks": {steps(bare, switchedOn, answer(inventory.Gone), unlinked(func(*inventory.Allocation) {})), "secrets:+forgotten directory:migrating"},
+		"forgotten, with other tasks":    {steps(bare, switchedOn, answer(inventory.Gone), unlinked(func(a *inventory.Allocation) { a.Tasks = nil })), filesGo},
+		"a successor has ended":          {steps(bare, switchedOn, successor("complete", true)), filesGo},
 
 		"a foreign mount":     {steps(bare, switchedOn, contents(func(c *inventory.Contents) { c.ForeignMounts = []string{"/d/nfs"} })), "secrets:+forgotten directory:foreign-mount"},
 		"a link":              {steps(bare, switchedOn, contents(func(c *inventory.Contents) { c.Real, c.Secrets = no, nil })), "directory:foreign-mount"},

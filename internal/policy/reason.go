@@ -90,7 +90,7 @@ func Catalogue() []Rule {
 		{Unconfirmed, false, "The daemon has not yet seen the running task orphaned for the whole grace.", "A shorter `--grace`, or `reaper sweep`."},
 		{SwitchedOff, false, "It is a task process, secrets, a directory or a repair, and its switch is off.", "`--stop-processes`, `--remove-secrets`, `--remove-dirs-after` or `--repair-networks`."},
 		{Retained, false, "Less than `--remove-dirs-after` has passed since reaper first found the directory with nothing running.", "A shorter `--remove-dirs-after`. For the secrets alone, `--remove-secrets`."},
-		{Migrating, false, "A live allocation here replaces this one, and is pending or has a sticky or migrating disk. The directory may be the only copy of its data.", "No setting: it goes once that allocation has ended."},
+		{Migrating, false, "A live allocation here replaces this one, and is pending or has a sticky or migrating disk. A replacement with such a disk that names no previous allocation is known by its own name, or, without the servers' record, by its tasks' names. The directory may be the only copy of its data.", "No setting: it goes once that allocation has ended."},
 		{ForeignMount, false, "The directory is a link or a mount point, or something that Nomad did not mount is mounted below it.", "No setting: unmount what is named."},
 		{Unreleasable, false, "The firewall rules are in a native nftables table, or the CNI plugins that delete them are missing.", "Install the plugins, or delete the rules by hand."},
 		{Unrepairable, false, "A condition of a safe repair is not met. The evidence says which.", "No setting: replace the allocation, as the finding advises."},

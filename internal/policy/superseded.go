@@ -47,12 +47,15 @@ func (t *trial) replacements() []inventory.Allocation {
 	var found []inventory.Allocation
 	for _, id := range slices.Sorted(maps.Keys(t.snapshot.Listed)) {
 		a := t.snapshot.Listed[id]
-		sameName := old.Name != "" && a.Name == old.Name && a.Job.ID == old.Job.ID && a.Job.Namespace == old.Job.Namespace
-		if sameName && a.CreateIndex > old.CreateIndex && a.NodeID == t.snapshot.Agent.NodeID && a.Live() {
+		if sameName(old, a) && a.CreateIndex > old.CreateIndex && a.NodeID == t.snapshot.Agent.NodeID && a.Live() {
 			found = append(found, a)
 		}
 	}
 	return found
+}
+
+func sameName(a, b inventory.Allocation) bool {
+	return a.Name != "" && a.Name == b.Name && a.Job.ID == b.Job.ID && a.Job.Namespace == b.Job.Namespace
 }
 
 // workingSince reports whether every main task runs, and since when. The allocation's own status
