@@ -99,6 +99,10 @@ func (j *job) change(ctx context.Context, a policy.Allocation, it policy.Item) e
 	case policy.Secrets:
 		return j.Changers.Directories.RemoveSecrets(ctx, subject.Directory, subject.Paths)
 	case policy.Directory:
+		// An agent that dies before the first CNI plugin leaves a namespace that only the directory ties to it.
+		if err := j.Changers.Networks.RemoveNamespace(a.ID); err != nil {
+			return err
+		}
 		return j.Changers.Directories.RemoveDirectory(ctx, subject.Path)
 	case policy.Repair:
 		return j.Changers.Networks.Repair(ctx, subject.Network, subject.Pause)
