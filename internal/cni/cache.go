@@ -98,7 +98,7 @@ func (c *Cache) List() ([]inventory.Network, error) {
 		n.Alloc, n.File, n.Created = inventory.AllocID(e.ContainerID), file, info.ModTime().UTC()
 		n.Name, n.Interface, n.Addresses, n.NamespacePath = e.NetworkName, e.IfName, e.Addresses(), e.NamespacePath()
 		n.Job = inventory.Job{ID: e.arg("NOMAD_JOB_ID"), Namespace: e.arg("NOMAD_NAMESPACE")}
-		n.Ports = e.ports()
+		n.Ports, n.AnyAddress = e.ports()
 		if noted[filepath.Base(file)] {
 			note, err := c.ReadNote(file)
 			n.RepairBegun = err == nil && note.Covers(e)

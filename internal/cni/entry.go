@@ -121,15 +121,19 @@ func (e Entry) Addresses() []string {
 	return addresses
 }
 
-func (e Entry) ports() []int {
-	var mappings []struct{ HostPort int }
+// ports also reports whether there are any, and none is bound to one address of the host.
+func (e Entry) ports() (ports []int, anyAddress bool) {
+	var mappings []struct {
+		HostPort int
+		HostIP   string
+	}
 	_ = json.Unmarshal(e.CapabilityArgs["portMappings"], &mappings) // A group need not have ports.
-	var ports []int
+	anyAddress = len(mappings) > 0
 	for _, mapping := range mappings {
-		ports = append(ports, mapping.HostPort)
+		ports, anyAddress = append(ports, mapping.HostPort), anyAddress && mapping.HostIP == ""
 	}
 	slices.Sort(ports)
-	return slices.Compact(ports)
+	return slices.Compact(ports), anyAddress
 }
 
 func (e Entry) arg(name string) string {

@@ -19,7 +19,10 @@ type Network struct {
 	Interface string   `json:"interface,omitempty"`
 	Addresses []string `json:"addresses,omitempty"`
 	// Ports are the host's ports that are forwarded to it.
-	Ports   []int     `json:"ports,omitempty"`
+	Ports []int `json:"ports,omitempty"`
+	// AnyAddress reports that the ports are forwarded from every address of the host.
+	AnyAddress bool `json:"any_address,omitempty"`
+
 	Created time.Time `json:"created,omitzero"`
 	Job     Job       `json:"job,omitzero"`
 	// HalfMade marks a network of Nomad's bridge that has no cache entry. File is then its lease.

@@ -110,7 +110,7 @@ func (t *trial) maybeForeign(it *Item) *objection {
 		return &objection{
 			why: "the allocation has no task or directory here, and is unknown to these servers", onPurpose: true, report: true, next: t.sweep("--force"),
 		}
-	case it.isWiring() && !known && slices.ContainsFunc(t.namespaces(), mayBeWired):
+	case it.isWiring() && !known && !t.shadowsLivePort() && slices.ContainsFunc(t.namespaces(), mayBeWired):
 		return &objection{why: "it is still wired up, has no task or directory here, and is unknown to these servers", onPurpose: true}
 	}
 	return nil
@@ -121,6 +121,14 @@ func (t *trial) maybeForeign(it *Item) *objection {
 func (t *trial) collides(rules Rules) bool {
 	return slices.ContainsFunc(rules.Ports, func(port int) bool { return t.livePorts[port] }) ||
 		slices.ContainsFunc(rules.Addresses, func(address string) bool { return t.liveAddresses[address] })
+}
+
+// shadowsLivePort reports whether --repair-networks must take the network away, because it swallows
+// the traffic of a live allocation here. Earlier rows have kept it if any task or process uses it.
+func (t *trial) shadowsLivePort() bool {
+	return t.RepairNetworks && slices.ContainsFunc(t.networks, func(n inventory.Network) bool {
+		return n.AnyAddress && slices.ContainsFunc(n.Ports, func(port int) bool { return t.livePorts[port] })
+	})
 }
 
 func mayBeWired(ns inventory.Namespace) bool {
