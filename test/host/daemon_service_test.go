@@ -56,7 +56,7 @@ func (h *host) startService(settings ...string) *service {
 	h.t.Helper()
 	h.configure(settings...)
 	h.installUnit("reaper.service")
-	h.undo("systemctl stop reaper; systemctl reset-failed")
+	h.undo("systemctl stop reaper; systemctl reset-failed; reaper release-brake")
 	h.shell("systemctl start reaper || { journalctl --lines=10 --unit=reaper >&2; exit 1; }")
 	return &service{h, h.unitProperty("reaper", "MainPID")}
 }
@@ -77,20 +77,37 @@ type logLine struct {
 	Level, Msg, Subject, Name, Reason, Error string
 }
 
-// logged returns the daemon's log lines that have the message, or all of them for "".
+// logged returns the daemon's log lines and audit entries that have the message, or all of them for "".
 func (s *service) logged(message string) []logLine {
 	s.t.Helper()
 	var lines []logLine
-	for text := range strings.Lines(s.shell("journalctl --sync; journalctl --quiet --all --output=cat _TRANSPORT=stdout _PID=" + s.pid)) {
-		var line logLine
-		if err := json.Unmarshal([]byte(text), &line); err != nil {
-			s.t.Fatalf("a log line is not JSON: %s", text)
-		}
+	for text := range strings.Lines(s.shell("journalctl --sync; journalctl --quiet --all --output=json _PID=" + s.pid)) {
+		line := s.parseLogLine(text)
 		if message == "" || line.Msg == message {
 			lines = append(lines, line)
 		}
 	}
 	return lines
+}
+
+func (s *service) parseLogLine(text string) (line logLine) {
+	s.t.Helper()
+	var entry struct {
+		Message string `json:"MESSAGE"`
+		Micros  int64  `json:"__REALTIME_TIMESTAMP,string"`
+		Name    string `json:"REAPER_NAME"`
+		Reason  string `json:"REAPER_REASON"`
+		Error   string `json:"REAPER_ERROR"`
+	}
+	s.must(json.Unmarshal([]byte(text), &entry))
+	if entry.Reason != "" { // An audit entry is a headline, and then fields.
+		start, _, _ := strings.Cut(entry.Message, "=")
+		return logLine{Time: time.UnixMicro(entry.Micros), Msg: start[:strings.LastIndex(start, " ")], Name: entry.Name, Reason: entry.Reason, Error: entry.Error}
+	}
+	if err := json.Unmarshal([]byte(entry.Message), &line); err != nil {
+		s.t.Fatalf("a log line is not JSON: %s", entry.Message)
+	}
+	return line
 }
 
 // expectLogged checks how many lines have the message and a subject that starts with the prefix.

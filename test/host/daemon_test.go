@@ -17,12 +17,13 @@ func TestDaemon(t *testing.T) {
 	h := boot(t, testhost.Options{})
 	live := h.start(testhost.Web("live", docker, 8080))[0]
 
-	h.step("idle, it is quiet and holds one blocking query", daemonIdles)
+	h.step("idle, it is quiet and holds two blocking queries", daemonIdles)
 	h.step("a change in Nomad starts a pass", daemonFollowsChanges)
 	h.step("two sightings", daemonLooksTwice)
 	h.step("the hourly brake", daemonBrakes)
 	h.step("a dry run, and reloads", daemonReloads)
-	h.step("both pause switches", daemonPauses)
+	h.step("every pause switch", daemonPauses)
+	h.step("the journal, and a replay of what it decided", daemonLogs)
 	h.step("the watchdog", daemonFeedsWatchdog)
 	h.step("SIGTERM", daemonExits)
 	h.expectServing(8080, live)
@@ -56,16 +57,19 @@ func daemonIdles(h *host) {
 	// A late update to the allocation may end a query, but then the next has a new index.
 	mu.Lock()
 	defer mu.Unlock()
-	indexes := map[string]bool{}
-	for i, request := range requests {
+	indexes := map[string][]string{"/v1/node/" + node + "/allocations": nil, "/v1/var/reaper/paused": nil}
+	for _, request := range requests {
 		index := request.Query().Get("index")
-		if request.Path != "/v1/node/"+node+"/allocations" || indexes[index] || i > 0 && index == "" {
-			h.t.Errorf("request %d is no new blocking query: %s", i, &request)
+		earlier, expected := indexes[request.Path]
+		if !expected || slices.Contains(earlier, index) || len(earlier) > 0 && index == "" {
+			h.t.Errorf("this is no new blocking query: %s", &request)
 		}
-		indexes[index] = true
+		indexes[request.Path] = append(earlier, index)
 	}
-	if len(requests) < 2 {
-		h.t.Errorf("want a listing and then a blocking query, got %v", requests)
+	for path, asked := range indexes {
+		if len(asked) < 2 {
+			h.t.Errorf("want a reading of %s and then a blocking query, got %v", path, requests)
+		}
 	}
 }
 
@@ -131,13 +135,13 @@ func daemonReloads(h *host) {
 func daemonPauses(h *host) {
 	s := h.startService()
 	for i, pause := range []struct{ on, off func() }{
-		{func() { h.run("touch", "/etc/reaper/paused"); s.awaitMetric("reaper_paused", 1) }, func() { h.run("rm", "/etc/reaper/paused") }},
-		// An idle daemon does not read the metadata, so this one shows only once there is an orphan.
+		{func() { h.run("touch", "/etc/reaper/paused") }, func() { h.run("rm", "/etc/reaper/paused") }},
 		{func() { h.applyPauseMeta("true") }, func() { h.applyPauseMeta("false") }},
+		{func() { h.run("nomad", "var", "put", "reaper/paused", "reason=test") }, func() { h.run("nomad", "var", "purge", "reaper/paused") }},
 	} {
 		pause.on()
-		orphan := h.plant(testhost.Seed{Engine: docker, State: "running"})
 		s.awaitMetric("reaper_paused", 1)
+		orphan := h.plant(testhost.Seed{Engine: docker, State: "running"})
 		s.expectHeld(orphan)
 		s.expectLogged(i+1, "paused", "")
 

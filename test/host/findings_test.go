@@ -101,16 +101,16 @@ func TestLeftovers(t *testing.T) {
 	h := boot(t, testhost.Options{})
 	allocs := h.abandon(testhost.Web("swept", docker, 8080), testhost.Web("uncached", docker, 8081), testhost.Web("damaged", docker, 8082))
 	swept, uncached, damaged := allocs[0], allocs[1], allocs[2]
-	// Without its cache entry and its lease, nothing can release the network.
+	// Without its cache entry and its lease, only the rules are left of the network.
 	h.run("rm", h.traces(uncached).Cache[0], h.traces(uncached).Leases[0])
 	h.run("truncate", "--size=40", h.traces(damaged).Cache[0])
 	h.sweep(incomplete).expectNetwork(kept("network-blocked"), damaged)
+	h.expectGone(uncached)
 
 	h.changesNothing(func() {
 		r := h.sweep(incomplete)
 		r.expectFinding("leftover-directory", swept)
 		r.expectFinding("leftover-secrets", swept)
-		r.expectFinding("leftover-firewall", uncached)
 		r.expectFinding("cni-cache-damaged", "")
 	})
 	h.run("mountpoint", testhost.AllocDir+"/"+swept+"/web/secrets")

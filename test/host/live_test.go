@@ -37,9 +37,6 @@ func TestSweepsThroughAgentRestarts(t *testing.T) {
 			result, err := h.Exec(h.ctx, "reaper", "sweep", "--json", "--grace=0s")
 			h.must(err)
 			r := h.decode(result)
-			if !r.Complete && len(r.Containers) == 0 {
-				continue // It could not tell which process is the agent, and judged nothing.
-			}
 			exits[result.ExitCode]++
 			r.expectAllKept()
 		}

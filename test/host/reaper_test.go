@@ -18,6 +18,7 @@ const (
 	incomplete = 1
 	badUsage   = 2
 	workToDo   = 3
+	findings   = 4
 )
 
 // report is what reaper promises to scripts. It shares no type with the product on purpose.
