@@ -48,8 +48,12 @@ fuzz:
 		go test ./internal/$$package -run '^$$' -fuzz . -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || exit; \
 	done
 
+# BASELINE is the commit that an idle pass is compared with.
+BASELINE ?= e4ef35b
 bench:
-	go test ./test/bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m
+	rm -rf bin/.baseline && mkdir -p bin/.baseline && git archive $(BASELINE) | tar -x -C bin/.baseline
+	cd bin/.baseline && CGO_ENABLED=0 go build -trimpath -buildvcs=false -o ../reaper-baseline ./cmd/reaper
+	BENCH_BASELINE=$(abspath bin/reaper-baseline) go test ./test/bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m
 
 lint:
 	$(GOLANGCI_LINT) run ./...

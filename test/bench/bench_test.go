@@ -152,9 +152,12 @@ func apiPath(engine testhost.Engine, path string) string {
 }
 
 // listByAPI lists both engines at once. It also wakes Podman's service, which exits when idle.
-func (h host) listByAPI() float64 {
+func (h host) listByAPI() float64 { return h.list(engines()...) }
+
+// list is the milliseconds that the engines' bare listings take.
+func (h host) list(engines ...testhost.Engine) float64 {
 	paths := map[testhost.Engine][]string{}
-	for _, engine := range engines() {
+	for _, engine := range engines {
 		paths[engine] = []string{apiPath(engine, "/containers/json?all=true")}
 	}
 	return h.callAPI(http.MethodGet, paths)

@@ -19,7 +19,7 @@ import (
 )
 
 // BenchmarkLive200 runs on one host with 200 containers of real, running allocations: 50 bridged
-// Docker groups, each with its pause container, and 100 Podman tasks.
+// Docker groups, each with its pause container, and 100 Podman tasks. The host has 2,000 processes.
 func BenchmarkLive200(b *testing.B) {
 	// With gc off, every task that Nomad stops leaves an orphan. Sparse statistics spare the cores.
 	h := boot(b, testhost.Options{KeepContainers: true, AgentConfig: `telemetry { collection_interval = "10m" }
@@ -30,10 +30,11 @@ client { gc_max_allocs = 1000 }`})
 	}
 	// The Podman driver polls each of its tasks every second, which alone fills two cores.
 	h.shell("kill -STOP $(pidof nomad-driver-podman); sleep 10")
+	h.crowdWithProcesses()
 	for _, part := range []struct {
 		name    string
 		measure func(host)
-	}{{"Pass", host.pass}, {"Idle", host.idle}, {"ThousandPasses", host.thousandPasses}, {"Latency", host.latency}} {
+	}{{"Pass", host.pass}, {"Baseline", host.againstBaseline}, {"Idle", host.idle}, {"ThousandPasses", host.thousandPasses}, {"Latency", host.latency}} {
 		passed := b.Run(part.name, func(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 			part.measure(host{h.Host, b})
@@ -64,13 +65,16 @@ func (h host) run(job *api.Job, count int) {
 
 func (h host) pass() {
 	const sweep = "reaper sweep --grace 0s"
-	if summary := h.shell(sweep + " | tail -n 1"); !strings.HasSuffix(summary, "kept 200 containers and 50 networks.") {
+	if summary := h.shell(sweep); !strings.Contains(summary, "150 healthy allocations") {
 		h.b.Fatal(summary)
 	}
-	took := medians(21, func() float64 { return h.milliseconds(sweep) }, func() float64 { return h.milliseconds(cliListing) })
+	took := medians(21, func() float64 { return h.milliseconds(sweep) }, func() float64 { return h.milliseconds(cliListing) },
+		func() float64 { return h.list(testhost.Docker) }, func() float64 { return h.list(testhost.Podman) })
 	h.b.ReportMetric(took[0], "reaper-ms")
 	h.b.ReportMetric(took[1], "ps-ms")
 	h.b.ReportMetric(took[0]/took[1], "reaper/ps")
+	h.b.ReportMetric(max(took[2], took[3]), "slower-listing-ms")
+	h.b.ReportMetric(took[0]/max(took[2], took[3]), "reaper/slower-listing")
 }
 
 // daemon starts "reaper run" for the rest of the benchmark, and waits for its first pass.
