@@ -69,7 +69,8 @@ func runSweep(ctx context.Context, in invocation) error {
 		return in.conclude(in.unopened(err))
 	}
 	defer s.Close()
-	return in.conclude(in.onePass(ctx, s, observe.Request{Inputs: in.inputs(policy.Mode{Only: whole, Force: settings.Force})}))
+	request := observe.Request{Inputs: in.inputs(policy.Mode{Only: whole, Force: settings.Force}), AwaitSizes: settings.All}
+	return in.conclude(in.onePass(ctx, s, request))
 }
 
 func parseAllocs(args []string, dryRun bool) (whole []inventory.AllocID, prefixes []string, err error) {

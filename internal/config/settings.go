@@ -112,7 +112,7 @@ func (s *Settings) report(f *pflag.FlagSet) {
 	f.BoolVar(&s.JSON, "json", false, "print one JSON object instead of the table")
 	f.BoolVar(&s.Check, "check", false, "with --dry-run, exit 3 if there is something to do")
 	f.BoolVar(&s.FailOnFindings, "fail-on-findings", false, "exit 4 if there is a finding")
-	f.BoolVar(&s.All, "all", false, "give every item a row, and show every finding")
+	f.BoolVar(&s.All, "all", false, "give every item a row, show every finding, and wait up to 2s for the sizes of directories")
 	f.StringVar(&s.MetricsFile, "metrics-file", "", "write the pass's metrics to this `file`, for node_exporter")
 }
 

@@ -58,7 +58,7 @@ func (ob *observation) readContents(dirs map[inventory.AllocID]string) error {
 // sizeWait is how long the end of a snapshot waits for sizes. The daemon has them by a later pass.
 func (ob *observation) sizeWait() time.Duration {
 	switch {
-	case ob.Thorough:
+	case ob.Thorough || ob.AwaitSizes:
 		return 2 * time.Second
 	case ob.Backoff > 0:
 		return 0

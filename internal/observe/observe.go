@@ -23,6 +23,8 @@ type Request struct {
 	Inputs policy.Inputs
 	// Thorough inspects and asks about everything, not only what the decisions need.
 	Thorough bool
+	// AwaitSizes waits a moment for the sizes of directories, as Thorough does.
+	AwaitSizes bool
 	// Fresh is a second look before an action. It asks again, whatever is remembered.
 	Fresh bool
 	// Patience, unless zero, is how long the engines get to come up, and the servers to answer.

@@ -110,7 +110,7 @@ func (t *trial) stillOccupied(it *Item) *objection {
 		return nil
 	}
 	o := follow(occupant)
-	o.report = occupant.objection.report || t.missingSwitch(it.Kind) != ""
+	o.report, o.next = occupant.objection.report || t.missingSwitch(it.Kind) != "", occupant.objection.next
 	return o
 }
 

@@ -26,6 +26,9 @@ func describe(item policy.Item, now time.Time) description {
 	case policy.Container:
 		return describeContainer(s, now)
 	case policy.Process:
+		if len(s.Members) == 0 {
+			return description{"empty cgroup", s.Cgroup, "Empty cgroup of task " + s.Name, []fact{{"Cgroup", s.Cgroup}}}
+		}
 		facts := []fact{{"Runs as", s.Summary()}, {"Cgroup", cmp.Or(s.Cgroup, "none that is proved to be its own")}}
 		if s.Executor.PID != 0 {
 			facts = append(facts, fact{"Executor", fmt.Sprintf("process %d, holding %s", s.Executor.PID, policy.Size(s.ExecutorBytes))})

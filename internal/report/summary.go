@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"reaper/internal/inventory"
@@ -9,15 +10,23 @@ import (
 	"reaper/internal/sweep"
 )
 
+// worthAMention is the least that directories must hold for the summary to say so.
+const worthAMention = 1 << 20
+
 // summary is the last lines of the table.
 func summary(r sweep.Result, accounts []sweep.Account, findings int, dryRunBy string) string {
 	var total Count
-	acted := map[policy.Kind]int{}
+	var acted []policy.Item
+	var left policy.Directory // It sums up the directories that are still there.
+	left.Measured = true
 	for _, a := range accounts {
 		for _, e := range a.Entries {
 			total.add(e)
+			if dir, ok := e.Subject.(policy.Directory); ok && !e.Done() {
+				left.Bytes, left.Measured = left.Bytes+dir.Bytes, left.Measured && dir.Measured
+			}
 			if e.Done() || r.DryRun && e.Acts() {
-				acted[e.Kind]++
+				acted = append(acted, e.Item)
 			}
 		}
 	}
@@ -41,6 +50,9 @@ func summary(r sweep.Result, accounts []sweep.Account, findings int, dryRunBy st
 	if total.Failed+total.Skipped > 0 {
 		line += fmt.Sprintf(" %d failed, %d skipped.", total.Failed, total.Skipped)
 	}
+	if left.Bytes >= worthAMention {
+		line += " Left-over directories hold " + left.SizeText() + "."
+	}
 	if dryRunBy != "" && !strings.HasPrefix(dryRunBy, "--") {
 		line += " It is a dry run because of " + dryRunBy + "."
 	}
@@ -56,28 +68,47 @@ func summary(r sweep.Result, accounts []sweep.Account, findings int, dryRunBy st
 	return line
 }
 
-// workOf puts counts in words, as in "remove 2 containers and 1 directory; release 1 network".
-func workOf(counts map[policy.Kind]int, planned bool) string {
-	nouns := map[policy.Kind]string{policy.KindProcess: "process task", policy.KindRules: "firewall rule set", policy.KindSecrets: "secrets set"}
+// workOf counts items in words, as in "remove 2 containers and 1 directory; release 1 network".
+func workOf(items []policy.Item, planned bool) string {
+	slices.SortStableFunc(items, func(a, b policy.Item) int {
+		return slices.Index(policy.Kinds(), a.Kind) - slices.Index(policy.Kinds(), b.Kind)
+	})
 	var clauses []string
 	for _, action := range []policy.Action{policy.Remove, policy.Release, policy.Stop, policy.Reconnect} {
-		var objects []string
-		for _, kind := range policy.Kinds() {
-			noun, special := nouns[kind]
-			if !special {
-				noun = kind.Noun()
+		var nouns []string
+		counts := map[string]int{}
+		for _, item := range items {
+			if noun := countedAs(item); item.Action == action {
+				if counts[noun]++; counts[noun] == 1 {
+					nouns = append(nouns, noun)
+				}
 			}
-			if kind.Action() == action && counts[kind] > 0 {
-				objects = append(objects, Plural(counts[kind], noun))
-			}
+		}
+		for i, noun := range nouns {
+			nouns[i] = Plural(counts[noun], noun)
 		}
 		verb := string(sweep.StatusAfter(action))
 		if planned {
 			verb = string(action)
 		}
-		if len(objects) > 0 {
-			clauses = append(clauses, verb+" "+sentence(objects))
+		if len(nouns) > 0 {
+			clauses = append(clauses, verb+" "+sentence(nouns))
 		}
 	}
 	return strings.Join(clauses, "; ")
+}
+
+// countedAs is a noun for the item that has a plural.
+func countedAs(item policy.Item) string {
+	switch {
+	case item.Kind == policy.KindProcess && item.RunningTask():
+		return "process task"
+	case item.Kind == policy.KindProcess:
+		return "empty cgroup"
+	case item.Kind == policy.KindRules:
+		return "set of firewall rules"
+	case item.Kind == policy.KindSecrets:
+		return "set of secrets"
+	}
+	return item.Kind.Noun()
 }

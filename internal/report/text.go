@@ -43,6 +43,9 @@ func Plural(count int, noun string) string {
 	if count == 1 {
 		return "1 " + noun
 	}
+	if members, ok := strings.CutPrefix(noun, "set of "); ok {
+		return strconv.Itoa(count) + " sets of " + members
+	}
 	if stem, ok := strings.CutSuffix(noun, "y"); ok {
 		noun = stem + "ie"
 	}

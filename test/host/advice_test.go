@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hashicorp/nomad/api"
-
 	"reaper/internal/testhost"
 )
 
@@ -41,9 +39,8 @@ func TestAdvice(t *testing.T) {
 		h.expectServing(8080, replacement)
 	})
 	h.step("pasted from any output, it runs nothing else", func(h *host) {
-		job := withoutRetries(testhost.Batch("odd", testhost.Task("main", docker, testhost.Idle)))
-		job.ID, job.Name, job.Type = new("a';touch PASTED;'b"), new("a';touch PASTED;'b"), new(api.JobTypeSystem)
-		job.TaskGroups[0].ReschedulePolicy = nil
+		job := testhost.System("odd", testhost.Task("main", docker, testhost.Idle))
+		job.ID, job.Name = new("a';>PASTED;'b"), new("a';touch PASTED;'b")
 		alloc := h.start(testhost.Bridged(job, 0))[0]
 		h.run("docker", "stop", testhost.PauseName(alloc))
 		outlastStuckAfter()

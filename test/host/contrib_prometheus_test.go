@@ -36,13 +36,15 @@ func prometheusScrapes(h *host) {
 		h.await(fmt.Sprint("just the alerts ", want), func() error {
 			firing, err := h.promQuery(`ALERTS{alertstate="firing"}`, "alertname")
 			h.must(err)
+			firing = slices.Compact(slices.Sorted(slices.Values(firing)))
 			return unless(slices.Equal(firing, want), fmt.Sprint("firing: ", firing))
 		})
 	}
-	awaitAlerts()
+	// The earlier steps have left directories and secrets.
+	awaitAlerts("ReaperLeftovers")
 	// Docker brings the pause container back with only loopback, and Nomad does not notice.
 	h.run("docker", "restart", "--time=0", testhost.PauseName(alloc))
-	awaitAlerts("ReaperAllocationWithoutNetwork")
+	awaitAlerts("ReaperAllocationWithoutNetwork", "ReaperLeftovers")
 
 	// Each query must find something, or a misspelt name would pass.
 	for _, expr := range h.dashboardQueries() {

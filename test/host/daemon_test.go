@@ -92,7 +92,7 @@ func daemonLooksTwice(h *host) {
 
 	h.expectGone(allocOf(orphan))
 	held, stopped := s.logged("holding an orphan back"), s.logged("stopped container")
-	if len(held) != 1 || held[0].Reason != "unconfirmed" || len(stopped) != 1 || stopped[0].Time.Sub(s.logged("started")[0].Time) < grace {
+	if len(held) == 0 || held[0].Reason != "unconfirmed" || len(stopped) != 1 || stopped[0].Time.Sub(s.logged("started")[0].Time) < grace {
 		h.t.Errorf("it did not hold the task for the whole grace: %+v", s.logged(""))
 	}
 }

@@ -110,7 +110,8 @@ func TestDataDirWipedAcrossReboot(t *testing.T) {
 	h.step("a dry run with no other flag explains every container", func(h *host) {
 		h.changesNothing(func() {
 			table := h.reaper(complete, "sweep", "--dry-run").Stdout
-			h.expectText("the table", table, onDocker[:8], onPodman[:8], replacement[:8], "docker", "podman", "live")
+			h.expectText("the table", table, onDocker[:8], onPodman[:8], "healthy allocation")
+			h.expectText("the whole table", h.reaper(complete, "sweep", "--dry-run", "--all").Stdout, replacement[:8], "docker", "podman", "live")
 			r := h.decode(h.reaper(complete, "sweep", "--dry-run", "--json"))
 			if want := len(h.containers()); len(r.Containers) != want {
 				h.t.Errorf("%d containers explained, of %d", len(r.Containers), want)
