@@ -261,6 +261,10 @@ func TestUndoRepair(t *testing.T) {
 		"the repair was finished": {func(o *outage) { o.must(o.w.FinishRepair(o.network)) }, outcome{Link: true, Lease: true, Entry: true}},
 		"attached afresh":         {func(o *outage) { o.Attach(id, "172.26.64.2") }, outcome{Link: true, Lease: true, Entry: true}},
 		"being attached afresh":   {func(o *outage) { o.run(o.tearDown()); o.Write("new/nomad/172.26.64.3", id+"\r\neth0") }, outcome{Link: true}},
+		"afresh meanwhile": {func(o *outage) {
+			o.run(o.tearDown())
+			o.Write("on-DEL-portmap", "echo "+id+" >new/nomad/172.26.64.3")
+		}, outcome{Calls: "DEL portmap"}},
 		"and at the same address": {func(o *outage) { o.Remove(o.entry) }, outcome{Link: true, Lease: true}},
 	} {
 		t.Run(name, func(t *testing.T) {

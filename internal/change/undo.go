@@ -40,23 +40,19 @@ func (w *Networks) undo(ctx context.Context, network inventory.Network) error {
 	if err != nil {
 		return err
 	}
-	now, err := cni.ReadEntry(network.File)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	if err = stillNoted(note, e, network.File); err == nil {
+		unlinked := removeRepairedLink(note, e)
+		err = cmp.Or(w.delKeepingLeases(ctx, note, e, network.File), unlinked)
 	}
-	afresh, err := attachedAfresh(note, e, now)
+	// The rules are named after the allocation, so they are now the new attachment's.
+	if errors.Is(err, errAttachedAfresh) {
+		return w.dropNote(network.File)
+	}
 	if err != nil {
 		return err
 	}
-	// The rules are named after the allocation, so they are now the new attachment's.
-	if afresh {
-		return w.dropNote(network.File)
-	}
-
-	if err := cmp.Or(removeRepairedLink(note, e), w.delKeepingLeases(ctx, e, network.File)); err != nil {
-		return err
-	}
 	// The repair may have written its entry just after Nomad deleted the old one.
+	now, _ := cni.ReadEntry(network.File) // An entry that cannot be read stays.
 	if leases, err := e.Leases(); err == nil && len(leases) == 0 && note.Covers(now) && bytes.Equal(now.Text, note.Replacement) {
 		if err := unlinkOnHost(network.File); err != nil {
 			return err
@@ -65,18 +61,26 @@ func (w *Networks) undo(ctx context.Context, network inventory.Network) error {
 	return w.dropNote(network.File)
 }
 
-// attachedAfresh reports whether Nomad has made, or is making, a new attachment in place of the
-// noted one. now is the entry as it is, or zero. A set-up takes its lease first and writes its entry
-// last, whereas a teardown frees the lease before it deletes the entry.
-func attachedAfresh(note cni.Note, noted, now cni.Entry) (bool, error) {
+// stillNoted returns errAttachedAfresh if Nomad has made, or is making, a new attachment in place of
+// the noted one. A set-up takes its lease first and writes its entry last, whereas a teardown frees
+// the lease before it deletes the entry. So the entry is read first.
+func stillNoted(note cni.Note, noted cni.Entry, file string) error {
+	now, err := cni.ReadEntry(file)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	if len(now.Text) > 0 && !note.Covers(now) {
-		return true, nil
+		return errAttachedAfresh
 	}
 	leases, err := noted.Leases()
-	if err != nil || len(now.Text) == 0 && len(leases) > 0 {
-		return err == nil, err
+	if err != nil {
+		return err
 	}
-	return noted.HoldsOtherLease()
+	other, err := noted.HoldsOtherLease()
+	if other || len(now.Text) == 0 && len(leases) > 0 {
+		return errAttachedAfresh
+	}
+	return err
 }
 
 func removeRepairedLink(note cni.Note, e cni.Entry) error {
@@ -99,8 +103,8 @@ func removeRepairedLink(note cni.Note, e cni.Entry) error {
 }
 
 // delKeepingLeases runs the DEL of each plugin by itself, since the one that broke the ADD must not
-// keep the others from running.
-func (w *Networks) delKeepingLeases(ctx context.Context, e cni.Entry, file string) error {
+// keep the others from running. It stops as soon as an agent that has started attaches the allocation afresh.
+func (w *Networks) delKeepingLeases(ctx context.Context, note cni.Note, e cni.Entry, file string) error {
 	original, err := e.Plugins()
 	if err != nil {
 		return err
@@ -111,6 +115,9 @@ func (w *Networks) delKeepingLeases(ctx context.Context, e cni.Entry, file strin
 	}
 	var failure error
 	for _, plugin := range slices.Backward(list.Plugins) {
+		if err := stillNoted(note, e, file); err != nil {
+			return err
+		}
 		// Nomad may free the address at any moment, so this is asked at the last one.
 		if isFirewall(plugin) && !w.Cache.OwnsAddresses(e, file, original) {
 			continue

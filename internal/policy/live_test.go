@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -126,6 +127,16 @@ func TestRepair(t *testing.T) {
 			}
 		}
 		return strings.Join(repairs, " ")
+	})
+}
+
+// The node's list may be older than the stop that has already taken the containers.
+func TestARepairThatHasBegunIsAlwaysAskedAbout(t *testing.T) {
+	cases{
+		"its containers are gone": {steps(restarted, begun, func(s *scene) { s.Containers = nil }, record(func(a *inventory.Allocation) { a.Tasks = nil }), listed), "1"},
+	}.check(t, func(s *scene, _ *testing.T) string {
+		clear(s.Witnesses)
+		return strconv.Itoa(len(policy.Suspects(s.Snapshot, s.inputs, s.Taken, false)))
 	})
 }
 

@@ -82,8 +82,10 @@ func Suspects(s *inventory.Snapshot, in Inputs, now time.Time, everyone bool) []
 		lacking := len(t.missingContainers(t.listed)) > 0
 		// The prestart rules look at every allocation, the live ones too.
 		mayBeAtRest := t.Prestart && t.listed.Live() && len(t.Items) > 0
+		// Only the witnesses can say whether a repair is to be kept, even once its pause container is gone.
+		needsMending := len(t.brokenNetwork(t.listed)) > 0 || t.repairBegun()
 		switch {
-		case everyone || lacking || mayBeAtRest || len(t.brokenNetwork(t.listed)) > 0 || t.first(t.needsServers) != nil:
+		case everyone || lacking || mayBeAtRest || needsMending || t.first(t.needsServers) != nil:
 			suspects = append(suspects, t.suspect(false, lacking))
 		case t.first(func(it *Item) bool { return it.Unsure }) != nil:
 			suspects = append(suspects, t.suspect(true, false))

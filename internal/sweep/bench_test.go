@@ -120,7 +120,10 @@ func (b *bench) RemoveDirectory(context.Context, string) error {
 }
 
 func (b *bench) Repair(context.Context, inventory.Network, inventory.Container) error {
-	return b.do("repair", nil)
+	return b.do("repair", func() {
+		b.host.Networks = slices.Clone(b.host.Networks)
+		b.host.Networks[0].RepairBegun = true
+	})
 }
 func (b *bench) FinishRepair(inventory.Network) error                { return b.do("finish", nil) }
 func (b *bench) UndoRepair(context.Context, inventory.Network) error { return b.do("undo", nil) }

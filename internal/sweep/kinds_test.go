@@ -79,6 +79,17 @@ func TestRepairing(t *testing.T) {
 				s.Witnesses[sample.ID(1)] = inventory.Witnesses{Servers: inventory.Gone, Tracked: inventory.Yes}
 			}
 		}, "lock, repair, undo, unlock | repair=skipped | 0"},
+		"torn down, with its pause container yet to go": {func(b *bench) {
+			b.later = func(s *inventory.Snapshot) { s.Networks = nil; clear(s.Witnesses) }
+		}, "lock, repair, undo, unlock | repair=skipped | 0"},
+		"made afresh by an agent that started": {func(b *bench) {
+			b.later = func(s *inventory.Snapshot) { s.Networks[0].RepairBegun = false }
+		}, "lock, repair, finish, unlock | repair=skipped | 0"},
+		"an unread cache is no teardown": {func(b *bench) {
+			b.later = func(s *inventory.Snapshot) {
+				s.Networks, s.Sources = nil, inventory.Sources{{Name: inventory.SourceCNI, Error: "refused"}}
+			}
+		}, "lock, repair, finish, unlock | repair=repaired | 1"},
 		"no answer afterwards leaves the note": {func(b *bench) {
 			b.later = func(s *inventory.Snapshot) { clear(s.Witnesses) }
 		}, "lock, repair, unlock | repair=failed | 1"},

@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,25 +36,40 @@ func (j *job) repair(ctx context.Context, a policy.Allocation, repairs []policy.
 	}
 }
 
+// settleRepairs keeps the repairs or takes them back, as a fresh look says.
 func (j *job) settleRepairs(ctx context.Context, repairs []policy.Item) error {
 	after := j.replanner.decide(ctx, j.planned.ID, time.Now())
 	w := after.Witnesses
-	wanted := policy.WantedHere(w, j.agent.NodeID)
-	stopped := w.Servers == inventory.Gone || w.Servers == inventory.Found && !w.Allocation.Live() || after.complete && len(after.Items) == 0
-	if !wanted && !stopped {
-		return errors.New("the network is back, but it is not known whether the allocation is still wanted: " + w.BothSay())
+	var listed, noted bool
+	for _, it := range after.Items {
+		if n, ok := it.Subject.(policy.Network); ok && !n.HalfMade {
+			listed, noted = true, noted || n.RepairBegun
+		}
 	}
+	finish := func(n inventory.Network) error { return j.Changers.Networks.FinishRepair(n) }
+	undo := func(n inventory.Network) error { return j.Changers.Networks.UndoRepair(ctx, n) }
+
+	switch {
+	case w.Servers == inventory.Gone || w.Servers == inventory.Found && !w.Allocation.Live():
+		return cmp.Or(eachNetwork(repairs, undo), calledOff("the allocation was stopped meanwhile, and the repair was undone"))
+	case after.complete && !listed:
+		return cmp.Or(eachNetwork(repairs, undo), calledOff("its network was torn down meanwhile, and the repair was undone"))
+	case after.complete && !noted: // An agent does that as it starts.
+		return cmp.Or(eachNetwork(repairs, finish), calledOff("Nomad has made its network afresh meanwhile"))
+	case policy.WantedHere(w, j.agent.NodeID):
+		return eachNetwork(repairs, finish)
+	}
+	return errors.New("the network is back, but it is not known whether the allocation is still wanted: " + w.BothSay())
+}
+
+func eachNetwork(repairs []policy.Item, do func(inventory.Network) error) error {
 	var errs []error
 	for _, it := range repairs {
 		repair, _ := it.Subject.(policy.Repair)
-		if wanted {
-			errs = append(errs, j.Changers.Networks.FinishRepair(repair.Network))
-		} else {
-			errs = append(errs, j.Changers.Networks.UndoRepair(ctx, repair.Network))
-		}
+		errs = append(errs, do(repair.Network))
 	}
-	if err := errors.Join(errs...); err != nil || wanted {
-		return err
-	}
-	return fmt.Errorf("the allocation was stopped meanwhile, and the repair was undone: %w", inventory.ErrGone)
+	return errors.Join(errs...)
 }
+
+// calledOff is the error of a repair that was skipped, and has not failed.
+func calledOff(why string) error { return fmt.Errorf("%s: %w", why, inventory.ErrGone) }
