@@ -154,15 +154,15 @@ func (ob *observation) dropGoneRules(ctx context.Context, asked []policy.Suspect
 	}
 }
 
-// listStorageRecords costs Podman a second listing, so it waits for a sign of trouble: a suspect,
-// or a Podman task that is not running. The daemon also looks at long intervals.
-func (ob *observation) listStorageRecords(ctx context.Context, heard hearing) {
+// listStorageRecords costs Podman a second listing, so it waits for a sign of trouble: a Podman task
+// that is not running, or a suspect in a pass that is not about to act. The daemon also looks at long intervals.
+func (ob *observation) listStorageRecords(ctx context.Context, hasSuspect bool) {
 	s, m := ob.snapshot, &ob.memory
 	if ob.Fresh || ob.Inputs.Prestart || s.Failed(inventory.SourcePodman) {
 		return
 	}
 	overdue := ob.Backoff > 0 && time.Since(m.recordsRead) > maxBackoff
-	if ob.Thorough || heard.askedServers || overdue || len(m.records) > 0 || awaitsPodman(s.Listed) {
+	if ob.Thorough || hasSuspect || overdue || len(m.records) > 0 || awaitsPodman(s.Listed) {
 		m.records, m.recordsRead = nil, time.Now()
 		for _, engine := range ob.Engines {
 			// One damaged record fails the whole listing. No decision rests on it, so that is no fault.

@@ -81,7 +81,7 @@ func (o *Observer) Observe(ctx context.Context, sources Sources, request Request
 	ob.dropWhatNomadTookMeanwhile(ctx, heard.asked)
 	actsSoon := ob.readAwaited(ctx, suspects)
 	ob.readPause(ctx, heard, actsSoon)
-	ob.listStorageRecords(ctx, heard)
+	ob.listStorageRecords(ctx, heard.askedServers && !actsSoon)
 	ob.readSizes(ob.sizeWait())
 
 	order := []inventory.SourceName{

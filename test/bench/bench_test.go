@@ -82,10 +82,12 @@ func medians(rounds int, measurements ...func() float64) []float64 {
 	}
 	middle := make([]float64, len(samples))
 	for i, values := range samples {
-		middle[i] = slices.Sorted(slices.Values(values))[rounds/2]
+		middle[i] = median(values)
 	}
 	return middle
 }
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 // plant makes orphans in the given state, half on each engine, each of an allocation of its own.
 func (h host) plant(count int, state string) []testhost.Container {

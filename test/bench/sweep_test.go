@@ -27,15 +27,28 @@ func BenchmarkRemove200(b *testing.B) {
 			return took
 		}
 	}
-	took := medians(3, removing(func([]testhost.Container) float64 {
+	paths := func(planted []testhost.Container, suffix string) map[testhost.Engine][]string {
+		all := map[testhost.Engine][]string{}
+		for _, c := range planted {
+			all[c.Engine] = append(all[c.Engine], apiPath(c.Engine, "/containers/"+c.ID+suffix))
+		}
+		return all
+	}
+	// Each planting first serves the readings, which change nothing and show where the time goes.
+	var observing, reading []float64
+	read := func(planted []testhost.Container) {
+		observing = append(observing, h.milliseconds("reaper sweep --dry-run --grace 0s"))
+		reading = append(reading, h.listByAPI()+h.callAPI(http.MethodGet, paths(planted, "/json")))
+	}
+	took := medians(5, removing(func(planted []testhost.Container) float64 {
+		read(planted)
 		return h.milliseconds("reaper sweep --grace 0s")
 	}), removing(func(planted []testhost.Container) float64 {
-		paths := map[testhost.Engine][]string{}
-		for _, c := range planted {
-			paths[c.Engine] = append(paths[c.Engine], apiPath(c.Engine, "/containers/"+c.ID))
-		}
-		return h.callAPI(http.MethodDelete, paths)
+		read(planted)
+		return h.callAPI(http.MethodDelete, paths(planted, ""))
 	}))
+	b.ReportMetric(median(observing), "dry-run-ms")
+	b.ReportMetric(median(reading), "api-list-inspect-ms")
 	loop := removing(func(planted []testhost.Container) float64 {
 		var commands []string
 		for _, c := range planted {
