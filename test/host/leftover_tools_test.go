@@ -1,7 +1,9 @@
 package host_test
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -270,7 +272,7 @@ func (h *host) successorOf(jobID, old string) (id string) {
 				return nil
 			}
 		}
-		return fmt.Errorf("there is none: %w", err)
+		return cmp.Or(err, errors.New("there is none"))
 	})
 	return id
 }

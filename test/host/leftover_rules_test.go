@@ -1,0 +1,152 @@
+package host_test
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+	"github.com/google/nftables/userdata"
+
+	"reaper/internal/testhost"
+)
+
+func TestRulesWithNoCacheEntry(t *testing.T) {
+	// The leases of older versions are in another place, and outlast their network.
+	h := boot(t, testhost.Options{Nomad: testhost.DefaultNomad})
+	dead := h.abandon(testhost.Web("shadow", docker, 8080), testhost.Web("portmap", docker, 8081), testhost.Web("bridge", docker, 8082))
+	shadow, address := dead[0], h.traces(dead[0]).Address()
+	for _, alloc := range dead {
+		traces := h.traces(alloc)
+		h.run("docker", "rm", "--force", "web-"+alloc, testhost.PauseName(alloc))
+		h.run("rm", traces.Cache[0], traces.Leases[0])
+	}
+	// host-local gives out the address after this one.
+	h.write("/run/cni/nomad/last_reserved_ip.0", netip.MustParseAddr(address).Prev().String())
+	// The dead rule leads to port 80, where this one does not listen.
+	job := testhost.Bridged(testhost.Job("live", testhost.Task("web", docker, strings.Replace(testhost.Serve, "httpd", "httpd -p 81", 1))), 8080)
+	job.TaskGroups[0].Networks[0].ReservedPorts[0].To = 81
+	live := h.start(job)[0]
+
+	h.step("the plugins are missing", func(h *host) {
+		h.run("mv", testhost.CNIPath+"/portmap", "/opt/cni/away")
+		h.undo("mv /opt/cni/away " + testhost.CNIPath + "/portmap")
+		h.changesNothing(func() {
+			r := h.sweepEverything(complete, shadow)
+			r.expectIn(ruleEntries, kept("unreleasable"), shadow)
+			r.expectIn(directoryEntries, kept("network-kept"), shadow)
+			r.expectFindingSays("unreleasable-rules", shadow, "portmap")
+		})
+	})
+	for i, plugin := range []string{"portmap", "bridge"} {
+		h.step("killed after "+plugin, func(h *host) {
+			h.reaper(-1, "sweep", "--grace=0s", h.wrapPlugin(plugin, "$real; kill -KILL $PPID"), dead[1+i])
+			h.sweepEverything(complete, dead[1+i])
+			h.expectNothingLeft(dead[1+i])
+		})
+	}
+	h.step("a dead port rule is in front of a live one with the same address", func(h *host) {
+		before, forward := h.traces(live), h.forwardRules(address)
+		if page, err := h.Get(h.ctx, testhost.Neighbour, 8080); err == nil || before.Address() != address {
+			h.t.Fatalf("want a dead port and the address %s, got %q and %s", address, page, before.Address())
+		}
+		h.changesNothing(func() {
+			h.sweepLeftovers(complete, "--dry-run").expectIn(ruleEntries, decision{"release", "forgotten", ""}, shadow)
+		})
+		h.startService()
+		h.awaitCleared(shadow)
+		h.expectServing(8080, live)
+		if after := h.traces(live); !slices.Equal(after.All(), before.All()) || !slices.Equal(h.forwardRules(address), forward) {
+			h.t.Errorf("the live network changed: %q and %q", after.All(), h.forwardRules(address))
+		}
+	})
+	h.step("Nomad's own teardown after a restart of Docker", func(h *host) {
+		h.must(h.RestartDocker(h.ctx, live))
+		h.must(h.StopJob(h.ctx, "live"))
+		h.must(h.AwaitStatus(h.ctx, live, "stop", "complete"))
+		h.await("Nomad to release the network", func() error { return unless(len(h.traces(live).Cache) == 0, "it has a cache entry") })
+		h.expectText("what Nomad leaves", strings.Join(h.traces(live).Rules, "\n"), "MASQUERADE")
+		outlastStuckAfter()
+		h.sweepLeftovers(complete).expectIn(ruleEntries, released("finished"), live)
+		h.expectGone(live)
+	})
+	h.step("a rule in a table of nftables", func(h *host) {
+		alloc := testhost.NewAllocID()
+		h.run("mkdir", directoryOf(alloc))
+		rulesLeft := h.addNativeRule(alloc)
+		r := h.sweepLeftovers(complete, alloc)
+		r.expectIn(ruleEntries, kept("unreleasable"), alloc)
+		r.expectFindingSays("unreleasable-rules", alloc, "cni_plugins_masquerade")
+		if got := rulesLeft(); got != 1 {
+			h.t.Errorf("the table has %d rules", got)
+		}
+	})
+}
+
+// addNativeRule adds a rule with the comment that the bridge plugin's nftables backend writes. The
+// test host's plugins are older than that backend. It returns a function that counts the rules.
+func (h *host) addNativeRule(alloc string) (count func() int) {
+	h.t.Helper()
+	conn, err := nftables.New(nftables.WithNetNSFd(int(h.openNetworkNamespace().Fd())))
+	h.must(err)
+	table := conn.AddTable(&nftables.Table{Name: "cni_plugins_masquerade", Family: nftables.TableFamilyINet})
+	chain := conn.AddChain(&nftables.Chain{Name: "masq_checks", Table: table})
+	conn.AddRule(&nftables.Rule{
+		Table: table, Chain: chain, Exprs: []expr.Any{&expr.Counter{}},
+		UserData: userdata.AppendString(nil, userdata.TypeComment, "0123abcd-4567ef01, net: nomad, if: eth0, id: "+alloc),
+	})
+	h.must(conn.Flush())
+	return func() int {
+		rules, err := conn.GetRules(table, chain)
+		h.must(err)
+		return len(rules)
+	}
+}
+
+// openNetworkNamespace opens the host's, by way of a command that has entered it.
+func (h *host) openNetworkNamespace() *os.File {
+	h.t.Helper()
+	ctx, end := context.WithCancel(h.ctx)
+	cmd := h.Command(ctx, "sh", "-c", "readlink /proc/self/ns/net; exec sleep 3600")
+	out, err := cmd.StdoutPipe()
+	h.must(err)
+	h.must(cmd.Start())
+	defer func() { end(); _ = cmd.Wait() }()
+	inside, err := bufio.NewReader(out).ReadString('\n')
+	h.must(err)
+	path := fmt.Sprintf("/proc/%d/ns/net", cmd.Process.Pid)
+	if name, err := os.Readlink(path); name+"\n" != inside {
+		h.t.Fatalf("%s is %s, and not the host's %s: %v", path, name, inside, err)
+	}
+	namespace, err := os.Open(path)
+	h.must(err)
+	h.t.Cleanup(func() { _ = namespace.Close() })
+	return namespace
+}
+
+// Podman's database is put back to before the container was made, as a power cut can leave it.
+func TestAStorageRecordIsAFinding(t *testing.T) {
+	// Podman 3 lists no such records.
+	h := boot(t, testhost.Options{Podman: testhost.SystemPodman})
+	h.plant(testhost.Seed{Engine: podman, Labels: map[string]string{"reaper.keep": "true"}})
+	alloc := testhost.NewAllocID()
+	create := "podman create --name " + testhost.TaskName("web", alloc) + " " + testhost.Image
+	h.shell(`db=$(find /var/lib/containers/storage -maxdepth 2 -name bolt_state.db -o -name db.sql); cp $db /tmp/db; ` + create + `; cat /tmp/db >$db`)
+	outlastStuckAfter()
+
+	s := h.startService(everySetting...)
+	s.awaitMetric(`reaper_findings{code="storage-record"}`, 1)
+	h.run("systemctl", "stop", "reaper")
+	found := h.sweepEverything(complete).expectFindingSays("storage-record", alloc, "web-"+alloc)
+	if _, err := h.Shell(h.ctx, create); err == nil {
+		t.Fatal("the name is free")
+	}
+	h.shell(found.Next)
+	h.shell(create)
+}
