@@ -79,6 +79,11 @@ func TestRepairing(t *testing.T) {
 				s.Witnesses[sample.ID(1)] = inventory.Witnesses{Servers: inventory.Gone, Tracked: inventory.Yes}
 			}
 		}, "lock, repair, undo, unlock | repair=skipped | 0"},
+		"stopped while a plugin failed": {func(b *bench) {
+			b.fail, b.later = "repair", func(s *inventory.Snapshot) {
+				s.Witnesses[sample.ID(1)] = inventory.Witnesses{Servers: inventory.Gone, Tracked: inventory.Yes}
+			}
+		}, "lock, repair, undo, unlock | repair=skipped | 0"},
 		"torn down, with its pause container yet to go": {func(b *bench) {
 			b.later = func(s *inventory.Snapshot) { s.Networks = nil; clear(s.Witnesses) }
 		}, "lock, repair, undo, unlock | repair=skipped | 0"},

@@ -26,8 +26,8 @@ func (j *job) repair(ctx context.Context, a policy.Allocation, repairs []policy.
 		}
 	}
 	j.leaveLane() // The look that follows is shared by all who wait for one.
-	if err == nil {
-		err = j.settleRepairs(ctx, repairs)
+	if err == nil || ctx.Err() == nil {
+		err = j.settleRepairs(ctx, repairs, err)
 	}
 	for _, step := range steps {
 		step.Done, step.Err = true, err
@@ -36,8 +36,9 @@ func (j *job) repair(ctx context.Context, a policy.Allocation, repairs []policy.
 	}
 }
 
-// settleRepairs keeps the repairs or takes them back, as a fresh look says.
-func (j *job) settleRepairs(ctx context.Context, repairs []policy.Item) error {
+// settleRepairs keeps the repairs or takes them back, as a fresh look says. Those that ended in a
+// failure may have added rules too.
+func (j *job) settleRepairs(ctx context.Context, repairs []policy.Item, failure error) error {
 	after := j.replanner.decide(ctx, j.planned.ID, time.Now())
 	w := after.Witnesses
 	var listed, noted bool
@@ -54,6 +55,8 @@ func (j *job) settleRepairs(ctx context.Context, repairs []policy.Item) error {
 		return cmp.Or(eachNetwork(repairs, undo), calledOff("the allocation was stopped meanwhile, and the repair was undone"))
 	case after.complete && !listed:
 		return cmp.Or(eachNetwork(repairs, undo), calledOff("its network was torn down meanwhile, and the repair was undone"))
+	case failure != nil:
+		return failure
 	case after.complete && !noted: // An agent does that as it starts.
 		return cmp.Or(eachNetwork(repairs, finish), calledOff("Nomad has made its network afresh meanwhile"))
 	case policy.WantedHere(w, j.agent.NodeID):

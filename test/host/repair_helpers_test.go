@@ -136,7 +136,7 @@ func (h *host) expectAsMade(allocs ...portAlloc) {
 func (h *host) awaitNoRepairNote(alloc string) {
 	h.t.Helper()
 	h.await("the repair's note to go", func() error {
-		notes := h.shell("find /run/reaper -path '*repair*" + alloc + "*' 2>/dev/null || true")
+		notes := h.shell("find /run/reaper/repairs -name '*" + alloc + "*' 2>/dev/null || true")
 		return unless(notes == "", notes+" is there")
 	})
 }
