@@ -281,6 +281,7 @@ func TestNetworking(t *testing.T) {
 			steps(without("web", "pause"), here, fail(inventory.SourceDocker), network(func(n *inventory.Network) { n.NamespacePath = "/run/docker/netns/1" })),
 			"network:unverified",
 		},
+		"lone, and an engine silent":   {steps(without("web"), unwired, fail(inventory.SourcePodman)), "pause:unverified network:unverified"},
 		"a group that has no pause":    {steps(without("web", "pause"), here, fail(inventory.SourceDocker)), "network:+forgotten"},
 		"a bearer elsewhere":           {steps(process(inventory.Process{MountNS: 9})), allGo},
 		"a bearer, an engine silent":   {steps(here, process(inventory.Process{MountNS: 9}), fail(inventory.SourcePodman)), inUse},

@@ -49,6 +49,8 @@ func (t *trial) namespaceUnseen(it *Item) *objection {
 		gap = "its network namespace could not be found"
 	case !t.traces.Scanned || it.Kind == KindRules && t.traces.NamespaceFile == inventory.Unknown:
 		gap = "the host's processes and namespaces could not be read"
+	case t.namespaceNameless() && !t.traces.TasksRead && t.snapshot.Failed(inventory.SourceHost) && !t.atRest():
+		gap = "the host's processes could not all be read"
 	case silent && !t.tied():
 		gap = "nothing ties it to this agent, and an engine that did not answer may have another agent's task in it"
 	case t.pauseMayBeUnseen(it):
@@ -79,11 +81,22 @@ func (t *trial) namespaceInUse(it *Item) *objection {
 			return &objection{why: fmt.Sprintf("process %d (%s) stays, and may be using its namespace", p.PID, p.Command), report: isRules}
 		}
 	}
+	for _, task := range t.traces.Tasks {
+		if len(task.Members) > 0 && t.namespaceNameless() && !t.inGoingTask(task.Members[0].PID) {
+			return &objection{why: "task " + task.Name + " stays, and may be using its namespace"}
+		}
+	}
 	releasesNamespace := firstOf(t, func(n *Item, _ Network) bool { return n.Acts() }) != nil
 	if isRules && t.traces.NamespaceFile == inventory.Yes && !releasesNamespace {
 		return &objection{why: "its namespace is still there", report: true}
 	}
 	return nil
+}
+
+// namespaceNameless reports whether a network's namespace has lost its path, as at a restart of
+// Docker. It lives on with its address for as long as a process is in it, and no scan can find that process.
+func (t *trial) namespaceNameless() bool {
+	return slices.ContainsFunc(t.networks, func(n inventory.Network) bool { return n.Namespace.Exists == inventory.No })
 }
 
 // endsWithTasks reports whether the process is the pause container's own, or belongs to a task that goes.

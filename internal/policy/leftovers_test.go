@@ -102,6 +102,10 @@ func TestProcesses(t *testing.T) {
 		"paused": {
 			steps(bare, rawExec, switchedOn, func(s *scene) { s.Paused = yes }), "process:paused helper:paused secrets:paused directory:paused",
 		},
+		"a network that cannot go keeps them": {
+			steps(without("web", "pause"), files, rawExec, switchedOn, network(func(n *inventory.Network) { n.Damage = "empty" })),
+			"process:network-blocked network:network-blocked helper:network-blocked " + filesStay,
+		},
 		"switched off spares the brake": {
 			steps(taskOnly, running, files, rawExec, inputs(func(r *policy.Inputs) { r.MaxStops = 1 })), "web:+forgotten process:switched-off" + followers,
 		},
@@ -119,6 +123,21 @@ func TestProcesses(t *testing.T) {
 			steps(taskOnly, running, files, rawExec, empty, switchedOn, inputs(func(r *policy.Inputs) { r.MaxStops = 0 })),
 			"web:brake process:tasks-kept" + followers,
 		},
+	}.check(t, (*scene).fates)
+}
+
+// A restart of Docker takes the namespace's name, and a process task goes on working in it.
+func TestAProcessTaskKeepsANetworkWhoseNamespaceHasNoName(t *testing.T) {
+	nameless := func(s *scene) {
+		without("web", "pause")(s)
+		files(s)
+		s.Networks[0].Namespace = inventory.Namespace{Exists: no}
+	}
+	unread := traces(func(t *inventory.Traces) { t.TasksRead = false })
+	cases{
+		"the task stays": {steps(nameless, rawExec), "process:switched-off network:in-use helper:tasks-kept " + filesStay},
+		"the task goes":  {steps(nameless, rawExec, switchedOn), "process:+forgotten network:+forgotten helper:+forgotten " + filesGo},
+		"tasks unread":   {steps(nameless, noDirectory, unread, fail(inventory.SourceHost)), "network:unverified"},
 	}.check(t, (*scene).fates)
 }
 
@@ -210,6 +229,7 @@ func TestSecretsAndDirectories(t *testing.T) {
 		"a network stays": {
 			steps(without("web", "pause"), files, switchedOn, process(inventory.Process{InNamespace: true})), "network:in-use secrets:+forgotten directory:network-kept",
 		},
+		"the cache unread":    {steps(bare, switchedOn, fail(inventory.SourceCNI)), "secrets:+forgotten directory:network-kept"},
 		"the firewall unread": {steps(bare, switchedOn, fail(inventory.SourceFirewall)), "secrets:+forgotten directory:network-kept"},
 	}.check(t, (*scene).fates)
 }
@@ -257,13 +277,17 @@ func TestStaleRules(t *testing.T) {
 		"on a live address":        {steps(staleRules, neighbour(nil, true)), "rules:+forgotten network:live"},
 		"tied to nothing":          {steps(staleRules, neighbour([]int{81}, false)), "rules:maybe-foreign"},
 		"vouched for":              {steps(staleRules, forced), "rules:+forgotten"},
-		"of another network":       {steps(staleRules, ended, ruleSet(func(r *inventory.RuleSet) { r.AgentsNetwork = false })), "rules:maybe-foreign"},
-		"in native nftables":       {steps(staleRules, ended, ruleSet(func(r *inventory.RuleSet) { r.NativeTable = "cni_hostport" })), "rules:unreleasable"},
-		"plugins missing":          {steps(staleRules, ended, ruleSet(func(r *inventory.RuleSet) { r.MissingPlugins = []string{"portmap"} })), "rules:unreleasable"},
-		"a process bears the ID":   {steps(staleRules, ended, process(inventory.Process{PID: 9})), "rules:in-use"},
-		"its namespace is there":   {steps(staleRules, ended, traces(func(t *inventory.Traces) { t.NamespaceFile = yes })), "rules:in-use"},
-		"namespaces unread":        {steps(staleRules, ended, traces(func(t *inventory.Traces) { t.NamespaceFile = unknown })), "rules:unverified"},
-		"the cache unread":         {steps(staleRules, ended, fail(inventory.SourceCNI)), ""},
+		"they keep the directory": {
+			steps(staleRules, files, switchedOn, ruleSet(func(r *inventory.RuleSet) { r.MissingPlugins = []string{"portmap"} })),
+			"rules:unreleasable secrets:+forgotten directory:network-kept",
+		},
+		"of another network":     {steps(staleRules, ended, ruleSet(func(r *inventory.RuleSet) { r.AgentsNetwork = false })), "rules:maybe-foreign"},
+		"in native nftables":     {steps(staleRules, ended, ruleSet(func(r *inventory.RuleSet) { r.NativeTable = "cni_hostport" })), "rules:unreleasable"},
+		"plugins missing":        {steps(staleRules, ended, ruleSet(func(r *inventory.RuleSet) { r.MissingPlugins = []string{"portmap"} })), "rules:unreleasable"},
+		"a process bears the ID": {steps(staleRules, ended, process(inventory.Process{PID: 9})), "rules:in-use"},
+		"its namespace is there": {steps(staleRules, ended, traces(func(t *inventory.Traces) { t.NamespaceFile = yes })), "rules:in-use"},
+		"namespaces unread":      {steps(staleRules, ended, traces(func(t *inventory.Traces) { t.NamespaceFile = unknown })), "rules:unverified"},
+		"the cache unread":       {steps(staleRules, ended, fail(inventory.SourceCNI)), ""},
 		"its pause stays": {
 			steps(staleRules, ended, func(s *scene) {
 				s.Containers = append(s.Containers, sample.Pause(s.id))
@@ -275,10 +299,10 @@ func TestStaleRules(t *testing.T) {
 }
 
 func TestFindingsRespectTheHolds(t *testing.T) {
-	const explain, stop = "reaper explain ID", "reaper sweep --stop-processes ID"
+	const stop = "reaper sweep --stop-processes ID"
 	cases{
 		"nothing holds them":    {steps(bare), "reaper sweep --remove-dirs-after 0 ID; reaper sweep --remove-secrets ID"},
-		"a task still runs":     {steps(bare, rawExec), stop + "; " + stop + "; " + explain + "; " + explain},
+		"a task still runs":     {steps(bare, rawExec), stop + "; " + stop + "; " + stop + "; " + stop},
 		"kept on purpose":       {steps(files, running, keeping("shop")), ""},
 		"a migration":           {steps(bare, successor("pending", true)), "reaper sweep --remove-secrets ID"},
 		"about to go":           {steps(bare, rawExec, switchedOn), ""},

@@ -37,6 +37,7 @@ func TestSuperseded(t *testing.T) {
 	withTask := func(name string, task inventory.Task) step {
 		return replacement(func(a *inventory.Allocation) { a.Tasks[name] = task })
 	}
+	execTask := inventory.Task{Driver: "exec", State: "running", Started: sample.Ago(time.Hour)}
 	const goes, stays, reported = "web:+superseded", "web:live", "web:live disconnected-copy"
 	cases{
 		"replaced here":               {steps(oldCopy), goes},
@@ -52,6 +53,9 @@ func TestSuperseded(t *testing.T) {
 		"a main task is yet to start": {steps(oldCopy, withTask("db", inventory.Task{State: "pending"})), reported},
 		"only a prestart task":        {steps(oldCopy, withTask("web", inventory.Task{Hook: "prestart", State: "running", Started: sample.Ago(time.Hour)})), reported},
 		"started within the grace":    {steps(oldCopy, withTask("web", inventory.Task{State: "running", Started: sample.Ago(time.Second)})), stays},
+		"its container has exited":    {steps(oldCopy, func(s *scene) { s.Containers[1].State = inventory.StateExited }), reported},
+		"its container is missing":    {steps(oldCopy, func(s *scene) { s.Containers = s.Containers[:1] }), reported},
+		"its task needs no container": {steps(oldCopy, func(s *scene) { s.Containers = s.Containers[:1] }, withTask("web", execTask)), goes},
 		"no names":                    {steps(oldCopy, record(func(a *inventory.Allocation) { a.Name = "" }), replacement(func(a *inventory.Allocation) { a.Name = "" })), reported},
 		"running on the old node":     {steps(oldCopy, record(func(a *inventory.Allocation) { a.Status = "running" })), stays},
 		"unknown on this node":        {steps(oldCopy, record(func(a *inventory.Allocation) { a.NodeID = sample.NodeID })), stays},
@@ -113,6 +117,9 @@ func TestRepair(t *testing.T) {
 		"from before the boot":      {steps(restarted, func(s *scene) { s.Booted = sample.Ago(2 * time.Minute) }), never},
 		"its namespace is there":    {steps(restarted, network(func(n *inventory.Network) { n.Namespace = sample.Wired() })), never},
 		"newer than the pause":      {steps(restarted, network(func(n *inventory.Network) { n.Created = sample.Ago(time.Second) })), never},
+		"the boot's time unknown":   {steps(restarted, func(s *scene) { s.Booted = time.Time{} }), never},
+		"a damaged entry":           {steps(restarted, network(func(n *inventory.Network) { n.Damage = "empty" })), never},
+		"the pause unseen":          {steps(restarted, without("web"), pause(func(c *inventory.Container) { c.Namespace.Inode = 0 })), never},
 		"no lease":                  {steps(restarted, network(func(n *inventory.Network) { n.Leased = no })), never},
 		"one of two has no lease":   {steps(restarted, second(no)), never + " " + never},
 		"a plugin is missing":       {steps(restarted, network(func(n *inventory.Network) { n.MissingForRepair = []string{"static"} })), never},

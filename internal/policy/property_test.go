@@ -189,6 +189,7 @@ func addRandomLeftovers(d dice, s *inventory.Snapshot, inputs *policy.Inputs) {
 				w.Allocation.Desired, w.Allocation.Status = "run", "unknown"
 			}
 			s.Witnesses[id], s.Listed[newer.ID] = w, newer
+			s.Containers = append(s.Containers, sample.Task(newer.ID, "web", inventory.Docker, inventory.StateRunning))
 			delete(s.Listed, id)
 		} else if d.oneIn(4) { // A restart of Docker, which needs too many facts at once to come up by chance.
 			s.Listed[id] = sample.Allocation(id, "run", "running", "running")
@@ -316,10 +317,13 @@ func losses(id inventory.AllocID) map[string]step {
 		"the pause switches":       func(s *scene) { s.Paused = unknown },
 		"the agent's process":      func(s *scene) { s.Agent.Running, s.Agent.Started = unknown, time.Time{} },
 		"the processes":            traces(func(t *inventory.Traces) { t.Scanned, t.Processes = false, nil }),
-		"the tasks and helpers":    traces(func(t *inventory.Traces) { t.TasksRead, t.Tasks, t.Helpers = false, nil, nil }),
 		"the files' users":         traces(func(t *inventory.Traces) { t.UsersRead, t.Users = false, nil }),
 		"the directory's contents": traces(func(t *inventory.Traces) { t.Contents = inventory.Contents{} }),
 		"the namespace files":      traces(func(t *inventory.Traces) { t.NamespaceFile = unknown }),
+		"the tasks and helpers": func(s *scene) {
+			traces(func(t *inventory.Traces) { t.TasksRead, t.Tasks, t.Helpers = false, nil, nil })(s)
+			fail(inventory.SourceHost)(s)
+		},
 		"the firewall": func(s *scene) {
 			traces(func(t *inventory.Traces) { t.Rules = nil })(s)
 			fail(inventory.SourceFirewall)(s)

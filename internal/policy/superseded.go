@@ -29,6 +29,7 @@ func (t *trial) weighDisconnectedCopy() Decision {
 	d := t.live(old)
 	for _, newer := range t.replacements() {
 		since, working := workingSince(newer)
+		working = working && t.containersRun(newer)
 		switch proved := since.Add(t.Grace); {
 		case working && t.now.After(proved):
 			return remove(Superseded, fmt.Sprintf("%s; %s, and its replacement %s has been running here for %s",
@@ -72,4 +73,19 @@ func workingSince(a inventory.Allocation) (time.Time, bool) {
 		since = latest(since, task.Started)
 	}
 	return since, a.Status == inventory.StatusRunning && !since.IsZero()
+}
+
+// containersRun reports whether the engines show a running container for each main task that needs
+// one. Nomad goes on calling a task running if it has missed the exit.
+func (h *hearing) containersRun(a inventory.Allocation) bool {
+	for name, task := range a.Tasks {
+		engine := inventory.Engine(task.Driver)
+		runs := func(c inventory.Container) bool {
+			return c.Name == name+"-"+string(a.ID) && c.State == inventory.StateRunning
+		}
+		if task.Hook == "" && (engine == inventory.Docker || engine == inventory.Podman) && !slices.ContainsFunc(h.snapshot.Containers, runs) {
+			return false
+		}
+	}
+	return true
 }
