@@ -165,6 +165,9 @@ func (d *Daemon) finish(r sweep.Result) time.Duration {
 	if r.Snapshot.EngineSilent() {
 		wait = min(wait, engineWatch)
 	}
+	if r.PutOff {
+		wait = min(wait, minGap)
+	}
 	for _, failure := range d.history.Failures {
 		if until := time.Until(failure.RetryAt); until > 0 {
 			wait = min(wait, until)

@@ -1,6 +1,7 @@
 package daemon_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 
 	"reaper/internal/inventory"
 	"reaper/internal/inventory/sample"
+	"reaper/internal/policy"
 	"reaper/internal/sweep"
 )
 
@@ -54,6 +56,19 @@ func TestTheEndOfASlowStopIsCountedAndStartsAPass(t *testing.T) {
 			time.Sleep(time.Minute)
 		})
 		expect(t, "passes and steps", fmt.Sprint(r.passes, counted), "[0s 10m0s] 1")
+	})
+}
+
+func TestWorkThatIsPutOffStartsAPass(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(time.Hour)
+		r.Pass = func(ctx context.Context, in policy.Inputs, record func(sweep.Step)) sweep.Result {
+			result := r.pass(ctx, in, record)
+			result.PutOff = elapsed() == 0
+			return result
+		}
+		r.during(t, func() { time.Sleep(time.Minute) })
+		expect(t, "passes", fmt.Sprint(r.passes), "[0s 1s]")
 	})
 }
 

@@ -75,11 +75,26 @@ func (p Pass) act(ctx context.Context, result *Result) {
 	}
 	a.wave(ctx, ordinary, (*job).clear)
 	a.wave(ctx, plugins, (*job).clear)
-	a.wave(ctx, slices.DeleteFunc(directories, func(j *job) bool { return j.halted }), (*job).deleteDirectory)
+	a.deleteDirectories(ctx, slices.DeleteFunc(directories, func(j *job) bool { return j.halted }))
 	_ = p.Changers.Networks.Tidy() // What stays is tried again, and goes at the next boot.
 	release()
 	result.noteSources(a.replanner.failures)
 	result.interrupted(ctx)
+}
+
+// deleteDirectories is the last wave. The daemon begins no deletion after slowAfter, so that new
+// orphans, repairs and whoever waits for the lock get their turn before it goes on.
+func (a *actor) deleteDirectories(ctx context.Context, jobs []*job) {
+	start := time.Now()
+	a.wave(ctx, jobs, func(j *job, ctx context.Context) {
+		if !a.Request.Inputs.Daemon || time.Since(start) < slowAfter {
+			j.deleteDirectory(ctx)
+			return
+		}
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.result.PutOff = true
+	})
 }
 
 // wave works on allocations side by side. Each engine has a lane of its own, so that one which
@@ -128,6 +143,12 @@ func (j *job) pending(a policy.Allocation, kinds ...policy.Kind) []policy.Item {
 // items that they call off.
 func (j *job) decide(ctx context.Context, since time.Time) look {
 	fresh := j.replanner.decide(ctx, j.planned.ID, since)
+	for _, it := range fresh.Items {
+		// A process task is done with its stop, unless it is seen to run afterwards.
+		if it.Kind == policy.KindProcess && it.RunningTask() && !fresh.taken.Before(j.stoppedAt) {
+			delete(j.done, it.Key)
+		}
+	}
 	for _, planned := range j.pending(j.planned) {
 		if i := slices.IndexFunc(fresh.Items, func(it policy.Item) bool { return it.Key == planned.Key }); i >= 0 && !fresh.Items[i].Acts() {
 			j.append(Step{Action: policy.Keep, Done: true, Allocation: fresh.Allocation, Item: fresh.Items[i]})
@@ -195,7 +216,7 @@ func (j *job) slowly(goesOn bool, work func() []Step) ([]Step, bool) {
 	j.halted = true
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.result.Late = append(j.result.Late, late)
+	j.result.Late, j.result.ongoing = append(j.result.Late, late), append(j.result.ongoing, j.planned.ID)
 	return nil, false
 }
 

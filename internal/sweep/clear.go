@@ -22,6 +22,7 @@ func (j *job) clear(ctx context.Context) {
 	fresh := j.decide(ctx, time.Time{})
 	if repairs := j.pending(fresh.Allocation, policy.KindRepair); len(repairs) > 0 {
 		j.repair(ctx, fresh.Allocation, repairs)
+		j.removeStuck(ctx)
 		return
 	}
 	if slices.ContainsFunc(fresh.Items, policy.Item.Stops) {
@@ -45,6 +46,17 @@ func (j *job) clear(ctx context.Context) {
 	}
 	if j.carryOut(ctx, fresh.Allocation, policy.KindHelper) {
 		j.carryOut(ctx, fresh.Allocation, policy.KindSecrets)
+	}
+}
+
+// removeStuck follows a repair, whether or not that worked. An allocation that is still wanted has
+// no container to go but a stuck one.
+func (j *job) removeStuck(ctx context.Context) {
+	if len(j.pending(j.planned, policy.KindContainer)) == 0 {
+		return
+	}
+	if a := j.replanner.decide(ctx, j.planned.ID, time.Time{}).Allocation; policy.WantedHere(a.Witnesses, j.agent.NodeID) {
+		j.removeContainers(ctx, a, j.pending(a, policy.KindContainer))
 	}
 }
 

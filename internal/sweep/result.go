@@ -25,6 +25,10 @@ type Result struct {
 	Steps []Step
 	// Late has a channel for each allocation whose slow steps are still going on.
 	Late []<-chan Late
+	// ongoing lists the allocations whose slow steps the pass did not wait for.
+	ongoing []inventory.AllocID
+	// PutOff reports that the daemon's pass has left deletions to the next, which is due at once.
+	PutOff bool
 	// LaterFailures are the sources that failed on a second look.
 	LaterFailures inventory.Sources
 	// Faults say why the pass could not act, or not to its end.
@@ -102,12 +106,14 @@ func (r Result) Accounts() []Account {
 	for i, a := range r.Plan.Allocations {
 		account := Account{Allocation: a, Entries: make([]Entry, len(a.Items))}
 		failure := r.Inputs.Failures[a.ID]
+		// A failure stands until the next attempt has ended.
+		retrying := r.Inputs.Busy[a.ID] || slices.Contains(r.ongoing, a.ID)
 		for j, item := range a.Items {
 			account.Entries[j].Item = item
-			switch {
-			case item.Acts() && !r.DryRun:
+			if item.Acts() && !r.DryRun {
 				account.Entries[j].Status = Skipped
-			case !item.Acts() && r.Snapshot.Taken.Before(failure.RetryAt):
+			}
+			if retrying || !item.Acts() && r.Snapshot.Taken.Before(failure.RetryAt) {
 				account.Entries[j].Error = failure.Errors[item.Key]
 			}
 		}
