@@ -12,11 +12,11 @@ func (env Environment) releaseBrake() *cobra.Command {
 	return &cobra.Command{
 		Use:   "release-brake",
 		Short: "Let the daemon stop another --max-stops running tasks",
-		Long: `Forget the stops that the daemon has made in the last hour. At its next pass it
-may stop up to --max-stops running orphans again. Restarting the daemon does not
-release the brake.
+		Long: `The daemon stops at most --max-stops running tasks in an hour. That limit is the
+brake. This command sets its count back to zero, so that the daemon may stop as
+many again from its next pass on. Restarting the daemon does not do that.
 
-First look at what would go: reaper sweep --dry-run`,
+First look at what would go: reaper sweep --dry-run --max-stops 1000`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			files := store.Default()

@@ -66,14 +66,19 @@ func Root(env Environment) *cobra.Command {
 		Use:   "reaper",
 		Short: "Remove what Nomad has left behind on this host, and repair lost networks",
 		Long: `reaper compares Nomad's allocations with this host's containers, processes,
-networks and directories, and removes what Nomad has left behind. In doubt it
-keeps, and says why.
+networks and directories, and removes what dead allocations have left behind.
+It can also put back the network that a live allocation loses when Docker
+restarts. When in doubt it changes nothing, and says why.
 
-It reads the agent's own configuration, so start with: reaper sweep --dry-run`,
+It finds the Nomad agent by itself. Start with these, which change nothing:
+
+  reaper doctor
+  reaper sweep --dry-run`,
 		Version:       release(),
 		SilenceErrors: true, SilenceUsage: true, DisableAutoGenTag: true,
 	}
 	root.SetVersionTemplate(versionLine() + "\n")
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", fmt.Sprintf(".FlagUsagesWrapped %d ", env.width())))
 	root.SetOut(env.Stdout)
 	root.SetErr(env.Stderr)
 	root.AddCommand(env.sweep(), env.prestart(), env.run(), env.explain(), env.doctor(), env.snapshot(), env.releaseBrake(), env.version(), settingsTopic())

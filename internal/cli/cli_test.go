@@ -32,7 +32,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exit": func(ts *testscript.TestScript, _ bool, args []string) {
 			variables := map[string]string{}
-			for _, name := range config.Variables() {
+			for _, name := range append(config.Variables(), "COLUMNS") {
 				variables[name] = ts.Getenv(name)
 			}
 			var stderr strings.Builder

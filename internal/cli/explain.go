@@ -13,10 +13,10 @@ import (
 func (env Environment) explain() *cobra.Command {
 	return env.bind(&cobra.Command{
 		Use:   "explain JOB|ALLOC|CONTAINER",
-		Short: "Show the findings, the evidence and the rule behind each decision",
+		Short: "Show why reaper keeps or removes something",
 		Long: `Show an allocation's findings, and what the servers and the client said of it.
-Then show, for each of its items, the rule that decided and the setting that would
-change the decision.
+Then show what reaper decides about each thing that the allocation has on this
+host, why, and which setting would change that.
 
 It takes a job's or a container's name, or a prefix of an allocation's or a
 container's ID. It changes nothing.`,

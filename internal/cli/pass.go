@@ -20,7 +20,7 @@ import (
 
 const exitCodes = `Exit codes:
   0  the pass was complete
-  1  a source could not be asked, or an action failed
+  1  Nomad, an engine or another source could not be asked, or an action failed
   2  bad usage
   3  with --dry-run --check: there is something to do
   4  with --fail-on-findings: there is a finding`

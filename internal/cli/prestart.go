@@ -19,12 +19,13 @@ func (env Environment) prestart() *cobra.Command {
 	return env.bind(&cobra.Command{
 		Use:   "prestart",
 		Short: "Run one pass before the agent starts, as its ExecStartPre",
-		Long: `Run one pass while the agent is stopped. It clears the pause containers and
-networks that a reboot has made useless, and leaves alone every allocation that
-has a running task, so it is safe on a plain restart.
+		Long: `Run one pass while the Nomad agent is stopped. It removes the pause containers
+(nomad_init_*) and the networks that a reboot has made useless. Those of an
+allocation with a running task stay, so it is safe on a plain restart.
 
-It asks the servers only if --nomad-addr or NOMAD_ADDR names one. It waits a
-third of --deadline for the engines, and always ends within --deadline.
+It asks the servers only if --nomad-addr or NOMAD_ADDR names one, and then also
+removes what a sweep would. It waits a third of --deadline for Docker and
+Podman, and always ends within --deadline.
 
 ` + exitCodes,
 		Example: "  ExecStartPre=-/usr/bin/reaper prestart",

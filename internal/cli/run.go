@@ -28,12 +28,14 @@ func (env Environment) run() *cobra.Command {
 	return env.bind(&cobra.Command{
 		Use:   "run",
 		Short: "Run as a daemon, with Prometheus metrics",
-		Long: `Run a pass at start, at every --interval, when the node's allocations change, and
-when something held back comes due. A running task is stopped only after it has
-been seen orphaned for the whole grace, and at most --max-stops an hour.
+		Long: `Do what "reaper sweep" does, again and again: at start, at every --interval,
+when the node's allocations change, and when a wait such as --grace runs out.
 
-SIGHUP rereads the settings. SIGTERM ends it with exit code 0. For a first
-roll-out, --dry-run only observes, with the same metrics.`,
+The daemon stops a running task only after it has seen the task orphaned for the
+whole of --grace. It stops at most --max-stops running tasks in an hour.
+
+SIGHUP rereads the settings. SIGTERM ends it with exit code 0. With --dry-run it
+only logs and exports metrics, which suits a first roll-out.`,
 		Example: "  reaper run --dry-run",
 		Args:    cobra.NoArgs,
 	}, config.Sources|config.Rules|config.Repair|config.Acting|config.Daemon, runDaemon)

@@ -13,8 +13,9 @@ func settingsTopic() *cobra.Command {
 	return &cobra.Command{
 		Use:   "settings",
 		Short: "Where settings come from",
-		Long: `A flag beats the environment, which beats /etc/reaper/reaper.env, which beats the
-agent's own configuration. Patterns for --keep add up from all three instead.
+		Long: `A setting comes from the first of these that gives it: a flag, the environment,
+/etc/reaper/reaper.env, and the Nomad agent's own configuration. --keep is the
+exception: the patterns from flags, the environment and the file all count.
 
 NOMAD_ADDR, NOMAD_TOKEN, NOMAD_HTTP_AUTH and Nomad's TLS variables work in the
 environment and in the file. So does a variable for each flag, with commas

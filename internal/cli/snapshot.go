@@ -12,12 +12,13 @@ import (
 func (env Environment) snapshot() *cobra.Command {
 	return env.bind(&cobra.Command{
 		Use:   "snapshot",
-		Short: "Write what a pass observes as JSON, to replay anywhere",
+		Short: "Write what reaper sees as JSON, to replay anywhere",
 		Long: `Write all that a pass observes to standard output, as versioned JSON.
 
 The file holds names, IDs, paths and states, but no token, variable or job
 specification. "reaper sweep --dry-run --from FILE" judges it on any machine.
-If a source could not be asked, the file records that, and the exit code is 1.
+If Nomad or another source could not be asked, the file records that, and the
+exit code is 1.
 
 To replay what prestart or the daemon decided, give them --snapshot-file.`,
 		Example: "  reaper snapshot > snapshot.json",

@@ -18,12 +18,16 @@ import (
 func (env Environment) sweep() *cobra.Command {
 	return env.bind(&cobra.Command{
 		Use:   "sweep [ALLOC...]",
-		Short: "Run one pass: find the orphans and remove them",
-		Long: `Run one pass: judge everything that claims an allocation, and remove the orphans.
-The table leaves out what is healthy, unless --all is given.
+		Short: "Find what dead allocations left behind, and remove it",
+		Long: `Run one pass: find what dead allocations have left on this host, and remove it.
+That covers containers, networks, firewall rules and Nomad's helper processes.
+Process tasks, secrets, directories and repairs each need a flag of their own.
 
-Naming allocations narrows the pass to them. A dry run takes a prefix of an ID;
-a removal needs the whole ID.
+The table leaves out what is healthy, unless --all is given. It ends with the
+findings: trouble that reaper leaves to you, with the next command to run.
+
+Name allocations to deal with only those. A dry run takes a prefix of an ID.
+A removal needs the whole ID.
 
 ` + exitCodes,
 		Example: `  reaper sweep --dry-run

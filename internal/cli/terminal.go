@@ -15,13 +15,19 @@ func (env Environment) isTerminal(w io.Writer) bool {
 	return ok && term.IsTerminal(int(file.Fd())) && env.Variables["TERM"] != "dumb"
 }
 
-// style fits the output to COLUMNS, or else to the terminal if there is one.
 func (in invocation) style() report.Style {
-	style := report.Style{Colour: in.isTerminal(in.Stdout) && in.Variables["NO_COLOR"] == "", All: in.settings.All}
-	if columns, _ := strconv.Atoi(in.Variables["COLUMNS"]); columns > 0 {
-		style.Width = columns
-	} else if file, ok := in.Stdout.(*os.File); ok {
-		style.Width, _, _ = term.GetSize(int(file.Fd())) // Anything but a terminal has no width.
+	return report.Style{Colour: in.isTerminal(in.Stdout) && in.Variables["NO_COLOR"] == "", Width: in.width(), All: in.settings.All}
+}
+
+// width is COLUMNS, or else that of the terminal, or else 0.
+func (env Environment) width() int {
+	if columns, _ := strconv.Atoi(env.Variables["COLUMNS"]); columns > 0 {
+		return columns
 	}
-	return style
+	file, ok := env.Stdout.(*os.File)
+	if !ok {
+		return 0
+	}
+	width, _, _ := term.GetSize(int(file.Fd())) // Anything but a terminal has no width.
+	return width
 }

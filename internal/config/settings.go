@@ -105,27 +105,27 @@ func (s *Settings) acting(f *pflag.FlagSet) {
 	f.BoolVar(&s.DryRun, "dry-run", false, "decide and report, but change nothing")
 	f.Var(duration(&s.StopTimeout, 0, 0), "stop-timeout", "time that a running task gets to stop (default: its kill_timeout where the servers know it, else the agent's max_kill_timeout)")
 	f.BoolVar(&s.RemoveVolumes, "remove-volumes", false, "also delete the anonymous volumes of removed containers")
-	f.StringVar(&s.SnapshotFile, "snapshot-file", "", "write the pass's snapshot to this `file`; the daemon writes that of each pass that plans an action")
+	f.StringVar(&s.SnapshotFile, "snapshot-file", "", "save what the pass saw in this `file`, for --from; the daemon replaces it after each pass that has something to do")
 }
 
 func (s *Settings) report(f *pflag.FlagSet) {
 	f.BoolVar(&s.JSON, "json", false, "print one JSON object instead of the table")
 	f.BoolVar(&s.Check, "check", false, "with --dry-run, exit 3 if there is something to do")
 	f.BoolVar(&s.FailOnFindings, "fail-on-findings", false, "exit 4 if there is a finding")
-	f.BoolVar(&s.All, "all", false, "give every item a row, show every finding, and wait up to 2s for the sizes of directories")
+	f.BoolVar(&s.All, "all", false, "show every item and every finding, and spend up to 2s measuring directories")
 	f.StringVar(&s.MetricsFile, "metrics-file", "", "write the pass's metrics to this `file`, for node_exporter")
 }
 
 func (s *Settings) sweep(f *pflag.FlagSet) {
-	f.BoolVar(&s.Force, "force", false, "for the named allocations, take your word where local evidence is missing")
+	f.BoolVar(&s.Force, "force", false, "take your word that the named allocations are dead and this agent's, where this host's own evidence is missing; it never overrules the servers")
 }
 
 func (s *Settings) replay(f *pflag.FlagSet) {
-	f.StringVar(&s.From, "from", "", "judge this snapshot `file` instead of the host")
+	f.StringVar(&s.From, "from", "", "read this snapshot `file` instead of the host")
 }
 
 func (s *Settings) prestart(f *pflag.FlagSet) {
-	f.Var(duration(&s.Deadline, 30*time.Second, time.Second), "deadline", "time after which prestart gives way to Nomad")
+	f.Var(duration(&s.Deadline, 30*time.Second, time.Second), "deadline", "longest time that prestart may delay Nomad's start")
 }
 
 func (s *Settings) daemon(f *pflag.FlagSet) {
@@ -138,9 +138,9 @@ func (s *Settings) daemon(f *pflag.FlagSet) {
 func (s *Settings) rules(f *pflag.FlagSet) {
 	f.Var(duration(&s.Grace, time.Minute, 0), "grace", "leave alone what was created, or has finished, less than this long ago")
 	f.Var(duration(&s.StuckAfter, 2*time.Minute, 0), "stuck-after", "time that Nomad gets to notice that a container has exited")
-	f.Var(&list{&s.Keep, "pattern", checkPattern}, "keep", "never remove what matches this shell pattern by container, task or job name, or has this ID; repeatable, and adds to REAPER_KEEP")
+	f.Var(&list{&s.Keep, "pattern", checkPattern}, "keep", "never touch a container, task or job whose name matches this shell pattern, or a container or allocation with this ID; repeatable, and adds to REAPER_KEEP")
 	f.Var(duration(&s.KeepExited, 0, 0), "keep-exited", "keep exited task containers this long (default: 24h where the agent has gc { container = false }, else 0)")
-	f.Var(count(&s.MaxStops, 25), "max-stops", "most running tasks to stop in a pass, or in an hour for the daemon")
+	f.Var(count(&s.MaxStops, 25), "max-stops", "stop at most this many running tasks in a pass; for the daemon, in an hour")
 	f.BoolVar(&s.StopProcesses, "stop-processes", false, "stop the exec, raw_exec, java and qemu tasks of dead allocations")
 	f.BoolVar(&s.RemoveSecrets, "remove-secrets", false, "empty and unmount the secrets of dead allocations")
 	f.Var(optionalDuration{&s.RemoveDirsAfter}, "remove-dirs-after", "delete a dead allocation's directory once nothing has run there for this long; 0 means at once")
@@ -157,7 +157,7 @@ func (s *Settings) sources(f *pflag.FlagSet) {
 	f.StringVar(&s.AllocDir, "alloc-dir", "", "the agent's alloc_dir `directory`")
 	f.StringVar(&s.CNIPath, "cni-path", "", "the agent's CNI plugin `directories`, joined by colons")
 	f.Var(&text{&s.NomadAddr, "URL", checkAddress}, "nomad-addr", "Nomad's address, or NOMAD_ADDR (default: the agent's own)")
-	f.Var(&text{&s.TokenFile, "file", checkTokenPath}, "token-file", "file that holds the ACL token, in place of NOMAD_TOKEN")
+	f.Var(&text{&s.TokenFile, "file", checkTokenPath}, "token-file", "file that holds the ACL token, in place of NOMAD_TOKEN (default: /etc/reaper/token, if it exists)")
 	f.StringVar(&s.CACert, "ca-cert", "", "CA certificate `file`, or NOMAD_CACERT (default: the agent's)")
 	f.StringVar(&s.CAPath, "ca-path", "", "`directory` of CA certificates, or NOMAD_CAPATH")
 	f.StringVar(&s.ClientCert, "client-cert", "", "client certificate `file`, or NOMAD_CLIENT_CERT (default: the agent's)")
@@ -168,8 +168,8 @@ func (s *Settings) sources(f *pflag.FlagSet) {
 	f.Var(&list{&s.PodmanSockets, "socket", checkSocket}, "podman-socket", "a Podman socket, or none; repeatable (default: the Podman driver's)")
 	f.StringVar(&s.EnvFile, "env-file", "/etc/reaper/reaper.env", "`file` of REAPER_* and NOMAD_* settings")
 	s.LogFormat = "text"
-	f.Var(&text{&s.LogFormat, "format", checkLogFormat}, "log-format", "text or json")
-	f.Var(level{&s.LogLevel}, "log-level", "debug, info, warn or error")
+	f.Var(&text{&s.LogFormat, "format", checkLogFormat}, "log-format", "format of log lines: text or json")
+	f.Var(level{&s.LogLevel}, "log-level", "least level to log: debug, info, warn or error")
 }
 
 // Origin says where a flag's value came from, or is empty for a default.

@@ -21,5 +21,5 @@ func brakeCheck(files store.Store, maxStops int, now time.Time) Check {
 	}
 	oldest := slices.MinFunc(slices.Collect(maps.Values(charged)), time.Time.Compare)
 	return Check{Warning, "brake", fmt.Sprintf("%s, and the first of them counts for %s more", used, oldest.Add(store.BrakeWindow).Sub(now).Round(time.Second)),
-		`look at "reaper sweep --dry-run", and if its orphans should go, run "reaper release-brake"`}
+		`look at "reaper sweep --dry-run --max-stops 1000", and if its orphans should go, run "reaper release-brake"`}
 }

@@ -48,7 +48,7 @@ func tokenFileChecks(settings *config.Settings) []Check {
 		return nil
 	}
 	return []Check{{Warning, "token file", fmt.Sprintf("%s has mode %04o, so others can read the token", path, info.Mode().Perm()),
-		"chmod 600 " + shellescape.Quote(path)}}
+		run("chmod 600 " + shellescape.Quote(path))}}
 }
 
 // keepChecks warns of each pattern that matches nothing on this host, as a misspelt one would.

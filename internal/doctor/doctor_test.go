@@ -10,6 +10,7 @@ import (
 	"reaper/internal/config"
 	"reaper/internal/inventory"
 	"reaper/internal/inventory/sample"
+	"reaper/internal/report"
 	"reaper/internal/runtime/podman"
 )
 
@@ -54,7 +55,7 @@ func expect(t *testing.T, want string, checks ...Check) {
 func TestChecksComeFirstAndDefaultsAreLeftOut(t *testing.T) {
 	settings := load(t, "REAPER_GRACE=5m\nNOMAD_TOKEN=5ec2e7", 0o600)
 	var out strings.Builder
-	if err := (Report{switchChecks(settings), changedSettings(settings, map[string]string{"data-dir": "/data"})}).Write(&out); err != nil {
+	if err := (Report{switchChecks(settings), changedSettings(settings, map[string]string{"data-dir": "/data"})}).Write(&out, report.Style{}); err != nil {
 		t.Fatal(err)
 	}
 	var first []string

@@ -58,12 +58,15 @@ func Examine(ctx context.Context, settings *config.Settings) Report {
 		e.add(Check{Warning, "pause", "paused by " + e.snapshot.PausedBy + ", so every pass is a dry run", "remove it to let reaper act"})
 	}
 	if count := len(plan.Findings); count > 0 {
-		e.add(Check{Warning, "findings", fmt.Sprintf("%d on this host", count), `"reaper sweep --dry-run" shows each with its next step`})
+		e.add(Check{Warning, "findings", fmt.Sprintf("%d on this host", count), `"reaper sweep --dry-run" shows them, and what to run next`})
 	}
 	return Report{e.checks, changedSettings(settings, derived(h))}
 }
 
 func (e *examination) add(checks ...Check) { e.checks = append(e.checks, checks...) }
+
+// run is a fix that is just a command.
+func run(command string) string { return `run "` + command + `"` }
 
 // failure takes the fix from the error itself if that ends in one, as most of reaper's do.
 func failure(name, cause, otherwise string) Check {

@@ -18,7 +18,7 @@ func serviceChecks(ctx context.Context) []Check {
 	case found("/run/systemd/system"):
 		units, err := showUnits(ctx, "reaper.service", "reaper-sweep.timer", "nomad.service")
 		if err != nil {
-			return []Check{{Warning, "daemon", "systemd could not be asked: " + err.Error(), "see systemctl status reaper"}}
+			return []Check{{Warning, "daemon", "systemd could not be asked: " + err.Error(), `see "systemctl status reaper"`}}
 		}
 		return []Check{daemonCheck(units[0], units[1]), prestartCheck(units[2])}
 	case found("/run/openrc"):
@@ -72,13 +72,13 @@ func daemonCheck(service, timer unit) Check {
 	case inUse.active() && inUse.enabled():
 		return Check{OK, name, unitName + " is active and enabled", ""}
 	case inUse.active():
-		return Check{Warning, name, unitName + " is active, but will not start after a reboot", "systemctl enable " + unitName}
+		return Check{Warning, name, unitName + " is active, but will not start after a reboot", run("systemctl enable " + unitName)}
 	case service["LoadState"] == "not-found":
 		return Check{Warning, name, "reaper.service is not installed, so nothing is removed until you run a sweep", `install the package, or run "make install"`}
 	case service["ActiveState"] == "inactive":
-		return Check{Warning, name, "reaper.service is not running, so nothing is removed until you run a sweep", "systemctl enable --now reaper"}
+		return Check{Warning, name, "reaper.service is not running, so nothing is removed until you run a sweep", run("systemctl enable --now reaper")}
 	}
-	return Check{Warning, name, "reaper.service is in the state " + service["ActiveState"], "journalctl -u reaper -e"}
+	return Check{Warning, name, "reaper.service is in the state " + service["ActiveState"], `see "journalctl -u reaper -e"`}
 }
 
 func prestartCheck(nomad unit) Check {
@@ -89,10 +89,10 @@ func prestartCheck(nomad unit) Check {
 	case strings.Contains(nomad["ExecStartPre"], "reaper prestart"):
 		return Check{OK, name, "nomad.service runs it before the agent starts", ""}
 	case nomad["NeedDaemonReload"] == "yes":
-		return Check{Warning, name, "nomad.service does not run it, and has changed on disk", "systemctl daemon-reload"}
+		return Check{Warning, name, "nomad.service does not run it, and has changed on disk", run("systemctl daemon-reload")}
 	}
 	return Check{Warning, name, "nomad.service does not run it, so a reboot can leave allocations without a network",
-		"install -Dm644 -t /etc/systemd/system/nomad.service.d /usr/share/reaper/nomad.service.d/reaper.conf && systemctl daemon-reload"}
+		run("install -Dm644 -t /etc/systemd/system/nomad.service.d /usr/share/reaper/nomad.service.d/reaper.conf") + `, and then "systemctl daemon-reload"`}
 }
 
 func openRCCheck(root, name, service string) Check {
@@ -100,9 +100,9 @@ func openRCCheck(root, name, service string) Check {
 	_, err := os.Lstat(filepath.Join(root, "run/openrc/started", service))
 	switch {
 	case !found(filepath.Join(root, "etc/runlevels/*", service)):
-		return Check{Warning, name, "the service " + service + " is in no runlevel", "rc-update add " + service}
+		return Check{Warning, name, "the service " + service + " is in no runlevel", run("rc-update add " + service)}
 	case err != nil && name == "daemon":
-		return Check{Warning, name, "the service " + service + " is not started", "rc-service " + service + " start"}
+		return Check{Warning, name, "the service " + service + " is not started", run("rc-service " + service + " start")}
 	}
 	return Check{OK, name, "OpenRC runs the service " + service, ""}
 }
@@ -118,5 +118,5 @@ func journalChecks(root string) []Check {
 		return []Check{{OK, name, "it is on disk, so the audit log survives a reboot", ""}}
 	}
 	return []Check{{Warning, name, "it is not on disk, so a reboot loses the audit log unless that is forwarded",
-		"set Storage=persistent in journald.conf; then systemctl restart systemd-journald && journalctl --flush"}}
+		`set Storage=persistent in journald.conf, and run "systemctl restart systemd-journald" and "journalctl --flush"`}}
 }

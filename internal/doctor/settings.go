@@ -33,7 +33,7 @@ func derived(h *connect.Host) map[string]string {
 		retained = append(retained, config.FormatDuration(policy.DefaultKeepExited)+" on "+string(engine))
 	}
 	values := map[string]string{
-		"nomad-config": strings.Join(agent.Files, ","),
+		"nomad-config": strings.Join(agent.Files, ", "),
 		"data-dir":     agent.DataDir, "state-dir": agent.StateDir, "alloc-dir": agent.AllocDir, "cni-path": agent.CNIPath,
 		"ca-cert": h.Nomad.TLS.CACert, "tls-server-name": h.Nomad.TLS.TLSServerName,
 		"client-cert": h.Nomad.TLS.ClientCert, "client-key": h.Nomad.TLS.ClientKey,

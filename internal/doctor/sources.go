@@ -72,10 +72,10 @@ func (e *examination) pauseVariable(ctx context.Context) {
 		e.add(failure(name, err.Error(), "check the servers"))
 	case paused == inventory.Unknown:
 		e.add(Check{Warning, name, "out of reach: the token may not read the variable " + nomad.PausePath + ", so it does not pause this host",
-			"apply the shipped policy again: nomad acl policy apply reaper /usr/share/reaper/nomad/reaper.policy.hcl"})
+			"to apply the shipped policy again, " + run("nomad acl policy apply reaper /usr/share/reaper/nomad/reaper.policy.hcl")})
 	case paused == inventory.Yes:
 		e.add(Check{Warning, name, "the variable " + nomad.PausePath + " is set, so every host is paused",
-			"to resume: nomad var purge -namespace default " + nomad.PausePath})
+			"to resume, " + run("nomad var purge -namespace default "+nomad.PausePath)})
 	default:
 		e.add(Check{OK, name, "the variable " + nomad.PausePath + " can be read, and pauses nothing", ""})
 	}

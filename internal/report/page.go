@@ -43,22 +43,29 @@ func (p *page) line(colour, text string) {
 	p.text.WriteString(text + "\n")
 }
 
-// hang adds text after a head, and wraps it under itself. A word that is too long is left whole,
-// so that a path can be copied. The head must be safe to print.
+// hang adds text after a head, and wraps it under itself. The head must be safe to print.
 func (p *page) hang(colour, head, text string) {
-	text = Text(text)
+	for _, line := range p.Wrap(head, Text(text)) {
+		p.line(colour, line)
+	}
+}
+
+// Wrap sets text after a head, and wraps it under itself. A word that is too long is left whole,
+// so that a path can be copied. The head and the text must be safe to print.
+func (s Style) Wrap(head, text string) (lines []string) {
 	indent := runewidth.StringWidth(head)
-	if p.Width > 0 {
-		wrapper := wordwrap.NewWriter(max(p.Width-indent, narrowest))
+	if s.Width > 0 {
+		wrapper := wordwrap.NewWriter(max(s.Width-indent, narrowest))
 		wrapper.Breakpoints = nil          // By default it would split flags and IDs at their hyphens.
 		_, _ = wrapper.Write([]byte(text)) // It writes to memory.
 		_ = wrapper.Close()
 		text = wrapper.String()
 	}
 	for part := range strings.SplitSeq(text, "\n") {
-		p.line(colour, head+part)
+		lines = append(lines, strings.TrimRight(head+part, " "))
 		head = strings.Repeat(" ", indent)
 	}
+	return lines
 }
 
 // gap adds an empty line, unless the page is empty or ends in one.
