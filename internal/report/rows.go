@@ -87,14 +87,24 @@ func blockOf(a sweep.Account, now time.Time, all bool) block {
 	return b
 }
 
-// note adds the entry's evidence. Unless all is set, one note stands for each reason.
+// note adds the entry's evidence. Unless all is set, one note stands for each reason, except that
+// evidence which starts with a flag always gets one: two items may need different flags.
 func (b *block) note(e sweep.Entry, all bool) {
 	prefix := string(e.Reason) + ": "
-	if !all && b.acts { // The verdict is already there, as the note of the action.
+	noted := func(start string) bool {
+		return slices.ContainsFunc(b.notes, func(note string) bool { return strings.HasPrefix(note, start) })
+	}
+	if !all && (b.acts || noted(prefix)) { // The verdict is already there, in an earlier note.
 		e.Evidence, _, _ = strings.Cut(e.Evidence, "; otherwise ")
 	}
-	said := func(note string) bool { return note == prefix+e.Evidence || !all && strings.HasPrefix(note, prefix) }
-	if !slices.ContainsFunc(b.notes, said) {
+	said := noted(prefix)
+	switch {
+	case all:
+		said = slices.Contains(b.notes, prefix+e.Evidence)
+	case strings.HasPrefix(e.Evidence, "--"):
+		said = noted(prefix + e.Evidence)
+	}
+	if !said {
 		b.notes = append(b.notes, prefix+e.Evidence)
 	}
 	if e.Note != "" && !slices.Contains(b.notes, e.Note) {
