@@ -5,6 +5,7 @@ package manual
 import (
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -94,7 +95,7 @@ func (p *page) flags(flags *pflag.FlagSet, wanted func(*pflag.Flag) bool) {
 func metricsPage() string {
 	p := newPage("Metrics", "`reaper run` serves these at `/metrics`, with the Go and process collectors. `sweep` and `prestart` write\n"+
 		"them to `--metrics-file`, where the counters cover that one pass. The `reason` label takes the\n"+
-		"[reason codes](reasons.md), and `code` the [findings](runbook.md). Only `reaper_node_info` has an ID or a name in a label.")
+		"[reason codes](reasons.md), and `code` the [findings](runbook.md#findings). Only `reaper_node_info` has an ID or a name in a label.")
 	p.header("Metric", "Type", "Labels", "Meaning")
 	for _, m := range metrics.New("").Described {
 		p.row(code(m.Name), m.Type, code(m.Labels...), m.Help)
@@ -103,7 +104,9 @@ func metricsPage() string {
 }
 
 func reasons() string {
-	p := newPage("Reason codes", "Every decision has one of these codes. [How reaper decides](decisions.md) explains the verdicts, and\n[Holds](holds.md) gives the order of the reasons to keep.")
+	p := newPage("Reason codes", "Every decision has one of these codes. The table shows it under REASON, and the JSON, the audit log and the\n"+
+		"metrics as `reason`. [How reaper decides](decisions.md) explains the verdicts, [Holds](holds.md) gives the order of the\n"+
+		"reasons to keep, and the [glossary](glossary.md) explains the words.")
 	for _, acts := range []bool{true, false} {
 		fmt.Fprintf(&p.Builder, "\n## Reasons to %s\n", map[bool]string{true: "act", false: "keep"}[acts])
 		p.header("Code", "When", "What changes it")
@@ -117,20 +120,32 @@ func reasons() string {
 }
 
 func holds() string {
-	p := newPage("Holds", "Every item starts from its allocation's [verdict](decisions.md), and then passes these rows from the top. A row\n"+
-		"can only turn an action into a keep, and it sees the decisions of the rows above it.")
-	p.header("Reason", "Kinds", "It keeps an item when", "Why it stands here")
-	last := ""
-	for _, hold := range policy.Holds() {
-		kinds, place := "all", hold.Place
+	p := newPage("Holds", "A hold is a check that can keep an item which reaper would otherwise act on. Every item starts from its\n"+
+		"allocation's [verdict](decisions.md#verdicts), and then passes these rows from the top. The first row that applies gives\n"+
+		"the [reason](reasons.md) for keeping it. No row can cause a removal. The [glossary](glossary.md) explains the words.")
+	all := policy.Holds()
+	p.header("Row", "Reason", "Kinds of item", "The item is kept when")
+	for i, hold := range all {
+		kinds := "all"
 		if hold.Kinds != nil {
 			kinds = strings.ReplaceAll(strings.Trim(fmt.Sprint(hold.Kinds), "[]"), " ", ", ")
 		}
-		if place == last {
-			place = "The same."
+		p.row(strconv.Itoa(i+1), code(string(hold.Reason)), kinds, hold.When)
+	}
+
+	p.WriteString("\n## Why this order\n\nEach row sees what the rows above it have decided.\n")
+	p.header("Rows", "Why they stand there")
+	for first := 0; first < len(all); {
+		next := first + 1
+		for next < len(all) && all[next].Place == "" {
+			next++
 		}
-		last = hold.Place
-		p.row(code(string(hold.Reason)), kinds, hold.When, place)
+		rows := strconv.Itoa(first + 1)
+		if next > first+1 {
+			rows += " to " + strconv.Itoa(next)
+		}
+		p.row(rows, all[first].Place)
+		first = next
 	}
 	return p.String()
 }

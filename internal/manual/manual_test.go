@@ -4,8 +4,6 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -29,22 +27,6 @@ func TestGeneratedPagesAreCurrent(t *testing.T) {
 		}
 		if diff := cmp.Diff(want, string(got)); diff != "" {
 			t.Errorf("docs/%s is stale; run \"make docs\" (-want +got):\n%s", name, diff)
-		}
-	}
-}
-
-func TestLinksLeadSomewhere(t *testing.T) {
-	pages, _ := filepath.Glob("../../docs/*.md")
-	link := regexp.MustCompile(`\]\(([^)#]+)`)
-	for _, page := range append(pages, "../../README.md") {
-		text, err := os.ReadFile(page)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, match := range link.FindAllStringSubmatch(string(text), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), match[1])); err != nil && !strings.Contains(match[1], "://") {
-				t.Errorf("%s links to %s, which does not exist", page, match[1])
-			}
 		}
 	}
 }

@@ -10,7 +10,8 @@ type Hold struct {
 	Reason Reason
 	// Kinds are the kinds of item that it can keep. Nil means every kind.
 	Kinds []Kind
-	// When says what it keeps, and Place why it stands where it does.
+	// When says what it keeps, and Place why it stands where it does. Place is empty where the
+	// reason is that of the row above.
 	When, Place string
 }
 
@@ -76,53 +77,54 @@ func holds() []hold {
 		directory  = []Kind{KindDirectory}
 		repairs    = []Kind{KindRepair}
 	)
-	const free = "It needs no witness, so what it keeps costs Nomad nothing."
-	const followsTasks = "It comes after every hold on a single task, because a task that stays needs its network."
+	const likeAbove = ""
+	const free = "These come first because they need no answer from Nomad, so what they keep costs no request."
+	const wiringOnly = " Of the containers, this keeps only the pause container."
 	return []hold{
-		{Hold{KeepLabel, []Kind{KindContainer, KindRepair}, "The container, or for a repair any container of the allocation, has the label `reaper.keep=true`.", free}, doubts, (*trial).keptByLabel},
-		{Hold{KeepPattern, nil, "A `--keep` pattern matches.", free}, doubts, (*trial).keptByPattern},
-		{Hold{Unverified, nil, "`--keep` is set, and a source that could name the job did not answer.", free}, doubts, (*trial).jobUnnamed},
-		{Hold{Unverified, containers, "The engine did not describe the container.", free}, doubts, (*trial).undescribed},
-		{Hold{Unrepairable, repairs, "A condition of a safe repair is not met.", free}, doubts, (*trial).unrepairable},
-		{Hold{Young, nil, "It was made less than `--grace` ago. A repair waits 10 s for the pause container and the agent.", free}, doubts, (*trial).young},
-		{Hold{KeepExited, containers, "A task container that is not stuck stopped less than `--keep-exited` ago.", free}, doubts, (*trial).exitedLately},
+		{Hold{KeepLabel, []Kind{KindContainer, KindRepair}, "The container has the label `reaper.keep=true`. A repair is not made if any container of the allocation has it.", free}, doubts, (*trial).keptByLabel},
+		{Hold{KeepPattern, nil, "A `--keep` pattern matches.", likeAbove}, doubts, (*trial).keptByPattern},
+		{Hold{Unverified, nil, "`--keep` is set, and a source that could name the job did not answer.", likeAbove}, doubts, (*trial).jobUnnamed},
+		{Hold{Unverified, containers, "The engine did not describe the container.", likeAbove}, doubts, (*trial).undescribed},
+		{Hold{Unrepairable, repairs, "A condition of a safe repair is not met.", likeAbove}, doubts, (*trial).unrepairable},
+		{Hold{Young, nil, "It was made less than `--grace` ago. A repair waits until the pause container and the agent have been up for 10 s.", likeAbove}, doubts, (*trial).young},
+		{Hold{KeepExited, containers, "A task's container stopped less than `--keep-exited` ago, and is not `stuck`.", likeAbove}, doubts, (*trial).exitedLately},
 
-		{Hold{SwitchedOff, []Kind{KindProcess, KindRepair}, "`--stop-processes` or `--repair-networks` is not set.", "A task that nothing will stop must not use up the brake."}, actions, (*trial).switchedOff},
-		{Hold{InUse, []Kind{KindProcess}, "The task's processes include reaper, the agent, an engine or another allocation's work.", "The same."}, actions, (*trial).shelters},
-		{Hold{CSIMounted, containers, "A running CSI plugin has volumes mounted.", "The same."}, actions, (*trial).servesVolumes},
-		{Hold{InUse, containers, "A container from outside the allocation has joined its namespaces.", "The same."}, actions, (*trial).joinedFromOutside},
-		{Hold{Unverified, containers, "It runs, and a container that may have joined its namespaces could not be inspected.", "The same."}, actions, (*trial).linksUnread},
-		{Hold{Unconfirmed, tasks, "The daemon has not yet seen the running task orphaned for the whole grace.", "The same."}, actions, (*trial).unconfirmed},
-		{Hold{Brake, tasks, "The allocation's running tasks do not all fit in what is left of `--max-stops`.", "It comes before the next row, because a task that it keeps may depend on another."}, actions, (*trial).braked},
-		{Hold{InUse, containers, "A task of the same allocation stays, and has joined this task's namespaces.", "It comes before the next row, because the task that it keeps needs its network."}, actions, (*trial).joinedBySibling},
+		{Hold{SwitchedOff, []Kind{KindProcess, KindRepair}, "`--stop-processes` or `--repair-networks` is not set.", "These come before the brake, so that a task which stays anyway does not count against `--max-stops`."}, actions, (*trial).switchedOff},
+		{Hold{InUse, []Kind{KindProcess}, "The task's processes include reaper, the agent, an engine or another allocation's work.", likeAbove}, actions, (*trial).shelters},
+		{Hold{CSIMounted, containers, "A running CSI plugin has volumes mounted.", likeAbove}, actions, (*trial).servesVolumes},
+		{Hold{InUse, containers, "A container from outside the allocation has joined its namespaces.", likeAbove}, actions, (*trial).joinedFromOutside},
+		{Hold{Unverified, containers, "It runs, and a container that may have joined its namespaces could not be inspected.", likeAbove}, actions, (*trial).linksUnread},
+		{Hold{Unconfirmed, tasks, "The daemon has not yet seen the running task orphaned for the whole grace.", likeAbove}, actions, (*trial).unconfirmed},
+		{Hold{Brake, tasks, "The allocation's running tasks do not all fit in what is left of `--max-stops`.", "A task that the brake keeps may depend on another task, which the next row then keeps."}, actions, (*trial).braked},
+		{Hold{InUse, containers, "A task of the same allocation stays, and has joined this task's namespaces.", "This is the last hold on a single task."}, actions, (*trial).joinedBySibling},
 
-		{Hold{TasksKept, wiring, "For a pause container, network or rules: a running task container stays, or a task may not be this agent's.", followsTasks}, unasked, (*trial).taskNeedsNetwork},
-		{Hold{Unverified, wiring, "For the same: the namespace, the processes or the pause container could not be seen.", "The next two rows need that evidence."}, actions, (*trial).namespaceUnseen},
-		{Hold{InUse, wiring, "For the same: a process that stays may be using the namespace.", followsTasks}, actions, (*trial).namespaceInUse},
-		{Hold{MaybeForeign, wiring, "For the same: nothing ties it to this agent or its cluster.", "A known user is the better reason, so that comes first."}, actions, (*trial).maybeForeign},
-		{Hold{PauseKept, attached, "The pause container stays.", "It follows every hold on the pause container."}, unasked, (*trial).pauseStays},
-		{Hold{Unreleasable, []Kind{KindRules}, "The agent's CNI plugins cannot delete the rules.", "Only rules that would otherwise go are worth this finding."}, actions, (*trial).unreleasable},
-		{Hold{Unverified, running, "The CNI cache could not be read.", "This and the next two rows keep the whole allocation, since its rules alone would swallow its replacement's traffic."}, actions, (*trial).cacheUnread},
-		{Hold{NetworkBlocked, running, "A network of the allocation cannot be released.", "The same."}, actions, (*trial).networkBlocked},
-		{Hold{NetworkKept, running, "A network of the allocation is young, or stays while only the tasks show whose it is.", "The same."}, actions, (*trial).networkStays},
+		{Hold{TasksKept, wiring, "A running task container of the allocation stays, or a task may not be this agent's." + wiringOnly, "The network is decided after the tasks, because a task that stays needs it."}, unasked, (*trial).taskNeedsNetwork},
+		{Hold{Unverified, wiring, "The network namespace, the host's processes or the pause container could not be seen." + wiringOnly, "The next two rows need that evidence."}, actions, (*trial).namespaceUnseen},
+		{Hold{InUse, wiring, "A process that stays may be using the network namespace." + wiringOnly, "A process that is known to use the namespace is a clearer reason than a doubt about its owner."}, actions, (*trial).namespaceInUse},
+		{Hold{MaybeForeign, wiring, "Nothing shows that it belongs to this agent or its cluster." + wiringOnly, likeAbove}, actions, (*trial).maybeForeign},
+		{Hold{PauseKept, attached, "The pause container stays.", "This comes after every hold that can keep the pause container by itself."}, unasked, (*trial).pauseStays},
+		{Hold{Unreleasable, []Kind{KindRules}, "The agent's CNI plugins cannot delete the rules.", "This raises a finding, which is of use only for firewall rules that would otherwise go."}, actions, (*trial).unreleasable},
+		{Hold{Unverified, running, "The CNI cache could not be read.", "These keep the whole allocation. If only its firewall rules stayed, they would swallow its replacement's traffic."}, actions, (*trial).cacheUnread},
+		{Hold{NetworkBlocked, running, "A network of the allocation cannot be released.", likeAbove}, actions, (*trial).networkBlocked},
+		{Hold{NetworkKept, running, "A network of the allocation is `young`. Or it stays for another reason, and the tasks are the only proof that it is this agent's.", likeAbove}, actions, (*trial).networkStays},
 
-		{Hold{TasksKept, []Kind{KindProcess, KindHelper}, "For a helper or an empty cgroup: a running task of the allocation stays.", "Every task's fate is known by now."}, unasked, (*trial).taskNeedsHelper},
+		{Hold{TasksKept, []Kind{KindProcess, KindHelper}, "A running task of the allocation stays. Of the process tasks, this keeps only those that are an empty cgroup.", "Helpers are decided after the tasks, because a task that stays needs them."}, unasked, (*trial).taskNeedsHelper},
 		{Hold{Unverified, helpers, "The processes, or an engine's containers, could not all be read.", "The next row needs that evidence."}, actions, (*trial).usersUnread},
-		{Hold{InUse, helpers, "A process that stays has one of the allocation's output FIFOs open.", "It leaves out the tasks that go."}, actions, (*trial).usedByOthers},
+		{Hold{InUse, helpers, "A process that stays has one of the allocation's output FIFOs open.", "A process that is about to be stopped does not count as a user, so the tasks are decided first."}, actions, (*trial).usedByOthers},
 
-		{Hold{Migrating, directory, "A live allocation here replaces this one, and may be taking over its data.", "It comes first, so that no finding advises deleting that data."}, actions, (*trial).migrating},
-		{Hold{TasksKept, files, "A container, task or helper of the allocation stays.", "Their fates are known by now."}, actions, (*trial).stillOccupied},
-		{Hold{ForeignMount, directory, "It is a link or a mount point, or something that Nomad did not mount is mounted below it.", "It is a finding whether or not the switch is on."}, actions, (*trial).foreignMount},
-		{Hold{SwitchedOff, files, "`--remove-secrets` or `--remove-dirs-after` is not set.", "It comes before the rows that cost a request or a look at every process."}, actions, (*trial).switchedOff},
-		{Hold{Retained, files, "`--remove-dirs-after` has not passed since nothing was left running.", "The same."}, actions, (*trial).retained},
-		{Hold{NetworkKept, directory, "A network or rules of the allocation stay.", "The directory is the last proof of whose they are."}, actions, (*trial).provesOwner},
+		{Hold{Migrating, directory, "A live allocation here replaces this one, and may be taking over its data.", "This is the first hold on a directory, so that no finding advises deleting that data."}, actions, (*trial).migrating},
+		{Hold{TasksKept, files, "A container, task or helper of the allocation stays.", "Files are decided last, because whatever stays may need them."}, actions, (*trial).stillOccupied},
+		{Hold{ForeignMount, directory, "It is a link or a mount point, or something that Nomad did not mount is mounted below it.", "This comes before the switch, so that the mount is reported even while the switch is off."}, actions, (*trial).foreignMount},
+		{Hold{SwitchedOff, files, "`--remove-secrets` or `--remove-dirs-after` is not set.", "These come before the rows that cost a request to Nomad or a look at every process."}, actions, (*trial).switchedOff},
+		{Hold{Retained, files, "Nothing runs there, but not yet for as long as `--remove-dirs-after`.", likeAbove}, actions, (*trial).retained},
+		{Hold{NetworkKept, directory, "A network or firewall rules of the allocation stay.", "The directory is the last proof that the network or the rules are this agent's."}, actions, (*trial).provesOwner},
 		{Hold{Unverified, files, "The servers were not asked, or the processes, mounts or containers could not all be read.", "The next row needs that evidence."}, actions, (*trial).usersUnread},
-		{Hold{InUse, files, "A process, mount or container that stays uses files there.", "It leaves out what goes."}, actions, (*trial).usedByOthers},
+		{Hold{InUse, files, "A process, mount or container that stays uses files there.", "What is about to be removed does not count as a user, so all of that is decided first."}, actions, (*trial).usedByOthers},
 
-		{Hold{Busy, nil, "Another pass is still working on the allocation.", "This and the rows below keep everything at once, so nothing can be left half done."}, remainder, (*trial).busy},
-		{Hold{RetryLater, nil, "The daemon's last attempts on the allocation failed, and the next is not yet due.", "The same."}, remainder, (*trial).backingOff},
-		{Hold{Paused, nil, "reaper is paused.", "It comes last, so that the plan shows what would happen otherwise."}, remainder, (*trial).paused},
-		{Hold{Unverified, nil, "It could not be read whether reaper is paused.", "The same."}, remainder, (*trial).pauseUnread},
+		{Hold{Busy, nil, "Another pass is still working on the allocation.", "These keep all of an allocation's items at once, so that nothing is left half done."}, remainder, (*trial).busy},
+		{Hold{RetryLater, nil, "The daemon's last attempts on the allocation failed, and the next is not yet due.", likeAbove}, remainder, (*trial).backingOff},
+		{Hold{Paused, nil, "reaper is paused.", "These come last, so that the evidence shows what reaper would do if it were not paused."}, remainder, (*trial).paused},
+		{Hold{Unverified, nil, "reaper could not find out whether it is paused.", likeAbove}, remainder, (*trial).pauseUnread},
 	}
 }
 
