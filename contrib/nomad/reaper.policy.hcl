@@ -10,7 +10,7 @@ namespace "*" {
   # Allocations, in every namespace.
   capabilities = ["read-job"]
 
-  # The switch that pauses every host. reaper reads only the one in the default namespace.
+  # The variable that pauses every host. reaper reads only the one in the default namespace.
   variables {
     path "reaper/paused" {
       capabilities = ["read"]

@@ -17,6 +17,11 @@ groups:
           severity: warning
         annotations:
           summary: reaper on {{ $labels.instance }} cannot be scraped.
+          # The node's name and ID. For a host that is down, they are those of the last hour.
+          node: &node >-
+            {{ with printf "reaper_node_info{instance=%[1]q} or on () last_over_time(reaper_node_info{instance=%[1]q}[1h])" $labels.instance | query -}}
+            {{ . | first | label "node_name" }} {{ . | first | label "node_id" }}
+            {{- end }}
           runbook: runbook.md#reaperdown
 
       # The timestamp is 0 until the first success. "for" is what keeps a start from firing this.
@@ -27,6 +32,7 @@ groups:
           severity: warning
         annotations:
           summary: reaper on {{ $labels.instance }} is not completing its passes.
+          node: *node
           runbook: runbook.md#reapernorecentsuccess
 
       # The window is shorter than "for", so a failure that the next pass mends stays quiet.
@@ -40,6 +46,7 @@ groups:
           severity: warning
         annotations:
           summary: reaper on {{ $labels.instance }} keeps failing to remove, release or repair something.
+          node: *node
           runbook: runbook.md#reaperremovalsfailing
 
       # The timestamp is the orphan's creation, which may be months before it was orphaned, so
@@ -51,6 +58,7 @@ groups:
           severity: warning
         annotations:
           summary: '{{ $labels.instance }} has had orphans for an hour.'
+          node: *node
           runbook: runbook.md#reaperorphanspersisting
 
       - alert: ReaperBrakeEngaged
@@ -60,6 +68,7 @@ groups:
           severity: warning
         annotations:
           summary: '{{ $labels.instance }} has more running orphans than --max-stops lets reaper stop.'
+          node: *node
           runbook: runbook.md#reaperbrakeengaged
 
       - alert: ReaperAllocationWithoutNetwork
@@ -69,6 +78,7 @@ groups:
           severity: critical
         annotations:
           summary: Nomad calls an allocation on {{ $labels.instance }} running, but its ports are dead.
+          node: *node
           runbook: runbook.md#reaperallocationwithoutnetwork
 
       - alert: ReaperTaskNotRunning
@@ -78,6 +88,7 @@ groups:
           severity: critical
         annotations:
           summary: Nomad calls a task on {{ $labels.instance }} running, but it has ended ({{ $labels.code }}).
+          node: *node
           runbook: runbook.md#reapertasknotrunning
 
       - alert: ReaperReplacementBlocked
@@ -87,6 +98,7 @@ groups:
           severity: critical
         annotations:
           summary: Something old on {{ $labels.instance }} may hold the port or the name of live work ({{ $labels.code }}).
+          node: *node
           runbook: runbook.md#reaperreplacementblocked
 
       - alert: ReaperCleanupBlocked
@@ -96,6 +108,7 @@ groups:
           severity: warning
         annotations:
           summary: reaper on {{ $labels.instance }} needs help to finish a clean-up ({{ $labels.code }}).
+          node: *node
           runbook: runbook.md#reapercleanupblocked
 
       - alert: ReaperLeftovers
@@ -105,6 +118,7 @@ groups:
           severity: warning
         annotations:
           summary: '{{ $labels.instance }} has had leftovers of dead allocations for an hour ({{ $labels.code }}).'
+          node: *node
           runbook: runbook.md#reaperleftovers
 
       - alert: ReaperDockerIsPodman
@@ -114,6 +128,7 @@ groups:
           severity: warning
         annotations:
           summary: Nomad's Docker driver on {{ $labels.instance }} talks to Podman.
+          node: *node
           runbook: runbook.md#reaperdockerispodman
 
       - alert: ReaperPausedForLong
@@ -123,4 +138,5 @@ groups:
           severity: info
         annotations:
           summary: reaper on {{ $labels.instance }} has been paused for a day.
+          node: *node
           runbook: runbook.md#reaperpausedforlong

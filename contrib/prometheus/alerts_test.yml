@@ -10,6 +10,8 @@ tests:
         values: 0x30
       - series: up{job="reaper", instance="restarted"}
         values: 1x10 0x5 1x15
+      - series: reaper_node_info{instance="dead", node_name="client-1", node_id="5f3a9c1e"}
+        values: 1 stale
       - series: up{job="node", instance="other"}
         values: 0x30
     alert_rule_test:
@@ -22,6 +24,7 @@ tests:
           - exp_labels: {severity: warning, instance: dead, job: reaper}
             exp_annotations:
               summary: reaper on dead cannot be scraped.
+              node: client-1 5f3a9c1e
               runbook: runbook.md#reaperdown
 
   - name: no success, but not for a start or one failed sweep
@@ -47,6 +50,7 @@ tests:
           - exp_labels: {severity: warning, instance: never-succeeded}
             exp_annotations:
               summary: reaper on never-succeeded is not completing its passes.
+              node: ''
               runbook: runbook.md#reapernorecentsuccess
       - alertname: ReaperNoRecentSuccess
         eval_time: 42m
@@ -54,10 +58,12 @@ tests:
           - exp_labels: {severity: warning, instance: never-succeeded}
             exp_annotations:
               summary: reaper on never-succeeded is not completing its passes.
+              node: ''
               runbook: runbook.md#reapernorecentsuccess
           - exp_labels: {severity: warning, instance: stalled}
             exp_annotations:
               summary: reaper on stalled is not completing its passes.
+              node: ''
               runbook: runbook.md#reapernorecentsuccess
 
   - name: failures that go on, but not a single one
@@ -89,14 +95,17 @@ tests:
           - exp_labels: {severity: warning, instance: container}
             exp_annotations:
               summary: reaper on container keeps failing to remove, release or repair something.
+              node: ''
               runbook: runbook.md#reaperremovalsfailing
           - exp_labels: {severity: warning, instance: network}
             exp_annotations:
               summary: reaper on network keeps failing to remove, release or repair something.
+              node: ''
               runbook: runbook.md#reaperremovalsfailing
           - exp_labels: {severity: warning, instance: repair}
             exp_annotations:
               summary: reaper on repair keeps failing to remove, release or repair something.
+              node: ''
               runbook: runbook.md#reaperremovalsfailing
 
   - name: orphans that stay, but not in a dry run
@@ -124,6 +133,7 @@ tests:
           - exp_labels: {severity: warning, instance: stays}
             exp_annotations:
               summary: stays has had orphans for an hour.
+              node: ''
               runbook: runbook.md#reaperorphanspersisting
 
   - name: the brake
@@ -131,6 +141,10 @@ tests:
     input_series:
       - series: reaper_brake_engaged{instance="braking"}
         values: 1x10
+      - series: reaper_node_info{instance="braking", node_name="client-1", node_id="0-before-the-loss-of-state"}
+        values: 1 1 stale
+      - series: reaper_node_info{instance="braking", node_name="client-1", node_id="5f3a9c1e"}
+        values: _ _ 1x8
       - series: reaper_brake_engaged{instance="free"}
         values: 0x10
     alert_rule_test:
@@ -143,6 +157,7 @@ tests:
           - exp_labels: {severity: warning, instance: braking}
             exp_annotations:
               summary: braking has more running orphans than --max-stops lets reaper stop.
+              node: client-1 5f3a9c1e
               runbook: runbook.md#reaperbrakeengaged
 
   - name: dead ports, but no other finding
@@ -166,10 +181,12 @@ tests:
           - exp_labels: {severity: critical, instance: lost}
             exp_annotations:
               summary: Nomad calls an allocation on lost running, but its ports are dead.
+              node: ''
               runbook: runbook.md#reaperallocationwithoutnetwork
           - exp_labels: {severity: critical, instance: outside}
             exp_annotations:
               summary: Nomad calls an allocation on outside running, but its ports are dead.
+              node: ''
               runbook: runbook.md#reaperallocationwithoutnetwork
 
   - name: ReaperTaskNotRunning, but not for a finding that passes or for another code
@@ -189,10 +206,12 @@ tests:
           - exp_labels: {severity: critical, instance: troubled, code: container-missing}
             exp_annotations:
               summary: Nomad calls a task on troubled running, but it has ended (container-missing).
+              node: ''
               runbook: runbook.md#reapertasknotrunning
           - exp_labels: {severity: critical, instance: troubled, code: stuck-task}
             exp_annotations:
               summary: Nomad calls a task on troubled running, but it has ended (stuck-task).
+              node: ''
               runbook: runbook.md#reapertasknotrunning
 
   - name: ReaperReplacementBlocked, but not for a finding that passes or for another code
@@ -213,14 +232,17 @@ tests:
           - exp_labels: {severity: critical, instance: troubled, code: leftover-process}
             exp_annotations:
               summary: Something old on troubled may hold the port or the name of live work (leftover-process).
+              node: ''
               runbook: runbook.md#reaperreplacementblocked
           - exp_labels: {severity: critical, instance: troubled, code: disconnected-copy}
             exp_annotations:
               summary: Something old on troubled may hold the port or the name of live work (disconnected-copy).
+              node: ''
               runbook: runbook.md#reaperreplacementblocked
           - exp_labels: {severity: critical, instance: troubled, code: storage-record}
             exp_annotations:
               summary: Something old on troubled may hold the port or the name of live work (storage-record).
+              node: ''
               runbook: runbook.md#reaperreplacementblocked
 
   - name: ReaperCleanupBlocked, but not for a finding that passes or for another code
@@ -246,34 +268,42 @@ tests:
           - exp_labels: {severity: warning, instance: troubled, code: resists-removal}
             exp_annotations:
               summary: reaper on troubled needs help to finish a clean-up (resists-removal).
+              node: ''
               runbook: runbook.md#reapercleanupblocked
           - exp_labels: {severity: warning, instance: troubled, code: unreadable-allocation}
             exp_annotations:
               summary: reaper on troubled needs help to finish a clean-up (unreadable-allocation).
+              node: ''
               runbook: runbook.md#reapercleanupblocked
           - exp_labels: {severity: warning, instance: troubled, code: cni-plugin-missing}
             exp_annotations:
               summary: reaper on troubled needs help to finish a clean-up (cni-plugin-missing).
+              node: ''
               runbook: runbook.md#reapercleanupblocked
           - exp_labels: {severity: warning, instance: troubled, code: cni-cache-damaged}
             exp_annotations:
               summary: reaper on troubled needs help to finish a clean-up (cni-cache-damaged).
+              node: ''
               runbook: runbook.md#reapercleanupblocked
           - exp_labels: {severity: warning, instance: troubled, code: container-in-use}
             exp_annotations:
               summary: reaper on troubled needs help to finish a clean-up (container-in-use).
+              node: ''
               runbook: runbook.md#reapercleanupblocked
           - exp_labels: {severity: warning, instance: troubled, code: stale-client-state}
             exp_annotations:
               summary: reaper on troubled needs help to finish a clean-up (stale-client-state).
+              node: ''
               runbook: runbook.md#reapercleanupblocked
           - exp_labels: {severity: warning, instance: troubled, code: foreign-mount}
             exp_annotations:
               summary: reaper on troubled needs help to finish a clean-up (foreign-mount).
+              node: ''
               runbook: runbook.md#reapercleanupblocked
           - exp_labels: {severity: warning, instance: troubled, code: unreleasable-rules}
             exp_annotations:
               summary: reaper on troubled needs help to finish a clean-up (unreleasable-rules).
+              node: ''
               runbook: runbook.md#reapercleanupblocked
 
   - name: ReaperLeftovers, but not for a finding that passes or for another code
@@ -295,18 +325,22 @@ tests:
           - exp_labels: {severity: warning, instance: troubled, code: leftover-directory}
             exp_annotations:
               summary: troubled has had leftovers of dead allocations for an hour (leftover-directory).
+              node: ''
               runbook: runbook.md#reaperleftovers
           - exp_labels: {severity: warning, instance: troubled, code: leftover-secrets}
             exp_annotations:
               summary: troubled has had leftovers of dead allocations for an hour (leftover-secrets).
+              node: ''
               runbook: runbook.md#reaperleftovers
           - exp_labels: {severity: warning, instance: troubled, code: leftover-firewall}
             exp_annotations:
               summary: troubled has had leftovers of dead allocations for an hour (leftover-firewall).
+              node: ''
               runbook: runbook.md#reaperleftovers
           - exp_labels: {severity: warning, instance: troubled, code: leftover-helpers}
             exp_annotations:
               summary: troubled has had leftovers of dead allocations for an hour (leftover-helpers).
+              node: ''
               runbook: runbook.md#reaperleftovers
 
   - name: ReaperDockerIsPodman, but not for a finding that passes or for another code
@@ -325,6 +359,7 @@ tests:
           - exp_labels: {severity: warning, instance: troubled, code: docker-is-podman}
             exp_annotations:
               summary: Nomad's Docker driver on troubled talks to Podman.
+              node: ''
               runbook: runbook.md#reaperdockerispodman
 
   - name: a forgotten pause
@@ -344,4 +379,5 @@ tests:
           - exp_labels: {severity: info, instance: forgotten}
             exp_annotations:
               summary: reaper on forgotten has been paused for a day.
+              node: ''
               runbook: runbook.md#reaperpausedforlong

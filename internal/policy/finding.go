@@ -37,16 +37,16 @@ const (
 // Codes lists every finding's code. Those that mean that work is down come first.
 func Codes() []Code {
 	return []Code{
-		NetworkLost, TaskOutsideNetwork, ContainerMissing, StuckTask, DisconnectedCopy, StorageRecord,
+		NetworkLost, TaskOutsideNetwork, ContainerMissing, StuckTask, DisconnectedCopy, StorageRecord, LeftoverProcess,
 		ResistsRemoval, ContainerInUse, StaleClientState, UnreadableAllocation, DockerIsPodman,
-		LeftoverProcess, LeftoverHelpers, LeftoverDirectory, LeftoverSecrets, LeftoverFirewall,
+		LeftoverHelpers, LeftoverDirectory, LeftoverSecrets, LeftoverFirewall,
 		ForeignMountFound, UnreleasableRules, CNIPluginMissing, CNICacheDamaged,
 	}
 }
 
 // WorkIsDown reports whether a finding of this code means that a wanted allocation may not work.
 func (c Code) WorkIsDown() bool {
-	return slices.Index(Codes(), c) <= slices.Index(Codes(), StorageRecord)
+	return slices.Index(Codes(), c) <= slices.Index(Codes(), LeftoverProcess)
 }
 
 // Finding is trouble that reaper leaves to the operator.

@@ -82,6 +82,17 @@ func TestEveryFindingHasOneTestedAlert(t *testing.T) {
 	}
 }
 
+// The table puts the findings that mean that work is down last, and shows more of them.
+func TestTheFindingsThatPageAreThoseThatTheTableCallsUrgent(t *testing.T) {
+	selectors := matches(t, "contrib/prometheus/alerts.yml", `reaper_findings\{code=~?"([^"]+)"\}.*\n.*\n +labels:\n +severity: critical`)
+	paging := strings.Split(strings.Join(selectors, "|"), "|")
+	for _, code := range policy.Codes() {
+		if pages := slices.Contains(paging, string(code)); pages != code.WorkIsDown() {
+			t.Errorf("%s: pages is %t, but WorkIsDown is %t", code, pages, code.WorkIsDown())
+		}
+	}
+}
+
 func TestTheTrialJobsDifferOnlyInTheNodePool(t *testing.T) {
 	before, after, found := strings.Cut(read(t, repo+"contrib/nomad/reaper-trial.nomad.hcl"), "  node_pool   = \"all\"\n")
 	if diff := cmp.Diff(before+after, read(t, repo+"contrib/nomad/reaper-trial-1.5.nomad.hcl")); diff != "" || !found {
