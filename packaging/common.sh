@@ -30,7 +30,7 @@ stage() {
 	install -D -m 0644 -t "$share/reaper/nomad.service.d" contrib/systemd/nomad.service.d/reaper.conf
 	install -D -m 0644 -t "$share/reaper/nomad" contrib/nomad/*
 	install -D -m 0644 -t "$share/reaper/prometheus" contrib/prometheus/*
-	install -D -m 0644 -t "$share/reaper" packaging/reaper.openvex.json
+	install -D -m 0644 -t "$share/reaper" contrib/systemd/reaper.env packaging/reaper.openvex.json
 	install -D -m 0644 -t "$share/doc/reaper" LICENSE docs/*.md
 
 	go run -trimpath ./internal/manual/man "$share/man/man1"

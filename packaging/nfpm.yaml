@@ -9,13 +9,18 @@ priority: optional
 maintainer: ${MAINTAINER}
 license: Apache-2.0
 description: |
-  Remove the containers and networks that Nomad left behind
+  Remove what Nomad left behind
   reaper runs on a Nomad client host. It removes the Docker and Podman containers,
-  and releases the CNI networks, that neither the servers nor the client still want.
+  CNI networks and helper processes that neither the servers nor the client still want.
+  If told to, it also stops their other tasks, removes their secrets and directories,
+  and repairs the networks of live allocations.
 
 contents:
   - {src: root/usr/bin/reaper, dst: /usr/bin/reaper}
-  - {src: root/etc/reaper/reaper.env, dst: /etc/reaper/reaper.env, type: config|noreplace, file_info: {mode: 0600}}
+  # In the deb the settings are no conffile, and postinstall makes them. dpkg would ask about an edited
+  # one whenever the sample changed: an unattended upgrade fails there, and "yes" drops the operator's holds.
+  - {src: root/etc/reaper/reaper.env, dst: /etc/reaper/reaper.env, type: config|noreplace, file_info: {mode: 0600}, packager: rpm}
+  - {src: root/etc/reaper/reaper.env, dst: /etc/reaper/reaper.env, type: config|noreplace, file_info: {mode: 0600}, packager: apk}
   - {dst: /etc/reaper, type: dir}
 
   - {src: root/usr/lib/systemd/system/, dst: /usr/lib/systemd/system, packager: deb}
@@ -34,8 +39,11 @@ contents:
 
 overrides:
   deb:
-    scripts: &systemd
+    scripts:
       postinstall: scripts/postinstall
       preremove: scripts/preremove
+      postremove: scripts/postremove
   rpm:
-    scripts: *systemd
+    scripts:
+      postinstall: scripts/postinstall
+      preremove: scripts/preremove

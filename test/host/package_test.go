@@ -19,6 +19,10 @@ func TestDebianPackage(t *testing.T) {
 		h.installDeb("1.2.0")
 		h.expectText("the version", h.reaper(complete, "version").Stdout, "reaper 1.2.0 ")
 		h.expectText("the settings' mode and owner", h.run("stat", "--format=%a %U", envFile), "600 root")
+		h.run("cmp", envFile, "/usr/share/reaper/reaper.env")
+		if conffiles := h.run("dpkg-query", "--show", "--showformat=${Conffiles}", "reaper"); conffiles != "" {
+			h.t.Errorf("an upgrade may stop to ask about %s", conffiles)
+		}
 		h.expectText("the package", h.run("dpkg", "--listfiles", "reaper"),
 			"/usr/lib/systemd/system/reaper-sweep.timer", "/usr/share/reaper/nomad.service.d/reaper.conf",
 			"/usr/share/reaper/reaper.openvex.json", "/usr/share/man/man1/reaper-sweep.1.gz", "/usr/share/bash-completion/completions/reaper")
@@ -49,6 +53,10 @@ func TestDebianPackage(t *testing.T) {
 		if state := h.unitProperty("reaper", "ActiveState"); state != "inactive" || h.run("cat", envFile) != settings {
 			h.t.Errorf("the daemon is %s, and the settings are:\n%s", state, h.run("cat", envFile))
 		}
+	})
+	h.step("purging it deletes the settings", func(h *host) {
+		h.run("dpkg", "--purge", "reaper")
+		h.run("test", "!", "-e", envFile)
 	})
 }
 
