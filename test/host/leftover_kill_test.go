@@ -39,14 +39,14 @@ func TestKilledWhileClearingProcessesAndFiles(t *testing.T) {
 		left string
 	}{
 		{"the task is frozen", deafJob("frozen", testhost.RawExec), signalling(unix.SIGSTOP), nil, "task"},
-		{"the task is halted", deafJob("halted", testhost.Exec), signalling(unix.SIGKILL), nil, "task"},
+		{"the task is halted", testhost.Bridged(deafJob("halted", testhost.Exec), 8081), signalling(unix.SIGKILL), nil, "task"},
 		{"the task has ended", sleeper("ended", testhost.RawExec), signalling(unix.SIGKILL), nil, "helper"},
 		{"the executor has ended", sleeper("cgroup", testhost.RawExec), removingDirectory, nil, "helper"},
 		{"the cgroup is gone", sleeper("logmon", testhost.RawExec), signalling(unix.SIGTERM), nil, "helper"},
 		{"the secrets are empty", sleeper("secrets", testhost.RawExec), fatalCall{unix.SYS_UMOUNT2, 1, unix.UMOUNT_NOFOLLOW}, nil, "mount"},
 		{"the directory is half deleted", deafJob("directory", testhost.Exec), removingDirectory, []string{"--stop-processes"}, "directory"},
 	}
-	jobs := []*api.Job{deafJob("waiting", testhost.RawExec)}
+	jobs := []*api.Job{testhost.Bridged(deafJob("waiting", testhost.RawExec), 8080)}
 	for _, p := range points {
 		jobs = append(jobs, p.job)
 	}

@@ -45,6 +45,8 @@ func liveProcessesGetNoSignal(h *host) {
 	}
 
 	orphan := h.abandon(deafJob("orphan", testhost.RawExec))[0]
+	// Nomad 1.5.6 does not name it for the allocation.
+	cgroup := h.cgroupFile(h.pidsOf(orphan, "task")[0])
 	live := []string{start(deafJob("raw", testhost.RawExec))}
 	if h.Options().Nomad != oldNomad { // It starts no exec task here.
 		live = append(live, start(deafJob("chroot", testhost.Exec)))
@@ -71,6 +73,7 @@ func liveProcessesGetNoSignal(h *host) {
 			left := s.remains(orphan, "task", "helper", "cgroup", "mount")
 			return unless(len(left) == 0, strings.Join(left, "\n"))
 		})
+		s.run("test", "!", "-e", cgroup)
 		r := s.sweepEverything(complete)
 		r.expectIn(directoryEntries, kept("in-use"), orphan)
 		r.expectFindingSays("leftover-directory", orphan, "main.std")

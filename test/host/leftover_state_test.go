@@ -85,6 +85,9 @@ func TestTheDaemonLeavesNothingAfterALossOfState(t *testing.T) {
 	round("all of data_dir is deleted", func(*host) string {
 		return "grep -o ' " + testhost.AllocDir + "/[^ ]*' /proc/1/mountinfo | sort -r | xargs umount --lazy; rm -r " + testhost.DataDir
 	})
+	round("all of data_dir is deleted but for the mount points", func(*host) string {
+		return "! rm -r " + testhost.DataDir + " 2>/dev/null"
+	})
 	round("the executors are killed first", func(h *host) string {
 		executors := slices.Concat(h.pidsOf(allocs[2], "executor"), h.pidsOf(allocs[3], "executor"))
 		return "kill -KILL " + strings.Join(executors, " ") + "; " + loseState
@@ -169,7 +172,12 @@ func TestEachSwitchAddsOneKind(t *testing.T) {
 		}
 	})
 	h.step("--remove-secrets", func(h *host) {
-		h.sweepLeftovers(complete, "--remove-secrets").expectIn(secretEntries, removed("forgotten"), allocs...)
+		h.sweepLeftovers(complete, "--remove-secrets", raw).expectIn(secretEntries, removed("forgotten"), raw)
+		// prestart does the rest, but only on the servers' word.
+		h.must(h.StopAgent(h.ctx))
+		h.keepsRemains(allocs, func() { h.prestart(complete, everySwitch...) })
+		h.prestart(complete, "--remove-secrets", "--nomad-addr="+h.ServerURL())
+		h.must(h.StartAgent(h.ctx))
 		if left := h.shell("find " + testhost.AllocDir + " -name token; findmnt --list | grep -E '/(secrets|private) ' || true"); left != "" {
 			h.t.Errorf("left: %s", left)
 		}
