@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -46,6 +47,27 @@ func TestADirectoryGoesWithNomadsMountsAndNothingElse(t *testing.T) {
 			t.Errorf("the host's own file: %v, %v", info, err)
 		}
 		expectGone(b, Directories{}.RemoveDirectory(t.Context(), dir))
+	})
+}
+
+// The test runs itself again, with copies of the mounts as a systemd unit has.
+func TestADirectoryIsUnmountedInTheHostsNamespace(t *testing.T) {
+	const variable = "REAPER_TEST_DIRECTORY"
+	if dir := os.Getenv(variable); dir != "" {
+		if err := (Directories{}).RemoveDirectory(t.Context(), dir); err != nil {
+			t.Fatal(err)
+		}
+		return
+	}
+	sandbox.Run(t, func(b *sandbox.Box) {
+		dir := b.Mounted(sandbox.Dead)
+		const script = `mount --bind -o ro "$0" "$0" && exec "$@"`
+		again := exec.Command("unshare", "--mount", "--propagation=slave", "sh", "-c", script, b.AllocDir, os.Args[0], "-test.run=^"+t.Name()+"$")
+		again.Env = append(os.Environ(), variable+"="+dir)
+		if output, err := again.CombinedOutput(); err != nil {
+			t.Errorf("%v: %s", err, output)
+		}
+		b.Removed(dir)
 	})
 }
 
