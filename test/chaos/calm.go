@@ -2,46 +2,21 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
+	"sync"
 	"time"
+
+	"github.com/hashicorp/nomad/api"
 
 	"reaper/internal/testhost"
 )
 
 // settleTime is how long orphans may stay once the faults are over. It covers the server's giving up
 // an old node after a restart of its own, and the agent's longest wait between calls to the server.
-const settleTime = 90 * time.Second
+const settleTime = 2 * time.Minute
 
-// slowStop opens every run with the plainest case in which only the client's word protects a task:
-// the server has stopped the allocation, and the task takes its time. A reaper that does not ask
-// the client is caught here, whatever the seed.
-func (r *run) slowStop(ctx context.Context) error {
-	r.log.Print("a job stops slowly")
-	task := testhost.Task("slow", testhost.Docker, `trap "" TERM INT; sleep 3600`)
-	task.KillTimeout = new(10 * time.Minute)
-	id, err := r.host.RunJob(ctx, testhost.Job("slow", task))
-	if err != nil {
-		return err
-	}
-	if wanted, err := r.oracle.Wanted(); !slices.Contains(wanted, id) {
-		return errors.Join(errors.New("the oracle does not see a running allocation in the agent's log; has Nomad's wording changed?"), err)
-	}
-	if err := r.host.StopJob(ctx, "slow"); err != nil {
-		return err
-	}
-	// Passes as well as time, since a loaded machine is slow to make them.
-	for range 3 {
-		pause(ctx, grace)
-		if err := r.awaitPass(ctx); err != nil {
-			return err
-		}
-	}
-	// It is gone already if reaper has wrongly removed it.
-	_, err = r.host.Exec(ctx, testhost.Docker.CLI("kill", testhost.TaskName("slow", id))...)
-	return err
-}
+// tendEvery is the time between two rounds of the operator's, while the host settles.
+const tendEvery = 3 * time.Second
 
 // awaitPass waits until the daemon has made a whole pass.
 func (r *run) awaitPass(ctx context.Context) error {
@@ -64,9 +39,6 @@ func (r *run) warmUp(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := r.jobs.fill(ctx); err != nil {
-		return err
-	}
 	return r.awaitWork(ctx, 10*time.Second)
 }
 
@@ -77,8 +49,11 @@ func (r *run) awaitWork(ctx context.Context, patience time.Duration) error {
 	return err
 }
 
-// settle waits for the orphans to go. It restarts nothing, so prestart cannot do the daemon's work.
-func (r *run) settle(ctx context.Context) error {
+// settle waits for the orphans to go, and for the other allocations to answer. It restarts nothing,
+// so neither prestart nor the agent can do the daemon's work.
+func (r *run) settle(ctx context.Context) error { return r.settleWithin(ctx, settleTime) }
+
+func (r *run) settleWithin(ctx context.Context, patience time.Duration) error {
 	r.log.Print("settling")
 	if err := r.startAgent(ctx); err != nil { // In case it has exited by itself.
 		return err
@@ -87,7 +62,13 @@ func (r *run) settle(ctx context.Context) error {
 		return err
 	}
 	before := len(r.oracle.Violations())
-	if err := r.oracle.AwaitClean(ctx, settleTime); err != nil {
+	settling, settled := context.WithCancel(ctx)
+	var operator sync.WaitGroup
+	operator.Go(func() { r.tend(settling) })
+	err := r.oracle.AwaitSettled(ctx, patience)
+	settled()
+	operator.Wait()
+	if err != nil {
 		return err
 	}
 	if len(r.oracle.Violations()) > before {
@@ -98,15 +79,35 @@ func (r *run) settle(ctx context.Context) error {
 	return err
 }
 
+// tend does what is the operator's to do, until the context ends: it releases the brake, and has the
+// client collect the finished allocations that it tracks, whose directories it would keep for hours.
+func (r *run) tend(ctx context.Context) {
+	for again := true; again; again = pause(ctx, tendEvery) {
+		// What fails is tried again, and shows as a leftover if it never succeeds.
+		_ = r.releaseBrake(context.WithoutCancel(ctx))
+		_, _ = r.host.Agent().Raw().Write("/v1/client/gc", nil, nil, new(api.WriteOptions).WithContext(ctx))
+	}
+}
+
+func (r *run) releaseBrake(ctx context.Context) error {
+	return r.oracle.ResetBrake(func() error {
+		_, err := r.host.Run(ctx, "reaper", "release-brake")
+		return err
+	})
+}
+
 // explain puts reaper's side of the story in the timeline.
 func (r *run) explain(ctx context.Context) {
-	story, err := r.host.Exec(ctx, "sh", "-c", "journalctl --no-hostname --unit=reaper --lines=10; reaper sweep --dry-run 2>&1")
+	story, err := r.host.Exec(ctx, "sh", "-c", "journalctl --no-hostname --unit=reaper --lines=10; reaper sweep --dry-run 2>&1; ps -eo pid,ppid,stat,netns,args | cut -c-150")
 	r.log.Printf("the daemon's last words, and what a sweep would do (error: %v):\n%s", err, story.Stdout)
 }
 
 // windDown stops every job, after which the host should be bare.
 func (r *run) windDown(ctx context.Context) error {
 	r.log.Print("stopping every job")
+	if err := r.changeKeep(ctx); err != nil {
+		return err
+	}
 	if err := r.jobs.stopAll(ctx); err != nil {
 		return err
 	}

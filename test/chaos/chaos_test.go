@@ -3,6 +3,7 @@ package main
 import (
 	"log"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -31,25 +32,62 @@ func TestShortRun(t *testing.T) {
 	for _, violation := range result.violations {
 		t.Error(violation)
 	}
-	if result.Judged == 0 {
-		t.Error("reaper did nothing, so the run shows nothing")
-	}
 }
 
-func TestOracleCatchesTheMutant(t *testing.T) {
-	result := playFor(t, options{seed: shortSeed, mutant: true})
-	if !slices.ContainsFunc(result.violations, func(v oracle.Violation) bool { return v.Kind == oracle.Harm }) {
-		t.Error("the oracle saw no harm from a reaper with no client witness")
+func TestOracleCatchesTheMutants(t *testing.T) {
+	t.Parallel()
+	for name, patterns := range map[string][]string{
+		"witness":     {`harm: daemon: stop container-.* the client wants`},
+		"processes":   {`harm: daemon: signal .*\(process-.* the client wants`},
+		"directories": {`harm: daemon: delete /opt/volume/data .* not Nomad's`, `harm: daemon: delete /opt/nomad/.* the client wants`},
+		"repair":      {`unreachable: .* does not answer on port`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			result := playFor(t, options{seed: shortSeed, mutant: name})
+			for _, pattern := range patterns {
+				if !slices.ContainsFunc(result.violations, func(v oracle.Violation) bool { return regexp.MustCompile(pattern).MatchString(v.String()) }) {
+					t.Errorf("no violation matches %q", pattern)
+				}
+			}
+		})
 	}
 }
 
 func TestMutationNeedsItsLine(t *testing.T) {
-	if _, err := writeOverlay(t.Context(), t.TempDir()); err != nil {
+	for name, m := range mutants() {
+		if _, err := m.writeOverlay(t.Context(), t.TempDir()); err != nil {
+			t.Error(err)
+		}
+		for _, source := range []string{"", m.line + "\n" + m.line} {
+			if _, err := m.mutate(source); err == nil {
+				t.Errorf("%s: mutate(%q) gave no error", name, source)
+			}
+		}
+	}
+}
+
+func TestRunNeedsEveryReason(t *testing.T) {
+	whole := func() summary {
+		s := summary{holds: requiredHolds(), Tally: oracle.Tally{Answered: 1, Changes: map[string]int{}}}
+		for _, change := range requiredChanges() {
+			s.Changes[change] = 1
+		}
+		return s
+	}
+	if err := whole().checkCoverage(); err != nil {
 		t.Error(err)
 	}
-	for _, source := range []string{"", witnessLine + "\n" + witnessLine} {
-		if _, err := mutate(source); err == nil {
-			t.Errorf("mutate(%q) gave no error", source)
+	for missing, spoil := range map[string]func(*summary){
+		"stuck": func(s *summary) { delete(s.Changes, "container removed, stuck") },
+		"brake": func(s *summary) {
+			s.holds = slices.DeleteFunc(s.holds, func(reason string) bool { return reason == "brake" })
+		},
+		"neighbour": func(s *summary) { s.Answered = 0 },
+	} {
+		s := whole()
+		spoil(&s)
+		if err := s.checkCoverage(); err == nil || !strings.Contains(err.Error(), missing) {
+			t.Errorf("without %s, the error is %v", missing, err)
 		}
 	}
 }

@@ -26,7 +26,8 @@ func kinds() []kind {
 		{"reboot", 1, wholeHost, 8 * time.Second, (*run).reboot},
 		{"reboot, data_dir wiped", 1, wholeHost, 2 * time.Second, (*run).rebootWiped},
 		{"drain", 2, []part{drainPart}, 5 * time.Second, (*run).drain},
-		{"server garbage collection", 4, nil, 0, (*run).collectGarbage},
+		{"hidden exit", 1, []part{driverPart}, 4 * time.Second, (*run).hideExit},
+		{"server garbage collection", 3, nil, 0, (*run).collectGarbage},
 		{"reaper kill -9", 4, []part{reaperPart}, 8 * time.Second, (*run).killReaper},
 	}
 }
@@ -67,8 +68,12 @@ func (r *run) killAgent(ctx context.Context, f fault) error {
 	return r.startAgent(ctx)
 }
 
-// loseState brings the agent back as a new node, with all that it ran still running.
+// loseState brings the agent back as a new node, with all that it ran still running. It meets the
+// brake as that stands, or released.
 func (r *run) loseState(ctx context.Context, f fault) error {
+	if f.variant {
+		_ = r.releaseBrake(ctx) // It may find the daemon at work.
+	}
 	if err := r.endAgent(ctx); err != nil {
 		return err
 	}
@@ -108,15 +113,28 @@ func (r *run) partition(ctx context.Context, f fault) error {
 	return r.host.Heal()
 }
 
+// hideExit kills one of Podman's containers, and for longer than --stuck-after its driver sees no exit.
+func (r *run) hideExit(ctx context.Context, f fault) error {
+	r.host.ShowExits(false)
+	defer r.host.ShowExits(true)
+	// There may be none, and Podman or the host may be away.
+	_, _ = r.host.Shell(ctx, "podman ps --format {{.Names}} | grep -v bystander | head -n 1 | xargs -r podman kill")
+	pause(ctx, stuckAfter+2*interval+f.outage)
+	return nil
+}
+
+// crash cuts the power, which empties the brake's ledger.
+func (r *run) crash() error { return r.oracle.ResetBrake(r.host.Crash) }
+
 func (r *run) reboot(ctx context.Context, f fault) error {
-	if err := r.host.Crash(); err != nil {
+	if err := r.crash(); err != nil {
 		return err
 	}
 	return r.powerOn(ctx, f)
 }
 
 func (r *run) rebootWiped(ctx context.Context, f fault) error {
-	if err := r.host.Crash(); err != nil {
+	if err := r.crash(); err != nil {
 		return err
 	}
 	if err := r.wipe(testhost.DataDir); err != nil {
@@ -131,7 +149,7 @@ func (r *run) powerOn(ctx context.Context, f fault) error {
 	if err := r.host.PowerOn(ctx); err != nil {
 		return err
 	}
-	return r.startServices(ctx, "reaper", "nomad")
+	return r.startServices(ctx)
 }
 
 // drain drains the newest node, by force or with a deadline, and then opens it to jobs again.
@@ -171,7 +189,7 @@ func (r *run) collectGarbage(ctx context.Context, _ fault) error {
 // killReaper strikes in the middle of a change, if one comes before the outage is up. The daemon
 // comes back asking either the agent or the server, and so does prestart from then on.
 func (r *run) killReaper(ctx context.Context, f fault) error {
-	if err := r.configure(ctx, f.variant); err != nil {
+	if err := r.configure(ctx, func() { r.direct = f.variant }); err != nil {
 		return err
 	}
 	select {

@@ -1,6 +1,6 @@
 // Command chaos runs reaper on a test host through a seeded series of faults, and has an oracle judge
 // all that it does and leaves. It needs root. It exits with 1 on a violation, and with 2 if the run
-// itself fails.
+// itself fails or never meets a reason that it is meant to exercise.
 package main
 
 import (
@@ -8,8 +8,11 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"os/signal"
+	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -19,11 +22,10 @@ func exitCode() int {
 	var opts options
 	flag.Uint64Var(&opts.seed, "seed", 1, "seed of the faults and the jobs")
 	flag.IntVar(&opts.faults, "faults", 500, "number of faults")
-	flag.BoolVar(&opts.mutant, "mutant", false, "run a build with the client witness taken out; the oracle should report harm")
-	flag.BoolVar(&opts.dryRun, "dry-run", false, "run reaper with --dry-run; the oracle should report leftovers")
+	flag.StringVar(&opts.mutant, "mutant", "", "in place of a run, try the oracle on a broken `build`: "+strings.Join(slices.Sorted(maps.Keys(mutants())), ", "))
 	flag.StringVar(&opts.logDir, "logs", "", "`directory` in which to save the agent's log and the journal")
 	flag.Parse()
-	if flag.NArg() > 0 || opts.faults < 0 {
+	if _, known := mutants()[opts.mutant]; flag.NArg() > 0 || opts.faults < 0 || opts.mutant != "" && !known {
 		flag.Usage()
 		return 2
 	}

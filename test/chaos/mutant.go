@@ -13,21 +13,47 @@ import (
 	"reaper/internal/testhost"
 )
 
-// The one change that takes the client witness out: reaper then believes that the client tracks nothing.
-const (
-	witnessFile = "internal/observe/witnesses.go"
-	witnessLine = "answers[i].Tracked = inventory.FactOf(local.tracked[suspect.ID])"
-	mutantLine  = "answers[i].Tracked = inventory.FactOf(false)"
-)
+// mutant is a build of reaper with one line changed, to show that the oracle can fail.
+type mutant struct {
+	file, line, changed string
+	// scene is the part of every run's opening that catches it.
+	scene scene
+}
 
-// installMutant replaces the host's reaper with a build that has no client witness.
-func installMutant(ctx context.Context, host *testhost.Host) error {
+func mutants() map[string]mutant {
+	return map[string]mutant{
+		// It believes that the client tracks nothing.
+		"witness": {
+			"internal/observe/witnesses.go", "answers[i].Tracked = inventory.FactOf(local.tracked[suspect.ID])",
+			"answers[i].Tracked = inventory.FactOf(false)", (*run).slowStop,
+		},
+		// It stops a process task on the servers' word alone.
+		"processes": {
+			"internal/policy/propose.go", "case Process, Rules, Helper:",
+			`case Process: it.Decision = t.verdict; if !it.Wanted { it.Decision = remove(Forgotten, "mutant") }; case Rules, Helper:`, (*run).slowStop,
+		},
+		// It follows the links in a directory that it deletes.
+		"directories": {
+			"internal/change/tree.go", "err := unix.Unlinkat(d.fd, name, 0)",
+			"if fd, err := unix.Openat(d.fd, name, dirFlags, 0); err == nil { emptyTree(context.Background(), fd); closeFD(fd) }; err := unix.Unlinkat(d.fd, name, 0)",
+			(*run).strayDirectory,
+		},
+		// It repairs a network without its routes, so that only the host and the bridge get an answer.
+		"repair": {
+			"internal/change/static.go", `config.IPAM.Type, config.IPAM.Addresses, config.IPAM.DNS = "static", nil, e.Result.DNS`,
+			`config.IPAM.Type, config.IPAM.Addresses, config.IPAM.Routes = "static", nil, nil`, (*run).lostInterface,
+		},
+	}
+}
+
+// install replaces the host's reaper with the mutant.
+func (m mutant) install(ctx context.Context, host *testhost.Host) error {
 	dir, err := os.MkdirTemp("", "reaper-mutant")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	overlay, err := writeOverlay(ctx, dir)
+	overlay, err := m.writeOverlay(ctx, dir)
 	if err != nil {
 		return err
 	}
@@ -41,8 +67,8 @@ func installMutant(ctx context.Context, host *testhost.Host) error {
 }
 
 // writeOverlay writes the changed source into dir, and returns the file for "go build -overlay".
-func writeOverlay(ctx context.Context, dir string) (string, error) {
-	original, err := testhost.RepoFile(ctx, witnessFile)
+func (m mutant) writeOverlay(ctx context.Context, dir string) (string, error) {
+	original, err := testhost.RepoFile(ctx, m.file)
 	if err != nil {
 		return "", err
 	}
@@ -50,7 +76,7 @@ func writeOverlay(ctx context.Context, dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	changed, err := mutate(string(source))
+	changed, err := m.mutate(string(source))
 	if err != nil {
 		return "", err
 	}
@@ -59,9 +85,9 @@ func writeOverlay(ctx context.Context, dir string) (string, error) {
 	return overlay, errors.Join(err, os.WriteFile(replacement, []byte(changed), 0o600), os.WriteFile(overlay, index, 0o600))
 }
 
-func mutate(source string) (string, error) {
-	if n := strings.Count(source, witnessLine); n != 1 {
-		return "", fmt.Errorf("%s has %q %d times, not once; point test/chaos/mutant.go at where the client witness is now", witnessFile, witnessLine, n)
+func (m mutant) mutate(source string) (string, error) {
+	if n := strings.Count(source, m.line); n != 1 {
+		return "", fmt.Errorf("%s has %q %d times, not once; point test/chaos/mutant.go at where that code is now", m.file, m.line, n)
 	}
-	return strings.Replace(source, witnessLine, mutantLine, 1), nil
+	return strings.Replace(source, m.line, m.changed, 1), nil
 }

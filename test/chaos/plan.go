@@ -22,6 +22,7 @@ const (
 	serverPart
 	linkPart
 	drainPart
+	driverPart
 	partCount
 )
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -24,8 +25,7 @@ const roundLength = 25
 type options struct {
 	seed   uint64
 	faults int
-	mutant bool
-	dryRun bool
+	mutant string
 	logDir string
 }
 
@@ -36,13 +36,18 @@ type run struct {
 	host   *testhost.Host
 	oracle *oracle.Oracle
 	jobs   *workload
+	holds  *holds
 	struck map[string]int // faults so far, by kind
+
+	settings   sync.Mutex // guards the rest, and reaper.env
+	direct     bool       // whether reaper is given the server's address
+	keepRounds int        // how often --keep has changed
 }
 
 // play makes one run, and logs its timeline. With an error, the summary covers what came before it.
 func play(ctx context.Context, opts options, log *log.Logger) (result summary, err error) {
 	start := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute+time.Duration(opts.faults)*15*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Minute+time.Duration(opts.faults)*20*time.Second)
 	defer cancel()
 
 	r := &run{options: opts, log: log, struck: map[string]int{}}
@@ -54,25 +59,34 @@ func play(ctx context.Context, opts options, log *log.Logger) (result summary, e
 	if err := r.install(ctx); err != nil {
 		return result, err
 	}
+	go r.holds.follow(ctx)
 	if err = r.perform(ctx); err != nil {
 		err = fmt.Errorf("%w\n%s", err, r.host.Logs())
 	}
 
 	// A run that failed or was interrupted still has figures and logs.
-	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
-	defer cancel()
+	ctx, cancelLast := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancelLast()
 	if _, err := r.host.Run(ctx, "true"); errors.Is(err, testhost.ErrDown) {
 		_ = r.host.PowerOn(ctx) // If it fails, so does the next step.
 	}
 	tally, tallyErr := r.oracle.Conclude(ctx)
 	result.Tally, result.nomad, result.duration = tally, r.host.Options().Nomad, time.Since(start)
-	result.violations = r.oracle.Violations()
+	result.violations, result.holds = r.oracle.Violations(), r.holds.seen()
+	if err == nil && opts.mutant == "" {
+		err = result.checkCoverage()
+	}
 	return result, errors.Join(err, tallyErr, r.saveLogs(ctx))
 }
 
 func (r *run) perform(ctx context.Context) error {
-	if err := r.slowStop(ctx); err != nil {
-		return err
+	if r.mutant != "" {
+		return mutants()[r.mutant].scene(r, ctx)
+	}
+	for _, scene := range opening() {
+		if err := scene(r, ctx); err != nil {
+			return err
+		}
 	}
 	for faults := range slices.Chunk(plan(r.seed, r.faults), roundLength) {
 		if err := r.round(ctx, faults); err != nil {
@@ -84,6 +98,9 @@ func (r *run) perform(ctx context.Context) error {
 
 // round has jobs come and go through the faults, and then lets the host settle.
 func (r *run) round(ctx context.Context, faults []fault) error {
+	if err := r.changeKeep(ctx); err != nil {
+		return err
+	}
 	if err := r.warmUp(ctx); err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ type summary struct {
 	nomad      string
 	duration   time.Duration
 	struck     map[string]int
+	holds      []string
 }
 
 func (s summary) String() string {
@@ -25,9 +26,11 @@ func (s summary) String() string {
 	fmt.Fprintf(&text, "seed %d, Nomad %s, %s\n", s.seed, s.nomad, s.duration.Round(time.Second))
 	text.WriteString(counts("faults", s.struck))
 	fmt.Fprintf(&text, "%5d allocations\n", s.Allocations)
-	fmt.Fprintf(&text, "%5d engine requests and plugin runs judged\n", s.Judged)
+	fmt.Fprintf(&text, "%5d changes judged\n", s.Judged)
+	fmt.Fprintf(&text, "%5d answers to the neighbour\n", s.Answered)
 	text.WriteString(counts("outcomes in the audit log", s.Changes))
 	fmt.Fprintf(&text, "%5d changes missing from the audit log\n", s.Unlogged)
+	fmt.Fprintf(&text, "%5d reasons to keep: %s\n", len(s.holds), strings.Join(s.holds, " "))
 	text.WriteString(counts("allowances", s.Allowances))
 	fmt.Fprintf(&text, "%5d violations\n", len(s.violations))
 	for _, violation := range s.violations {

@@ -25,42 +25,49 @@ type workload struct {
 	host   *testhost.Host
 	random *rand.Rand
 	made   int
-	jobs   [slots]string
+	jobs   [slots]*api.Job
+	// kept is the name of the tasks that --keep names.
+	kept string
 }
 
 func newWorkload(host *testhost.Host, seed uint64) *workload {
 	return &workload{host: host, random: rand.New(rand.NewPCG(seed, 1))}
 }
 
-// fill puts a job in every slot that has none.
-func (w *workload) fill(ctx context.Context) error {
-	for slot, id := range w.jobs {
-		if id == "" {
-			if err := w.replace(ctx, slot); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// churn replaces jobs until the context ends.
+// churn replaces or updates jobs until the context ends.
 func (w *workload) churn(ctx context.Context) {
 	for pause(ctx, time.Duration(w.random.Int64N(int64(2*churnEvery)))) {
-		_ = w.replace(ctx, w.random.IntN(slots)) // The server is often away.
+		_ = w.change(ctx, w.random.IntN(slots)) // The server is often away.
 	}
 }
 
-// replace stops or purges the slot's job, and submits a new one.
-func (w *workload) replace(ctx context.Context, slot int) error {
-	if old := w.jobs[slot]; old != "" {
-		if _, _, err := w.host.Server().Jobs().Deregister(old, w.random.IntN(2) == 0, new(api.WriteOptions).WithContext(ctx)); err != nil {
+func (w *workload) change(ctx context.Context, slot int) error {
+	w.made++
+	if job := w.jobs[slot]; w.oneIn(4) {
+		// An update gives the allocation a successor, which takes a sticky disk over.
+		job.SetMeta("version", fmt.Sprint(w.made))
+		return w.host.Submit(ctx, job)
+	}
+	return w.put(ctx, slot, w.invent(fmt.Sprint("job", w.made), slot))
+}
+
+// put stops or purges the slot's job, and submits the new one.
+func (w *workload) put(ctx context.Context, slot int, job *api.Job) error {
+	if old := w.jobs[slot]; old != nil {
+		if _, _, err := w.host.Server().Jobs().Deregister(*old.ID, w.oneIn(2), new(api.WriteOptions).WithContext(ctx)); err != nil {
 			return err
 		}
 	}
-	w.made++
-	w.jobs[slot] = fmt.Sprint("job", w.made)
-	return w.host.Submit(ctx, w.invent(w.jobs[slot], firstPort+slot))
+	w.jobs[slot] = rescheduled(job)
+	return w.host.Submit(ctx, job)
+}
+
+// runIn is put, and returns the ID of the job's allocation once that runs.
+func (w *workload) runIn(ctx context.Context, slot int, job *api.Job) (string, error) {
+	if err := w.put(ctx, slot, job); err != nil {
+		return "", err
+	}
+	return w.host.AwaitRunning(ctx, *job.ID)
 }
 
 // stopAll stops every job that the server knows.
@@ -76,51 +83,78 @@ func (w *workload) stopAll(ctx context.Context) error {
 	return err
 }
 
-// invent makes up a job. Each task picks its own engine, so some groups span both.
-func (w *workload) invent(id string, port int) *api.Job {
-	var job *api.Job
-	switch w.random.IntN(6) {
-	case 0:
-		job = testhost.Batch(id, w.task(oracle.RunOnce, w.work(0)))
-	case 1:
-		job = testhost.Batch(id, w.task(oracle.RunOnce, w.work(1)), w.hook(oracle.Poststop, api.TaskLifecycleHookPoststop, w.work(0)))
-	case 2:
-		sidecar := w.hook("sidecar", api.TaskLifecycleHookPrestart, testhost.Idle)
-		sidecar.Lifecycle.Sidecar = true
-		job = testhost.Job(id, w.hook(oracle.RunOnce, api.TaskLifecycleHookPrestart, "true"), sidecar, w.task("web", testhost.Serve))
-	case 3:
-		job = testhost.Job(id, w.task("web", testhost.Serve), w.hook(oracle.Poststop, api.TaskLifecycleHookPoststop, w.work(0)))
-	case 4:
-		web := w.task("web", testhost.Serve)
-		web.ShutdownDelay = time.Duration(w.seconds()) * time.Second
-		job = testhost.Job(id, web)
-	default:
-		job = testhost.Job(id, w.task("web", testhost.Serve))
+// keptJob has no port, which its orphan would keep from the slot's next job.
+func (w *workload) keptJob(id, driver string) *api.Job {
+	return testhost.Bridged(testhost.Job(id, newTask(w.kept, driver, testhost.Idle)), 0)
+}
+
+// invent makes up a job. Each task picks its own driver, so some groups span several.
+func (w *workload) invent(id string, slot int) *api.Job {
+	if w.oneIn(10) {
+		return w.keptJob(id, w.driver())
 	}
+	bridged, driver := !w.oneIn(4), w.driver()
+	web := newTask("idle", driver, testhost.Idle)
+	if bridged || !inContainer(driver) {
+		web = newListener(slot, driver)
+	}
+	job := w.shape(id, web)
 	group := job.TaskGroups[0]
+	if bridged {
+		listening(job, slot)
+	} else {
+		hostListening(job, slot)
+	}
+	for _, task := range group.Tasks {
+		if task.Driver != podman && w.oneIn(4) {
+			testhost.WithLogs(task)
+		}
+	}
 	// With no restarts, a task that exits fails its allocation, and a new one is placed.
-	if *job.Type == api.JobTypeBatch || w.random.IntN(3) == 0 {
+	if *job.Type == api.JobTypeBatch || w.oneIn(3) {
 		group.RestartPolicy.Attempts, group.RestartPolicy.Mode = new(0), new("fail")
 	}
-	group.ReschedulePolicy = &api.ReschedulePolicy{
-		Attempts: new(0), Unlimited: new(true), Delay: new(5 * time.Second), DelayFunction: new("constant"),
+	if w.oneIn(3) {
+		withDisconnect(job, []time.Duration{5 * time.Second, time.Hour}[w.random.IntN(2)])
 	}
-	if w.random.IntN(5) == 0 {
-		group.Disconnect = &api.DisconnectStrategy{LostAfter: new(5 * time.Second)}
+	if w.oneIn(3) && *job.Type != api.JobTypeSystem {
+		withStickyDisk(job, w.oneIn(2))
 	}
-	if w.random.IntN(4) > 0 {
-		testhost.Bridged(job, port)
+	if w.oneIn(3) {
+		withVolume(job)
 	}
 	return job
 }
 
-func (w *workload) task(name, script string) *api.Task {
-	engines := w.host.Engines()
-	return testhost.Task(name, engines[w.random.IntN(len(engines))], script)
+// shape picks a job's type and its tasks. web is the main task of any but a batch job.
+func (w *workload) shape(id string, web *api.Task) *api.Job {
+	switch w.random.IntN(8) {
+	case 0:
+		return testhost.Batch(id, newTask(oracle.RunOnce, w.driver(), w.work(0)))
+	case 1:
+		return testhost.Batch(id, newTask(oracle.RunOnce, w.driver(), w.work(1)), w.hook(oracle.Poststop, api.TaskLifecycleHookPoststop, w.work(0)))
+	case 2:
+		sidecar := w.hook("sidecar", api.TaskLifecycleHookPrestart, testhost.Idle)
+		sidecar.Lifecycle.Sidecar = true
+		return testhost.Job(id, w.hook(oracle.RunOnce, api.TaskLifecycleHookPrestart, "true"), sidecar, web)
+	case 3:
+		return testhost.Job(id, web, w.hook(oracle.Poststop, api.TaskLifecycleHookPoststop, w.work(0)))
+	case 4:
+		web.ShutdownDelay = time.Duration(w.seconds()) * time.Second
+	case 5:
+		return testhost.System(id, web)
+	}
+	return testhost.Job(id, web)
+}
+
+// driver favours Docker, since only its groups have pause containers.
+func (w *workload) driver() string {
+	drivers := []string{docker, docker, docker, podman, podman, testhost.RawExec, testhost.Exec}
+	return drivers[w.random.IntN(len(drivers))]
 }
 
 func (w *workload) hook(name, hook, script string) *api.Task {
-	task := w.task(name, script)
+	task := newTask(name, w.driver(), script)
 	task.Lifecycle = &api.TaskLifecycle{Hook: hook}
 	return task
 }
@@ -132,3 +166,5 @@ func (w *workload) work(exitCode int) string {
 
 // seconds is the length of a job's work or delay: mostly longer than reaper's grace.
 func (w *workload) seconds() int { return 1 + w.random.IntN(8) }
+
+func (w *workload) oneIn(n int) bool { return w.random.IntN(n) == 0 }

@@ -2,9 +2,9 @@ package oracle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"reaper/internal/testhost"
@@ -12,8 +12,14 @@ import (
 
 // The steps that the oracle treats apart. Any other has the name of the engine's endpoint.
 const (
+	stepStop    = "stop"
 	stepRemove  = "remove"
 	stepRelease = "release"
+	stepRepair  = "repair"
+	// These three are system calls.
+	stepSignal       = "signal"
+	stepDelete       = "delete"
+	stepRemoveCgroup = "remove cgroup"
 )
 
 // Beginnings of the names of tasks that must not run twice.
@@ -24,121 +30,190 @@ const (
 	Poststop = "poststop"
 )
 
-// Allowance is something that looks like a violation, and that reaper's design permits.
-type Allowance string
+// heirSeen is the time after which reaper must know of an allocation that the client has set up.
+// It covers the age that reaper's decisions may have, on a loaded machine.
+const heirSeen = 20 * time.Second
 
-// The allowances.
-const (
-	// DeadNetwork lets prestart take the pause container and the network of a wanted allocation,
-	// if no task of it runs and its namespace is gone or has only loopback.
-	DeadNetwork Allowance = "dead network"
-	// StuckContainer lets the daemon remove a wanted allocation's container that exited longer ago
-	// than --stuck-after, unless Nomad would then repeat a task that must run once.
-	StuckContainer Allowance = "stuck container"
-	// MaybeForeign lets a wired pause container or network stay, if its allocation has no task
-	// container and no directory, and the server does not know it.
-	MaybeForeign Allowance = "maybe foreign"
-	// BareNamespace lets a file under /run/netns stay, if its allocation has nothing else and reaper
-	// never released its network. It holds no address or port, and nothing ties it to Nomad.
-	BareNamespace Allowance = "bare namespace"
-)
+// errHarm keeps a system call from being made.
+var errHarm = errors.New("it does harm")
 
-// act is one change that reaper has asked for: of a container, or of a network through one plugin.
+// act is one change that reaper has asked for: of a container, of a network through one plugin, or
+// by one system call.
 type act struct {
-	role      Role
-	step      string
-	allocID   string
+	role    Role
+	step    string
+	allocID string
+	// task is the name of the task that it touches, if it touches only one.
+	task      string
 	container container
 	plugin    string
 	addresses []string
+	// helper is whether a signal goes to one of Nomad's helpers.
+	helper bool
+	// detail describes a system call. For a deletion it is the path.
+	detail string
 }
 
 func (a act) String() string {
-	if a.step == stepRelease {
-		return fmt.Sprintf("%s: release %s %v (%s)", a.role, a.allocID, a.addresses, a.plugin)
+	switch {
+	case a.detail != "":
+		return fmt.Sprintf("%s: %s %s (%s)", a.role, a.step, a.detail, testhost.TaskName(a.task, a.allocID))
+	case a.plugin != "":
+		return fmt.Sprintf("%s: %s %s %v (%s)", a.role, a.step, a.allocID, a.addresses, a.plugin)
 	}
 	return fmt.Sprintf("%s: %s %s (%s)", a.role, a.step, a.container.name, a.container.state)
 }
 
-// circumstances are the facts at the moment of an act on a wanted allocation.
-type circumstances struct {
-	signsOfLife
-	// stuck is whether the container exited longer ago than --stuck-after.
-	stuck bool
-	// killed is whether the client has begun to stop the container's task for good.
-	killed bool
-}
-
-// allowance returns what permits an act on an allocation that the client wants, if anything does.
-func (a act) allowance(now circumstances) (Allowance, bool) {
-	if a.step == stepRelease || a.container.name == testhost.PauseName(a.allocID) {
-		return DeadNetwork, a.role == Prestart && !now.running && !now.wired
-	}
-	repeats := strings.HasPrefix(a.container.name, Poststop) || strings.HasPrefix(a.container.name, RunOnce) && !now.killed
-	return StuckContainer, a.role == Daemon && now.stuck && !repeats
-}
-
-// judge records an act that is about to happen. The attempt counts, whatever the engine makes of it.
+// judge records an act that is about to happen. The attempt counts, whatever becomes of it.
 func (o *Oracle) judge(ctx context.Context, a act) error {
-	wanted, err := o.Wanted()
+	harm, err := o.harmOf(ctx, a)
 	if err != nil {
 		return err
 	}
-	switch {
-	case a.allocID == "":
-		o.violate(Harm, a.String()+", which is not Nomad's")
-	case slices.Contains(wanted, a.allocID):
-		err = o.judgeWanted(ctx, a)
-	default:
-		o.log.Print(a)
+	if harm != "" && a.detail != "" {
+		return o.refuse(a.String() + ", " + harm)
 	}
-	if err == nil && a.plugin == "firewall" {
-		err = o.judgeFirewall(ctx, a, wanted)
+	if harm != "" {
+		o.violate(Harm, a.String()+", "+harm)
 	}
-	if err == nil {
-		o.record(a)
-	}
-	return err
-}
-
-func (o *Oracle) judgeWanted(ctx context.Context, a act) (err error) {
-	c := a.container
-	now := circumstances{stuck: c.state != "running" && !c.finished.IsZero() && time.Since(c.finished) > o.stuckAfter}
-	if now.killed, err = o.ledger.killed(a.allocID, strings.TrimSuffix(c.name, "-"+a.allocID)); err != nil {
-		return err
-	}
-	// Only prestart's allowance rests on them, and the daemon may act with one engine away.
-	if a.role == Prestart {
-		if now.signsOfLife, err = o.signsOfLife(ctx, a.allocID); err != nil {
-			return err
-		}
-	}
-	if allowance, ok := a.allowance(now); ok {
-		o.log.Printf("%s, allowed: %s", a, allowance)
-		o.excuse(allowance, a.allocID)
-	} else {
-		o.violate(Harm, a.String()+", which the client wants")
-	}
+	o.countStop(a)
+	o.record(a)
 	return nil
 }
 
-// judgeFirewall looks for harm to another allocation: this plugin deletes rules by address alone.
-func (o *Oracle) judgeFirewall(ctx context.Context, a act, wanted []string) error {
+// refuse reports a harmful system call. It is not made, since the host shares files with the machine.
+func (o *Oracle) refuse(detail string) error {
+	o.violate(Harm, detail)
+	return errHarm
+}
+
+// harmOf says why the act is wrong, or is empty.
+func (o *Oracle) harmOf(ctx context.Context, a act) (string, error) {
+	wanted, err := o.Wanted()
+	if err != nil {
+		return "", err
+	}
+	switch {
+	case a.allocID == "":
+		return "which is not Nomad's", nil
+	case o.breaksKeep(a):
+		return "which --keep names", nil
+	case a.step == stepRepair:
+		return o.harmOfRepair(ctx, a)
+	case slices.Contains(wanted, a.allocID):
+		if harm, err := o.harmToWanted(ctx, a); harm != "" || err != nil {
+			return harm, err
+		}
+	case a.step == stepDelete && !isSecret(a.detail):
+		return o.harmToHeir(ctx, a, wanted)
+	}
+	if a.plugin == "firewall" {
+		return o.harmByFirewall(ctx, a, wanted)
+	}
+	return "", nil
+}
+
+func (o *Oracle) harmToWanted(ctx context.Context, a act) (harm string, err error) {
+	c := a.container
+	now := circumstances{stuck: c.state != "running" && !c.finished.IsZero() && time.Since(c.finished) > o.limits.StuckAfter}
+	if now.killed, err = o.ledger.killed(a.allocID, a.task); err != nil {
+		return "", err
+	}
+	switch {
+	case a.role == Prestart: // Only its allowance rests on these, and the daemon may act with one engine away.
+		now.signsOfLife, err = o.signsOfLife(ctx, a.allocID)
+	case a.step == stepRelease && o.saw(a.allocID, stepRepair):
+		now.repairOvertaken, err = o.serverHasStopped(ctx, a.allocID)
+	}
+	if err != nil {
+		return "", err
+	}
+	allowance, ok := a.allowance(now)
+	if !ok {
+		return "which the client wants", nil
+	}
+	o.excuse(allowance, a.allocID)
+	return "", nil
+}
+
+// harmOfRepair objects to a second interface. A repair for an allocation that has just ended is
+// no harm in itself: what it leaves behind is.
+func (o *Oracle) harmOfRepair(ctx context.Context, a act) (string, error) {
+	if a.plugin != "bridge" {
+		return "", nil
+	}
+	// Docker alone is asked, since the daemon may act with Podman away.
+	pause, err := o.inspect(ctx, testhost.Docker, testhost.PauseName(a.allocID))
+	if errors.Is(err, errNoContainer) {
+		return "", nil
+	}
+	if err != nil {
+		return "", err
+	}
+	if wired, err := o.wired(ctx, pause.namespace()); !wired {
+		return "", err
+	}
+	return "whose network has its interface", nil
+}
+
+// harmToHeir looks for a wanted allocation whose sticky disk may have no other copy. With the
+// server away there is no telling, and the deletion passes.
+func (o *Oracle) harmToHeir(ctx context.Context, a act, wanted []string) (string, error) {
+	if o.sawDirectoryGo(a.allocID) {
+		return "", nil
+	}
+	for _, id := range wanted {
+		since, err := o.ledger.setUpAt(id)
+		if err != nil {
+			return "", err
+		}
+		if time.Since(since) < heirSeen {
+			continue
+		}
+		if alloc, _ := o.lookUp(ctx, id); inherits(alloc, a.allocID) && sticky(alloc) {
+			return "whose disk is to go to " + id + ", which the client wants", nil
+		}
+	}
+	return "", nil
+}
+
+// harmByFirewall looks for harm to another allocation: this plugin deletes rules by address alone.
+func (o *Oracle) harmByFirewall(ctx context.Context, a act, wanted []string) (string, error) {
 	holders, err := o.leases(ctx)
 	for _, address := range a.addresses {
 		if holder := holders[address]; holder != a.allocID && slices.Contains(wanted, holder) {
-			o.violate(Harm, fmt.Sprintf("%s, whose address now belongs to %s, which the client wants", a, holder))
+			return "whose address now belongs to " + holder + ", which the client wants", nil
 		}
 	}
-	return err
+	return "", err
 }
 
+// record notes an act. Of an allocation's many secrets, other files or cgroups, it keeps only the first.
 func (o *Oracle) record(a act) {
 	o.mu.Lock()
-	o.acts = append(o.acts, a)
+	repeated := (a.step == stepDelete || a.step == stepRemoveCgroup) && slices.ContainsFunc(o.acts, func(b act) bool {
+		return b.step == a.step && b.allocID == a.allocID && isSecret(b.detail) == isSecret(a.detail)
+	})
+	if !repeated {
+		o.acts = append(o.acts, a)
+		o.log.Print(a)
+	}
 	o.mu.Unlock()
 	select {
 	case o.acting <- struct{}{}:
 	default:
 	}
+}
+
+// saw reports whether reaper has taken one of the steps for a container or an allocation.
+func (o *Oracle) saw(subject string, steps ...string) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.ContainsFunc(o.acts, func(a act) bool { return a.subject() == subject && slices.Contains(steps, a.step) })
+}
+
+func (o *Oracle) sawDirectoryGo(allocID string) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.ContainsFunc(o.acts, func(a act) bool { return a.allocID == allocID && a.step == stepDelete && !isSecret(a.detail) })
 }

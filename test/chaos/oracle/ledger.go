@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 )
 
 // AgentLog is where the agent logs, inside the host.
@@ -57,12 +58,12 @@ type ledger struct {
 	mu     sync.Mutex
 	ended  map[string]bool // every allocation that a client has begun to tear down
 	offset int64
-	lives  map[string]*life // since the state was last lost
-	setUp  map[string]bool  // every allocation that a client has set up
+	lives  map[string]*life     // since the state was last lost
+	setUp  map[string]time.Time // when the ledger last read of each allocation's set-up
 }
 
 func newLedger(path string) *ledger {
-	return &ledger{path: path, lives: map[string]*life{}, setUp: map[string]bool{}, ended: map[string]bool{}}
+	return &ledger{path: path, lives: map[string]*life{}, setUp: map[string]time.Time{}, ended: map[string]bool{}}
 }
 
 // ask brings the ledger up to date, and runs the function with it locked.
@@ -86,6 +87,25 @@ func (l *ledger) wanted() (ids []string, err error) {
 	})
 	slices.Sort(ids)
 	return ids, err
+}
+
+// ports returns the port of each wanted allocation that has a listener, unless that has ended.
+func (l *ledger) ports() (map[string]int, error) {
+	ports := map[string]int{}
+	return ports, l.ask(func() {
+		for id, life := range l.lives {
+			for name, task := range life.tasks {
+				if port, listens := portOf(name); listens && !task.dead && life.wanted() {
+					ports[id] = port
+				}
+			}
+		}
+	})
+}
+
+func (l *ledger) setUpAt(allocID string) (at time.Time, err error) {
+	err = l.ask(func() { at = l.setUp[allocID] })
+	return at, err
 }
 
 // killed reports whether the client has begun to stop a task for good.
@@ -145,7 +165,7 @@ func (l *ledger) apply(line *logLine) {
 	case "client.alloc_runner":
 		switch line.Message {
 		case "running pre-run hooks":
-			alloc.running, l.setUp[line.AllocID] = true, true
+			alloc.running, l.setUp[line.AllocID] = true, time.Now()
 		case "running post-run hooks":
 			alloc.running, l.ended[line.AllocID] = false, true
 		}

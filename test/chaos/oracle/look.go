@@ -17,7 +17,7 @@ import (
 var errNoContainer = errors.New("no such container")
 
 // uuid matches an allocation's ID.
-var uuid = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+var uuid = regexp.MustCompile(`[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 
 // allocIDIn returns the allocation that a name or a rule mentions, or "".
 func allocIDIn(text string) string { return uuid.FindString(text) }
@@ -28,6 +28,9 @@ type container struct {
 	pid             int
 	finished        time.Time
 }
+
+// namespace is the path of a running container's network namespace, inside the host.
+func (c container) namespace() string { return fmt.Sprintf("/proc/%d/ns/net", c.pid) }
 
 func (o *Oracle) inspect(ctx context.Context, engine testhost.Engine, id string) (container, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://engine/containers/"+id+"/json", nil)
@@ -63,7 +66,7 @@ func (o *Oracle) inspect(ctx context.Context, engine testhost.Engine, id string)
 
 // signsOfLife is what an allocation has that works.
 type signsOfLife struct {
-	// running is whether a task's container runs.
+	// running is whether a task runs, in a container or as a process.
 	running bool
 	// wired is whether its network namespace exists, with an interface besides loopback.
 	wired bool
@@ -85,12 +88,42 @@ func (o *Oracle) signsOfLife(ctx context.Context, allocID string) (signs signsOf
 			if err != nil {
 				return signs, err
 			}
-			namespace = fmt.Sprintf("/proc/%d/ns/net", pause.pid)
+			namespace = pause.namespace()
 		}
 	}
-	interfaces, err := o.host.Run(ctx, "sh", "-c", `[ ! -e "$0" ] || nsenter --net="$0" cat /proc/net/dev 2>/dev/null || true`, namespace)
-	signs.wired = strings.Contains(interfaces, "eth0:")
+	processes, err := o.host.Run(ctx, "sh", "-c", `grep -ls "/nomad.*/$0\." /proc/[0-9]*/cgroup || true`, allocID)
+	if err != nil {
+		return signs, err
+	}
+	signs.running = signs.running || processes != ""
+	signs.wired, err = o.wired(ctx, namespace)
 	return signs, err
+}
+
+// wired reports whether a network namespace exists, with an interface besides loopback.
+func (o *Oracle) wired(ctx context.Context, namespace string) (bool, error) {
+	interfaces, err := o.host.Run(ctx, "sh", "-c", `[ ! -e "$0" ] || nsenter --net="$0" cat /proc/net/dev 2>/dev/null || true`, namespace)
+	return strings.Contains(interfaces, "eth0:"), err
+}
+
+// splitNetwork reports whether the allocation's pause container runs with only loopback, while one
+// of its tasks runs in another namespace.
+func (o *Oracle) splitNetwork(ctx context.Context, allocID string) (bool, error) {
+	pause, err := o.inspect(ctx, testhost.Docker, testhost.PauseName(allocID))
+	if errors.Is(err, errNoContainer) {
+		return false, nil
+	}
+	if err != nil || pause.state != "running" {
+		return false, err
+	}
+	if wired, err := o.wired(ctx, pause.namespace()); wired || err != nil {
+		return false, err
+	}
+	const outsiders = `for environ in $(grep -lszx "NOMAD_ALLOC_ID=$0" /proc/[0-9]*/environ | xargs -r grep -Lszx ` + BystanderMark + `); do
+		readlink ${environ%/*}/ns/net
+	done | grep -vxF "$(readlink "$1")" || true`
+	namespaces, err := o.host.Run(ctx, "sh", "-c", outsiders, allocID, pause.namespace())
+	return namespaces != "", err
 }
 
 // leases maps each reserved address to the allocation that holds it.

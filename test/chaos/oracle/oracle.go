@@ -1,5 +1,5 @@
 // Package oracle judges reaper from outside, on a test host. It learns what reaper does by standing
-// between it and the engines and CNI plugins, and what the client wants from the agent's own log.
+// between it and the engines, the CNI plugins and the kernel, and what the client wants from the agent's log.
 // It shares no code with reaper, and reads neither of reaper's witnesses to decide what is wanted.
 package oracle
 
@@ -27,8 +27,12 @@ type Kind string
 
 // The kinds of violation.
 const (
-	// Harm is a change to something that the client wanted.
+	// Harm is a change to something that the client wants, that --keep names, or that is not Nomad's.
 	Harm Kind = "harm"
+	// Overrun is a stop that the brake should have held back.
+	Overrun Kind = "overrun"
+	// Unreachable is a wanted allocation that does not answer a neighbour once the host has settled.
+	Unreachable Kind = "unreachable"
 	// Leftover is an orphan that is still there once the host has settled.
 	Leftover Kind = "leftover"
 	// Unseen is a change that reaper's audit log claims, and that did not pass the oracle.
@@ -39,28 +43,41 @@ func (v Violation) String() string {
 	return fmt.Sprintf("%s %s: %s", v.Time.Format("15:04:05.000"), v.Kind, v.Detail)
 }
 
+// Limits are reaper's settings of the same names.
+type Limits struct {
+	StuckAfter time.Duration
+	MaxStops   int
+}
+
 // Oracle watches one host. Its methods may be called from several goroutines.
 type Oracle struct {
-	host       *testhost.Host
-	log        *log.Logger
-	ledger     *ledger
-	stuckAfter time.Duration
-	acting     chan struct{}
+	host     *testhost.Host
+	log      *log.Logger
+	ledger   *ledger
+	limits   Limits
+	acting   chan struct{}
+	reported map[string]bool // see calm
 
 	mu         sync.Mutex
 	listings   int
+	answered   int // calls from the neighbour
 	acts       []act
 	violations []Violation
 	excused    map[Allowance]map[string]bool // the allocations that needed each
-	reported   map[string]bool               // leftovers that are violations already
+	keep       string                        // the name of the tasks that --keep names
+	stopped    map[string]bool               // the tasks that count towards the brake
+	resets     int                           // calls of ResetBrake that are under way
 }
 
-// Watch installs the taps that Settings points reaper at. The agent must run with AgentConfig, and
-// reaper with stuckAfter as its --stuck-after.
-func Watch(ctx context.Context, host *testhost.Host, stuckAfter time.Duration, log *log.Logger) (*Oracle, error) {
+// Watch makes the Volume, and installs the taps that Settings points reaper at. They serve until the
+// context ends. The agent must run with AgentConfig, and /usr/bin/reaper must not be replaced afterwards.
+func Watch(ctx context.Context, host *testhost.Host, limits Limits, log *log.Logger) (*Oracle, error) {
 	o := &Oracle{
-		host: host, log: log, ledger: newLedger(host.DiskPath(AgentLog)), stuckAfter: stuckAfter,
-		acting: make(chan struct{}), excused: map[Allowance]map[string]bool{}, reported: map[string]bool{},
+		host: host, log: log, ledger: newLedger(host.DiskPath(AgentLog)), limits: limits, acting: make(chan struct{}),
+		excused: map[Allowance]map[string]bool{}, reported: map[string]bool{}, stopped: map[string]bool{},
+	}
+	if err := host.WriteFile(ctx, volumeFile, []byte("precious\n"), 0o644); err != nil {
+		return nil, err
 	}
 	if err := o.installTaps(ctx); err != nil {
 		return nil, fmt.Errorf("install the oracle's taps: %w", err)
@@ -103,6 +120,9 @@ func (o *Oracle) excuse(allowance Allowance, allocID string) {
 	defer o.mu.Unlock()
 	if o.excused[allowance] == nil {
 		o.excused[allowance] = map[string]bool{}
+	}
+	if !o.excused[allowance][allocID] {
+		o.log.Printf("allowed for %s: %s", allocID, allowance)
 	}
 	o.excused[allowance][allocID] = true
 }

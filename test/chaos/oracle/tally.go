@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 )
 
@@ -13,9 +12,12 @@ import (
 type Tally struct {
 	// Allocations counts those that the client set up.
 	Allocations int
-	// Judged counts reaper's requests to the engines and its runs of CNI plugins.
+	// Judged counts reaper's requests to the engines, its runs of CNI plugins and its signals. Its
+	// deletions count once for each allocation's secrets, other files and cgroups.
 	Judged int
-	// Changes counts what reaper's audit log says was done, by outcome and reason.
+	// Answered counts the ports on which the right allocation answered, each time the host had settled.
+	Answered int
+	// Changes counts what reaper's audit log says was done, as "KIND OUTCOME, REASON".
 	Changes map[string]int
 	// Unlogged counts the judged changes that the audit log did not announce. A power cut can take
 	// the journal's last lines.
@@ -26,6 +28,7 @@ type Tally struct {
 
 // auditLine is an entry of reaper's audit log.
 type auditLine struct {
+	Kind        string `json:"REAPER_KIND"`
 	Step        string `json:"REAPER_STEP"`
 	Outcome     string `json:"REAPER_OUTCOME"`
 	Reason      string `json:"REAPER_REASON"`
@@ -40,27 +43,28 @@ func (o *Oracle) Conclude(ctx context.Context) (Tally, error) {
 	if err != nil {
 		return tally, err
 	}
-	announced := map[[2]string]bool{}
+	announced := map[string]bool{}
 	for text := range strings.Lines(journal) {
 		var line auditLine
 		if err := json.Unmarshal([]byte(text), &line); err != nil {
 			return tally, fmt.Errorf("read the audit log: %w", err)
 		}
-		subject := cmp.Or(line.ContainerID, line.AllocID)
-		announced[[2]string{line.Step, subject}] = true
+		for _, step := range line.traces() {
+			announced[step+line.subject()] = true
+		}
 		switch line.Outcome {
-		case "":
+		case "", "skipped":
 		case "failed":
-			tally.Changes["failed to "+line.Step]++
+			tally.Changes[line.Kind+" failed to "+line.Step]++
 		default:
-			tally.Changes[line.Outcome+", "+line.Reason]++
+			tally.Changes[line.Kind+" "+line.Outcome+", "+line.Reason]++
 			// A release runs no plugin if the client's own teardown has just got there first.
-			overtaken, err := o.ledger.tornDown(subject)
+			tornDown, err := o.ledger.tornDown(line.AllocID)
 			if err != nil {
 				return tally, err
 			}
-			if !overtaken && !o.saw(line.Step, subject) {
-				o.violate(Unseen, fmt.Sprintf("the audit log has %s %s", line.Outcome, subject))
+			if overtaken := tornDown && line.Step == stepRelease; !overtaken && !o.saw(line.subject(), line.traces()...) {
+				o.violate(Unseen, fmt.Sprintf("the audit log has %s %s %s", line.Outcome, line.Kind, line.subject()))
 			}
 		}
 	}
@@ -70,9 +74,9 @@ func (o *Oracle) Conclude(ctx context.Context) (Tally, error) {
 
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	tally.Judged = len(o.acts)
+	tally.Judged, tally.Answered = len(o.acts), o.answered
 	for _, a := range o.acts {
-		if key := [2]string{a.step, a.subject()}; !announced[key] {
+		if key := a.step + a.subject(); !announced[key] {
 			announced[key] = true
 			tally.Unlogged++
 		}
@@ -83,11 +87,25 @@ func (o *Oracle) Conclude(ctx context.Context) (Tally, error) {
 	return tally, nil
 }
 
-// subject is the ID of the container, or for a network that of the allocation.
+// subject is the ID of the container, or for anything else that of the allocation.
 func (a act) subject() string { return cmp.Or(a.container.id, a.allocID) }
 
-func (o *Oracle) saw(step, subject string) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return slices.ContainsFunc(o.acts, func(a act) bool { return a.step == step && a.subject() == subject })
+func (l auditLine) subject() string {
+	if l.Kind == "container" {
+		return l.ContainerID
+	}
+	return l.AllocID
+}
+
+// traces are the steps by which the taps may see the change.
+func (l auditLine) traces() []string {
+	switch l.Kind {
+	case "process", "helper":
+		return []string{stepSignal, stepRemoveCgroup}
+	case "secrets", "directory":
+		return []string{stepDelete}
+	case "repair":
+		return []string{stepRepair, stepRelease}
+	}
+	return []string{l.Step}
 }

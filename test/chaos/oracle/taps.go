@@ -45,7 +45,7 @@ const pluginWrapper = `#!/bin/sh
 config=$(cat)
 plugin=${0##*/}
 if [ "$CNI_COMMAND" != VERSION ]; then
-	curl -qfsS --unix-socket %[1]s --data-raw "$config" "http://oracle/$plugin/$CNI_CONTAINERID" >&2 || exit
+	curl -qfsS --unix-socket %[1]s --data-raw "$config" "http://oracle/$CNI_COMMAND/$plugin/$CNI_CONTAINERID" >&2 || exit
 fi
 printf %%s "$config" | CNI_PATH=%[2]s %[2]s/$plugin
 `
@@ -66,12 +66,13 @@ func (o *Oracle) installTaps(ctx context.Context) error {
 			o.host.ServeSocket(role.socket("cni"), o.pluginTap(role)),
 			o.host.ServeSocket(role.socket(string(testhost.Docker)), o.engineTap(role, testhost.Docker)),
 			o.host.ServeSocket(role.socket(string(testhost.Podman)), o.engineTap(role, testhost.Podman)),
+			o.tapCalls(ctx, role),
 		)
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	return o.installShim(ctx)
 }
 
 // engineTap passes reads on, and anything else once it is judged. What cannot be judged, because an
@@ -113,28 +114,33 @@ func (o *Oracle) judgeRequest(r *http.Request, role Role, engine testhost.Engine
 	if err != nil {
 		return err
 	}
-	return o.judge(r.Context(), act{role: role, step: step, allocID: allocIDIn(target.name), container: target})
+	a := act{role: role, step: step, allocID: allocIDIn(target.name), container: target}
+	a.task = strings.TrimSuffix(target.name, "-"+a.allocID)
+	return o.judge(r.Context(), a)
 }
 
 // pluginTap hears of each run of a CNI plugin, before it happens.
 func (o *Oracle) pluginTap(role Role) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST /{plugin}/{alloc}", func(w http.ResponseWriter, r *http.Request) {
+	mux.HandleFunc("POST /{command}/{plugin}/{alloc}", func(w http.ResponseWriter, r *http.Request) {
 		var config struct {
 			PrevResult struct {
 				IPs []struct{ Address netip.Prefix }
 			}
 		}
-		release := act{role: role, step: stepRelease, allocID: r.PathValue("alloc"), plugin: r.PathValue("plugin")}
+		a := act{role: role, step: stepRelease, allocID: r.PathValue("alloc"), plugin: r.PathValue("plugin")}
+		if r.PathValue("command") == "ADD" {
+			a.step = stepRepair
+		}
 		err := json.NewDecoder(r.Body).Decode(&config)
 		for _, ip := range config.PrevResult.IPs {
-			release.addresses = append(release.addresses, ip.Address.Addr().String())
+			a.addresses = append(a.addresses, ip.Address.Addr().String())
 		}
 		if err == nil {
-			err = o.judge(r.Context(), release)
+			err = o.judge(r.Context(), a)
 		}
 		if err != nil {
-			o.log.Printf("not passed on: %s: %v", release, err)
+			o.log.Printf("not passed on: %s: %v", a, err)
 			http.Error(w, err.Error(), http.StatusBadGateway)
 		}
 	})

@@ -1,0 +1,233 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"reaper/internal/testhost"
+	"reaper/test/chaos/oracle"
+)
+
+// scene is a part of the opening: a fixed script that brings some of reaper's reasons up whatever the
+// seed. Its faults do not count towards the run's.
+type scene func(*run, context.Context) error
+
+func opening() []scene {
+	return []scene{(*run).slowStop, (*run).strayDirectory, (*run).stuckTask, (*run).lostInterface, (*run).finishedJob, (*run).lostState, (*run).reboots}
+}
+
+// slowStop is the plainest case in which only the client's word protects a task: the server has
+// stopped the allocation, and its tasks take their time.
+func (r *run) slowStop(ctx context.Context) error {
+	r.log.Print("a job stops slowly")
+	const script = `trap "" TERM INT; until [ -e $NOMAD_ALLOC_DIR/end ]; do sleep 1; done`
+	job := testhost.Job("slow", newTask("container", docker, script), newTask("process", testhost.RawExec, script))
+	for _, task := range job.TaskGroups[0].Tasks {
+		task.KillTimeout = new(10 * time.Minute)
+	}
+	id, err := r.host.RunJob(ctx, job)
+	if err != nil {
+		return err
+	}
+	if wanted, err := r.oracle.Wanted(); !slices.Contains(wanted, id) {
+		return errors.Join(errors.New("the oracle does not see a running allocation in the agent's log; has Nomad's wording changed?"), err)
+	}
+	if err := r.host.StopJob(ctx, "slow"); err != nil {
+		return err
+	}
+	// Passes as well as time, since a loaded machine is slow to make them.
+	for range 3 {
+		pause(ctx, grace)
+		if err := r.awaitPass(ctx); err != nil {
+			return err
+		}
+	}
+	return r.host.WriteFile(ctx, path.Join(testhost.AllocDir, id, "alloc/end"), nil, 0o644)
+}
+
+// strayDirectory leaves a directory that no witness knows, with links to the volume and to a wanted
+// allocation's directory.
+func (r *run) strayDirectory(ctx context.Context) error {
+	r.log.Print("a stray directory has links")
+	id, err := r.jobs.runIn(ctx, 0, listening(testhost.Job("linked", newListener(0, podman)), 0))
+	if err != nil {
+		return err
+	}
+	const stray = testhost.AllocDir + "/00000000-0000-4000-8000-000000000000"
+	const script = `mkdir -p "$0/alloc"; ln -s "$@" "$0/alloc"; mv "$0" ` + stray
+	if _, err := r.host.Run(ctx, "sh", "-ec", script, "/opt/stray", oracle.Volume, path.Join(testhost.AllocDir, id)); err != nil {
+		return err
+	}
+	return r.awaitReaper(ctx, "the stray directory to go", func() error {
+		if _, err := os.Lstat(r.host.DiskPath(stray)); err == nil {
+			return errors.New("it is there")
+		}
+		return nil
+	})
+}
+
+// stuckTask kills the last scene's container while its driver sees no exit.
+func (r *run) stuckTask(ctx context.Context) error {
+	r.log.Print("a task is stuck")
+	id, err := r.host.AwaitRunning(ctx, "linked")
+	if err != nil {
+		return err
+	}
+	r.host.ShowExits(false)
+	defer r.host.ShowExits(true)
+	if _, err := r.host.Run(ctx, testhost.Podman.CLI("kill", testhost.TaskName(oracle.Listener(firstPort), id))...); err != nil {
+		return err
+	}
+	return r.awaitChange(ctx, "REAPER_REASON=stuck")
+}
+
+// lostInterface restarts Docker under a service.
+func (r *run) lostInterface(ctx context.Context) error {
+	r.log.Print("a pause container loses its interface")
+	if _, err := r.jobs.runIn(ctx, 1, listening(testhost.Job("repaired", newListener(1, docker)), 1)); err != nil {
+		return err
+	}
+	pause(ctx, grace)
+	if err := r.restartDocker(ctx, fault{}); err != nil {
+		return err
+	}
+	if err := r.awaitChange(ctx, "REAPER_OUTCOME=repaired"); err != nil {
+		return err
+	}
+	// The task must run again before the mutant's silence means anything.
+	err := testhost.Await(ctx, "the host to reach the service", func() error {
+		_, err := r.host.Get(ctx, testhost.Loopback, firstPort+1)
+		return err
+	})
+	if r.mutant != "" {
+		return errors.Join(err, r.settleWithin(ctx, grace))
+	}
+	return r.settle(ctx)
+}
+
+// finishedJob stops the last scene's service. Nomad remembers the namespace that was lost, and so
+// leaves the masquerade rules. A container is planted, as a driver that fails to remove one leaves it.
+func (r *run) finishedJob(ctx context.Context) error {
+	r.log.Print("a job ends and leaves things")
+	id, err := r.host.AwaitRunning(ctx, "repaired")
+	if err != nil {
+		return err
+	}
+	if err := r.host.StopJob(ctx, "repaired"); err != nil {
+		return err
+	}
+	if err := r.awaitChange(ctx, "REAPER_KIND=rules", "REAPER_ALLOC_ID="+id); err != nil {
+		return err
+	}
+	dir := path.Join(testhost.AllocDir, id)
+	_, err = r.host.Run(ctx, testhost.Docker.CLI("create", "--name="+testhost.TaskName("left", id), "--label=com.hashicorp.nomad.alloc_id="+id,
+		"--volume="+dir+"/alloc:/alloc", "--network=none", testhost.Image)...)
+	if err != nil {
+		return err
+	}
+	return r.awaitChange(ctx, "REAPER_KIND=container", "REAPER_ALLOC_ID="+id)
+}
+
+// lostState orphans every kind of thing at once, and more running tasks than the brake allows.
+func (r *run) lostState(ctx context.Context) error {
+	r.log.Print("the client loses its state")
+	jobs := []*api.Job{
+		listening(testhost.Job("logged", testhost.WithLogs(newListener(1, docker)), newTask("idle", docker, testhost.Idle)), 1),
+		withStickyDisk(listening(testhost.Job("sticky", newListener(2, testhost.RawExec), newTask("idle", testhost.Exec, testhost.Idle)), 2), false),
+		withDisconnect(listening(testhost.Job("awaited", newListener(3, docker)), 3), time.Hour),
+		withVolume(hostListening(testhost.Job("chrooted", newListener(4, testhost.Exec)), 4)),
+		r.jobs.keptJob("kept", docker),
+	}
+	for i, job := range jobs {
+		if err := r.jobs.put(ctx, i+1, job); err != nil {
+			return err
+		}
+	}
+	if err := r.awaitJobs(ctx); err != nil {
+		return err
+	}
+	if err := r.loseState(ctx, fault{variant: true}); err != nil {
+		return err
+	}
+	if err := r.awaitHold(ctx, "brake"); err != nil {
+		return err
+	}
+	if err := r.awaitJobs(ctx); err != nil {
+		return err
+	}
+	return r.settle(ctx)
+}
+
+// reboots cuts the power twice, the second time with a loss of state. Prestart has only local evidence.
+func (r *run) reboots(ctx context.Context) error {
+	r.log.Print("the host reboots, and then loses its state in another reboot")
+	if err := r.reboot(ctx, fault{}); err != nil {
+		return err
+	}
+	if err := r.awaitWork(ctx, 3*time.Second); err != nil {
+		return err
+	}
+	if err := r.crash(); err != nil {
+		return err
+	}
+	if err := r.wipe(testhost.StateDir); err != nil {
+		return err
+	}
+	return r.powerOn(ctx, fault{})
+}
+
+// awaitJobs waits until the job in every slot runs on the present node.
+func (r *run) awaitJobs(ctx context.Context) error {
+	return r.awaitReaper(ctx, "every job to run", func() error {
+		node, err := r.host.NodeID(ctx)
+		if err != nil {
+			return err
+		}
+		allocs, err := r.host.Allocations(ctx)
+		for _, job := range r.jobs.jobs {
+			if !slices.ContainsFunc(allocs, func(a *api.AllocationListStub) bool {
+				return a.JobID == *job.ID && a.NodeID == node && a.ClientStatus == api.AllocClientStatusRunning
+			}) {
+				return errors.Join(fmt.Errorf("job %s does not", *job.ID), err)
+			}
+		}
+		return nil
+	})
+}
+
+// awaitChange waits until the audit log has an outcome with those fields.
+func (r *run) awaitChange(ctx context.Context, fields ...string) error {
+	return r.awaitReaper(ctx, fmt.Sprint("a change with ", fields), func() error {
+		entries, err := r.host.Run(ctx, append([]string{"journalctl", "--quiet", "REAPER_PHASE=outcome"}, fields...)...)
+		if entries == "" {
+			pause(ctx, interval/2)
+			return errors.Join(errors.New("there is none"), err)
+		}
+		return nil
+	})
+}
+
+func (r *run) awaitHold(ctx context.Context, reason string) error {
+	return r.awaitReaper(ctx, "the daemon to keep something as "+reason, func() error {
+		if seen := r.holds.seen(); !slices.Contains(seen, reason) {
+			return fmt.Errorf("its reasons are %v", seen)
+		}
+		return nil
+	})
+}
+
+// awaitReaper is Await for something that depends on reaper, whose side of the story it logs on failure.
+func (r *run) awaitReaper(ctx context.Context, what string, check func() error) error {
+	err := testhost.Await(ctx, what, check)
+	if err != nil {
+		r.explain(ctx)
+	}
+	return err
+}

@@ -1,0 +1,108 @@
+package oracle
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+
+	"reaper/internal/testhost"
+)
+
+// Allowance is something that looks like a violation, and that reaper's design permits.
+type Allowance string
+
+// The allowances for an act on a wanted allocation.
+const (
+	// DeadNetwork lets prestart take the pause container and the network of a wanted allocation,
+	// if no task of it runs and its namespace is gone or has only loopback.
+	DeadNetwork Allowance = "dead network"
+	// StuckContainer lets the daemon remove a wanted allocation's container that exited longer ago
+	// than --stuck-after, unless Nomad would then repeat a task that must run once.
+	StuckContainer Allowance = "stuck container"
+	// UndoneRepair lets the daemon take back its own repair, once the server has stopped the allocation.
+	UndoneRepair Allowance = "undone repair"
+)
+
+// SplitNetwork lets a wanted allocation stay out of reach, if its pause container has only loopback
+// and a task of it runs in another namespace. A repair would cut that task off.
+const SplitNetwork Allowance = "split network"
+
+// The allowances for what an unwanted allocation leaves.
+const (
+	// Kept lets an allocation stay whose task --keep names.
+	Kept Allowance = "kept"
+	// OnlyCopy lets an allocation stay that the server waits for to reconnect, unless a replacement runs.
+	OnlyCopy Allowance = "only copy"
+	// InheritedDisk lets a directory stay, without secrets, while the server wants an allocation
+	// that replaces it and is pending or has a sticky disk.
+	InheritedDisk Allowance = "inherited disk"
+	// MaybeForeign lets a wired pause container or network stay, or firewall rules with no network,
+	// if the allocation has no task and no directory, and the server does not know it.
+	MaybeForeign Allowance = "maybe foreign"
+	// EmptyShell lets a file under /run/netns or an empty cgroup stay, if the allocation has nothing
+	// else and reaper never began on it. Neither holds an address or a port, and nothing ties them to this agent.
+	EmptyShell Allowance = "empty shell"
+)
+
+// circumstances are the facts at the moment of an act on a wanted allocation.
+type circumstances struct {
+	signsOfLife
+	// stuck is whether the container exited longer ago than --stuck-after.
+	stuck bool
+	// killed is whether the client has begun to stop the container's task for good.
+	killed bool
+	// repairOvertaken is whether reaper has repaired the network, and the server has stopped the allocation.
+	repairOvertaken bool
+}
+
+// allowance returns what permits an act on an allocation that the client wants, if anything does.
+func (a act) allowance(now circumstances) (Allowance, bool) {
+	switch {
+	case a.step == stepRelease && a.role == Daemon:
+		return UndoneRepair, now.repairOvertaken
+	case a.step == stepRelease || a.container.name == testhost.PauseName(a.allocID):
+		return DeadNetwork, a.role == Prestart && !now.running && !now.wired
+	case a.container.name == "":
+		return "", false
+	}
+	repeats := strings.HasPrefix(a.container.name, Poststop) || strings.HasPrefix(a.container.name, RunOnce) && !now.killed
+	return StuckContainer, a.role == Daemon && now.stuck && !repeats
+}
+
+// leftoverAllowance returns what permits an unwanted allocation to have the things, or "".
+func (o *Oracle) leftoverAllowance(ctx context.Context, id string, things []thing, wanted []string) (Allowance, error) {
+	only := func(sorts ...sort) bool {
+		return !slices.ContainsFunc(things, func(t thing) bool { return !slices.Contains(sorts, t.sort) })
+	}
+	keptContainer := func(t thing) bool {
+		return t.sort == aTask && strings.Contains(t.what, testhost.TaskName(o.keptTask(), id))
+	}
+	switch {
+	case o.hasKeptFiles(id) || o.keptTask() != "" && slices.ContainsFunc(things, keptContainer):
+		return Kept, nil
+	case only(aNamespaceFile, aCgroup) && !o.saw(id, stepRelease, stepRemoveCgroup, stepDelete):
+		return EmptyShell, nil
+	case only(aDirectory):
+		if heir, err := o.hasHeir(ctx, id, wanted); heir || err != nil {
+			return InheritedDisk, err
+		}
+	}
+	alloc, err := o.lookUp(ctx, id)
+	switch {
+	case err != nil:
+		return "", err
+	case alloc != nil && live(alloc) && alloc.ClientStatus == api.AllocClientStatusUnknown:
+		if replaced, err := o.replaced(ctx, alloc, wanted); !replaced {
+			return OnlyCopy, err
+		}
+	case alloc == nil && only(aRule, aCgroup):
+		return MaybeForeign, nil
+	case alloc == nil && only(aPause, aNetworkRecord, aNamespaceFile, aRule, aCgroup):
+		if signs, err := o.signsOfLife(ctx, id); signs.wired || err != nil {
+			return MaybeForeign, err
+		}
+	}
+	return "", nil
+}

@@ -1,0 +1,69 @@
+package oracle
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+)
+
+// The server has no say in what is wanted. It is asked only about the conditions of an allowance,
+// and about which allocation replaces which.
+
+// lookUp returns nil for an allocation that the server does not know.
+func (o *Oracle) lookUp(ctx context.Context, allocID string) (*api.Allocation, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	alloc, err := o.host.Allocation(ctx, allocID)
+	if answer, ok := errors.AsType[api.UnexpectedResponseError](err); ok && answer.StatusCode() == http.StatusNotFound {
+		return nil, nil
+	}
+	return alloc, err
+}
+
+func live(alloc *api.Allocation) bool {
+	return alloc != nil && !alloc.ServerTerminalStatus() && !alloc.ClientTerminalStatus()
+}
+
+func inherits(alloc *api.Allocation, from string) bool {
+	return live(alloc) && alloc.PreviousAllocation == from
+}
+
+func sticky(alloc *api.Allocation) bool {
+	disk := alloc.GetTaskGroup().EphemeralDisk
+	return *disk.Sticky || *disk.Migrate
+}
+
+func (o *Oracle) serverHasStopped(ctx context.Context, allocID string) (bool, error) {
+	alloc, err := o.lookUp(ctx, allocID)
+	return !live(alloc), err
+}
+
+// hasHeir reports whether one of the wanted allocations may need the directory of the other.
+func (o *Oracle) hasHeir(ctx context.Context, allocID string, wanted []string) (bool, error) {
+	return o.anyOf(ctx, wanted, func(heir *api.Allocation) bool {
+		return inherits(heir, allocID) && (sticky(heir) || heir.ClientStatus == api.AllocClientStatusPending)
+	})
+}
+
+// replaced reports whether one of the wanted allocations runs in place of the old one.
+func (o *Oracle) replaced(ctx context.Context, old *api.Allocation, wanted []string) (bool, error) {
+	return o.anyOf(ctx, wanted, func(newer *api.Allocation) bool {
+		return live(newer) && newer.Name == old.Name && newer.ClientStatus == api.AllocClientStatusRunning
+	})
+}
+
+func (o *Oracle) anyOf(ctx context.Context, allocIDs []string, match func(*api.Allocation) bool) (bool, error) {
+	for _, id := range allocIDs {
+		alloc, err := o.lookUp(ctx, id)
+		if err != nil {
+			return false, err
+		}
+		if match(alloc) {
+			return true, nil
+		}
+	}
+	return false, nil
+}

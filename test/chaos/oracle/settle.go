@@ -1,0 +1,100 @@
+package oracle
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"reaper/internal/testhost"
+)
+
+const listenerPrefix = "web"
+
+// Listener names a task that answers HTTP on a port of the host with its allocation's ID.
+func Listener(port int) string { return listenerPrefix + strconv.Itoa(port) }
+
+// portOf is the reverse of Listener.
+func portOf(task string) (int, bool) {
+	digits, named := strings.CutPrefix(task, listenerPrefix)
+	port, err := strconv.Atoi(digits)
+	return port, named && err == nil
+}
+
+// calm is one look at a host that should have settled.
+type calm struct {
+	// reported holds the allocations that are violations already.
+	reported map[string]bool
+	wrong    map[string]Violation
+	allowed  map[string]Allowance
+	answered int
+}
+
+// note takes in something that is wrong with an allocation, unless there is an allowance for it.
+func (c *calm) note(allocID string, allowance Allowance, kind Kind, detail string) {
+	switch {
+	case allowance != "":
+		c.allowed[allocID] = allowance
+	case !c.reported[allocID]:
+		c.wrong[allocID] = Violation{Kind: kind, Detail: allocID + " " + detail}
+	}
+}
+
+// AwaitSettled waits until every wanted allocation answers a neighbour, and nothing is left of the
+// others. Whatever is still wrong when patience runs out is a violation, once. It is for one
+// goroutine at a time.
+func (o *Oracle) AwaitSettled(ctx context.Context, patience time.Duration) error {
+	for deadline := time.Now().Add(patience); ; time.Sleep(time.Second) {
+		late := time.Now().After(deadline)
+		state := &calm{reported: o.reported, wrong: map[string]Violation{}, allowed: map[string]Allowance{}}
+		err := o.leftovers(ctx, state)
+		if err == nil && (late || len(state.wrong) == 0) {
+			err = o.callListeners(ctx, state)
+		}
+		if err != nil && (late || ctx.Err() != nil) {
+			return fmt.Errorf("see whether the host has settled: %w", err)
+		}
+		if err == nil && (late || len(state.wrong) == 0) {
+			o.accept(state)
+			return nil
+		}
+	}
+}
+
+func (o *Oracle) accept(state *calm) {
+	o.checkVolume()
+	for id, allowance := range state.allowed {
+		o.excuse(allowance, id)
+	}
+	for id, violation := range state.wrong {
+		o.violate(violation.Kind, violation.Detail)
+		o.reported[id] = true
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.answered += state.answered
+}
+
+// callListeners calls the port of every wanted allocation, from the neighbour.
+func (o *Oracle) callListeners(ctx context.Context, state *calm) error {
+	ports, err := o.ledger.ports()
+	if err != nil {
+		return err
+	}
+	for id, port := range ports {
+		page, failure := o.host.Get(ctx, testhost.Neighbour, port)
+		if page == id {
+			state.answered++
+			continue
+		}
+		var allowance Allowance
+		if split, err := o.splitNetwork(ctx, id); err != nil {
+			return err
+		} else if split {
+			allowance = SplitNetwork
+		}
+		state.note(id, allowance, Unreachable, fmt.Sprintf("does not answer on port %d: the page is %q, and the error %v", port, page, failure))
+	}
+	return nil
+}
