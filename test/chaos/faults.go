@@ -19,7 +19,8 @@ func kinds() []kind {
 		{"agent restart", 2, []part{agentPart}, 8 * time.Second, (*run).restartAgent},
 		{"agent kill -9", 2, []part{agentPart}, 8 * time.Second, (*run).killAgent},
 		{"lost client state", 2, []part{agentPart}, 3 * time.Second, (*run).loseState},
-		{"dockerd restart", 2, []part{dockerPart}, 4 * time.Second, (*run).restartDocker},
+		{"dockerd restart", 1, []part{dockerPart}, 4 * time.Second, (*run).restartDocker},
+		{"dockerd restart, agent stalled", 2, []part{agentPart, dockerPart}, 6 * time.Second, (*run).restartDockerUnseen},
 		{"Podman restart", 2, []part{podmanPart}, 4 * time.Second, (*run).restartPodman},
 		{"server restart", 1, []part{serverPart}, 4 * time.Second, (*run).restartServer},
 		{"partition", 2, []part{linkPart}, 16 * time.Second, (*run).partition},
@@ -27,7 +28,7 @@ func kinds() []kind {
 		{"reboot, data_dir wiped", 1, wholeHost, 2 * time.Second, (*run).rebootWiped},
 		{"drain", 2, []part{drainPart}, 5 * time.Second, (*run).drain},
 		{"hidden exit", 1, []part{driverPart}, 4 * time.Second, (*run).hideExit},
-		{"server garbage collection", 3, nil, 0, (*run).collectGarbage},
+		{"server garbage collection", 2, nil, 0, (*run).collectGarbage},
 		{"reaper kill -9", 4, []part{reaperPart}, 8 * time.Second, (*run).killReaper},
 	}
 }
@@ -46,6 +47,16 @@ func (r *run) endAgent(ctx context.Context) error {
 func (r *run) restartAgent(ctx context.Context, f fault) error { return r.restart(ctx, f, "nomad") }
 
 func (r *run) restartDocker(ctx context.Context, f fault) error { return r.restart(ctx, f, "docker") }
+
+// restartDockerUnseen keeps the agent from failing its tasks while Docker is away, so that their
+// networks are left to repair. The outage is the time for that.
+func (r *run) restartDockerUnseen(ctx context.Context, f fault) error {
+	if err := r.startAgent(ctx); err != nil { // In case it has exited by itself.
+		return err
+	}
+	defer pause(ctx, f.outage)
+	return r.host.RestartDocker(ctx)
+}
 
 func (r *run) restartPodman(ctx context.Context, f fault) error {
 	return r.restart(ctx, f, "podman.socket", "podman.service")

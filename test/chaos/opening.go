@@ -91,11 +91,13 @@ func (r *run) stuckTask(ctx context.Context) error {
 // lostInterface restarts Docker under a service.
 func (r *run) lostInterface(ctx context.Context) error {
 	r.log.Print("a pause container loses its interface")
-	if _, err := r.jobs.runIn(ctx, 1, listening(testhost.Job("repaired", newListener(1, docker)), 1)); err != nil {
+	// The allocation must outlast a restart so slow that the server gives the node up.
+	job := withDisconnect(listening(testhost.Job("repaired", newListener(1, docker)), 1), time.Hour)
+	job.TaskGroups[0].Disconnect.Replace = new(false)
+	if _, err := r.jobs.runIn(ctx, 1, job); err != nil {
 		return err
 	}
-	pause(ctx, grace)
-	if err := r.restartDocker(ctx, fault{}); err != nil {
+	if err := r.host.RestartDocker(ctx); err != nil {
 		return err
 	}
 	if err := r.awaitChange(ctx, "REAPER_OUTCOME=repaired"); err != nil {

@@ -60,7 +60,7 @@ func play(ctx context.Context, opts options, log *log.Logger) (result summary, e
 		return result, err
 	}
 	go r.holds.follow(ctx)
-	if err = r.perform(ctx); err != nil {
+	if err = r.perform(ctx); err != nil && r.logDir == "" {
 		err = fmt.Errorf("%w\n%s", err, r.host.Logs())
 	}
 

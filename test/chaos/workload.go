@@ -113,6 +113,8 @@ func (w *workload) invent(id string, slot int) *api.Job {
 	// With no restarts, a task that exits fails its allocation, and a new one is placed.
 	if *job.Type == api.JobTypeBatch || w.oneIn(3) {
 		group.RestartPolicy.Attempts, group.RestartPolicy.Mode = new(0), new("fail")
+	} else if w.oneIn(2) { // A task that starts again while its engine is away fails its allocation.
+		group.RestartPolicy.Delay = new(10 * time.Second)
 	}
 	if w.oneIn(3) {
 		withDisconnect(job, []time.Duration{5 * time.Second, time.Hour}[w.random.IntN(2)])
