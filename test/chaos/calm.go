@@ -105,10 +105,10 @@ func (r *run) explain(ctx context.Context) {
 // windDown stops every job, after which the host should be bare.
 func (r *run) windDown(ctx context.Context) error {
 	r.log.Print("stopping every job")
-	if err := r.changeKeep(ctx); err != nil {
+	if err := r.jobs.stopAll(ctx); err != nil {
 		return err
 	}
-	if err := r.jobs.stopAll(ctx); err != nil {
+	if err := r.changeKeep(ctx); err != nil {
 		return err
 	}
 	wanted, err := r.awaitWanted(ctx, settleTime, func(count int) bool { return count == 0 })

@@ -42,7 +42,7 @@ ls -d /run/netns/* | as namespace
 iptables-save -t nat | grep -E '^-A (CNI-HOSTPORT-DNAT|POSTROUTING) ' | as rule
 ls -d ` + testhost.AllocDir + `/* | as directory
 ls -d ` + testhost.AllocDir + `/*/*/secrets/* ` + testhost.AllocDir + `/*/*/private/* | as secret
-grep -o ' ` + testhost.AllocDir + `/[^ ]*' /proc/1/mountinfo | as "secret mount"
+cut -d ' ' -f 5 /proc/1/mountinfo | grep -E '^` + testhost.AllocDir + `/.*/(secrets|private)$' | as "secret mount"
 ls -d /sys/fs/cgroup/freezer/nomad/*/ /sys/fs/cgroup/nomad.slice/*/*/ | as cgroup
 grep -HE ':(freezer)?:/nomad' /proc/[0-9]*/cgroup | as task
 grep -Lzx ` + BystanderMark + ` /proc/[0-9]*/environ | xargs -r grep -Hz ^NOMAD_ALLOC_ID= | tr '\0' '\n' | as task
