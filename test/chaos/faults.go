@@ -20,8 +20,9 @@ func kinds() []kind {
 		{"agent kill -9", 2, []part{agentPart}, 8 * time.Second, (*run).killAgent},
 		{"lost client state", 2, []part{agentPart}, 3 * time.Second, (*run).loseState},
 		{"dockerd restart", 1, []part{dockerPart}, 4 * time.Second, (*run).restartDocker},
-		{"dockerd restart, agent stalled", 2, []part{agentPart, dockerPart}, 6 * time.Second, (*run).restartDockerUnseen},
-		{"Podman restart", 2, []part{podmanPart}, 4 * time.Second, (*run).restartPodman},
+		{"dockerd restart, agent stalled", 1, []part{agentPart, dockerPart}, 4 * time.Second, (*run).restartDockerUnseen},
+		{"pause container restart", 2, []part{dockerPart}, 8 * time.Second, (*run).restartPauses},
+		{"Podman restart", 1, []part{podmanPart}, 4 * time.Second, (*run).restartPodman},
 		{"server restart", 1, []part{serverPart}, 4 * time.Second, (*run).restartServer},
 		{"partition", 2, []part{linkPart}, 16 * time.Second, (*run).partition},
 		{"reboot", 1, wholeHost, 8 * time.Second, (*run).reboot},
@@ -56,6 +57,17 @@ func (r *run) restartDockerUnseen(ctx context.Context, f fault) error {
 	}
 	defer pause(ctx, f.outage)
 	return r.host.RestartDocker(ctx)
+}
+
+// restartPauses does to every pause container what a restart of Docker does, in less time than it takes
+// to lose the node. The outage is the time for the repairs.
+func (r *run) restartPauses(ctx context.Context, f fault) error {
+	const script = `for id in $(docker ps --format {{.Names}} | sed -n s/^nomad_init_//p); do
+		(docker restart --time=0 nomad_init_$id; docker ps --quiet --filter=name=-$id | xargs -r docker kill) &
+	done; wait`
+	_, err := r.host.Shell(ctx, script) // A container that has gone meanwhile fails only its own part.
+	pause(ctx, grace+f.outage)
+	return err
 }
 
 func (r *run) restartPodman(ctx context.Context, f fault) error {

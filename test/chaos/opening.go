@@ -20,7 +20,7 @@ import (
 type scene func(*run, context.Context) error
 
 func opening() []scene {
-	return []scene{(*run).slowStop, (*run).strayDirectory, (*run).stuckTask, (*run).lostInterface, (*run).finishedJob, (*run).lostState, (*run).reboots}
+	return []scene{(*run).slowStop, (*run).strayDirectory, (*run).stuckTask, (*run).lostInterface, (*run).finishedJob, (*run).lostState, (*run).powerCut}
 }
 
 // slowStop is the plainest case in which only the client's word protects a task: the server has
@@ -115,7 +115,7 @@ func (r *run) lostInterface(ctx context.Context) error {
 }
 
 // finishedJob stops the last scene's service. Nomad remembers the namespace that was lost, and so
-// leaves the masquerade rules. A container is planted, as a driver that fails to remove one leaves it.
+// leaves the masquerade rules.
 func (r *run) finishedJob(ctx context.Context) error {
 	r.log.Print("a job ends and leaves things")
 	id, err := r.host.AwaitRunning(ctx, "repaired")
@@ -128,10 +128,7 @@ func (r *run) finishedJob(ctx context.Context) error {
 	if err := r.awaitChange(ctx, "REAPER_KIND=rules", "REAPER_ALLOC_ID="+id); err != nil {
 		return err
 	}
-	dir := path.Join(testhost.AllocDir, id)
-	_, err = r.host.Run(ctx, testhost.Docker.CLI("create", "--name="+testhost.TaskName("left", id), "--label=com.hashicorp.nomad.alloc_id="+id,
-		"--volume="+dir+"/alloc:/alloc", "--network=none", testhost.Image)...)
-	if err != nil {
+	if err := r.plant(ctx, id); err != nil {
 		return err
 	}
 	return r.awaitChange(ctx, "REAPER_KIND=container", "REAPER_ALLOC_ID="+id)
@@ -167,22 +164,24 @@ func (r *run) lostState(ctx context.Context) error {
 	return r.settle(ctx)
 }
 
-// reboots cuts the power twice, the second time with a loss of state. Prestart has only local evidence.
-func (r *run) reboots(ctx context.Context) error {
-	r.log.Print("the host reboots, and then loses its state in another reboot")
-	if err := r.reboot(ctx, fault{}); err != nil {
+// powerCut leaves prestart, with only local evidence, the networks of the last scene's jobs and a
+// container that the daemon has not got to.
+func (r *run) powerCut(ctx context.Context) error {
+	r.log.Print("the power is cut")
+	if err := r.host.Systemctl(ctx, "stop", "reaper"); err != nil {
 		return err
 	}
-	if err := r.awaitWork(ctx, 3*time.Second); err != nil {
+	if err := r.plant(ctx, "00000000-0000-4000-8000-000000000001"); err != nil {
 		return err
 	}
-	if err := r.crash(); err != nil {
-		return err
-	}
-	if err := r.wipe(testhost.StateDir); err != nil {
-		return err
-	}
-	return r.powerOn(ctx, fault{})
+	return r.reboot(ctx, fault{outage: grace})
+}
+
+// plant creates a task's container, as a driver that fails to remove one leaves it.
+func (r *run) plant(ctx context.Context, allocID string) error {
+	_, err := r.host.Run(ctx, testhost.Docker.CLI("create", "--name="+testhost.TaskName("left", allocID), "--label=com.hashicorp.nomad.alloc_id="+allocID,
+		"--volume="+path.Join(testhost.AllocDir, allocID, "alloc")+":/alloc", "--network=none", testhost.Image)...)
+	return err
 }
 
 // awaitJobs waits until the job in every slot runs on the present node.
