@@ -12,7 +12,6 @@ import (
 	"reaper/test/chaos/oracle"
 )
 
-// shortSeed has a reboot, lost state and a kill of reaper among its first faults.
 const shortSeed = 1
 
 func playFor(t *testing.T, opts options) summary {

@@ -12,6 +12,10 @@ import (
 	"reaper/internal/testhost"
 )
 
+// leadingFault begins every round. It needs allocations that have run for a while, as they have once
+// the host has settled.
+const leadingFault = "pause container restart"
+
 // kinds lists the faults. Their shares add up to a round.
 func kinds() []kind {
 	wholeHost := []part{agentPart, dockerPart, podmanPart, reaperPart}
@@ -21,7 +25,7 @@ func kinds() []kind {
 		{"lost client state", 2, []part{agentPart}, 3 * time.Second, (*run).loseState},
 		{"dockerd restart", 1, []part{dockerPart}, 4 * time.Second, (*run).restartDocker},
 		{"dockerd restart, agent stalled", 1, []part{agentPart, dockerPart}, 4 * time.Second, (*run).restartDockerUnseen},
-		{"pause container restart", 2, []part{dockerPart}, 8 * time.Second, (*run).restartPauses},
+		{leadingFault, 2, []part{agentPart, dockerPart}, 8 * time.Second, (*run).restartPauses},
 		{"Podman restart", 1, []part{podmanPart}, 4 * time.Second, (*run).restartPodman},
 		{"server restart", 1, []part{serverPart}, 4 * time.Second, (*run).restartServer},
 		{"partition", 2, []part{linkPart}, 16 * time.Second, (*run).partition},
@@ -66,7 +70,7 @@ func (r *run) restartPauses(ctx context.Context, f fault) error {
 		(docker restart --time=0 nomad_init_$id; docker ps --quiet --filter=name=-$id | xargs -r docker kill) &
 	done; wait`
 	_, err := r.host.Shell(ctx, script) // A container that has gone meanwhile fails only its own part.
-	pause(ctx, grace+f.outage)
+	pause(ctx, 2*grace+f.outage)
 	return err
 }
 

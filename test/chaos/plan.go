@@ -61,7 +61,10 @@ func plan(seed uint64, count int) []fault {
 		for _, k := range kinds() {
 			deck = append(deck, slices.Repeat([]kind{k}, k.share)...)
 		}
-		for _, i := range random.Perm(len(deck)) {
+		order := random.Perm(len(deck))
+		leading := slices.IndexFunc(order, func(i int) bool { return deck[i].name == leadingFault })
+		order[0], order[leading] = order[leading], order[0]
+		for _, i := range order {
 			// Squared, so that most outages are brief.
 			length := random.Float64()
 			faults = append(faults, fault{
