@@ -30,7 +30,7 @@ func TestWhatALookAfterTheStopShows(t *testing.T) {
 		"a task that runs again keeps its helpers and files": {runsAgain,
 			"lock, stop process, release rules, unlock | directory=skipped helper=skipped process=stopped rules=released secrets=skipped | 0"},
 		"a task that runs again keeps its directory": {directoryOnly(func(b *bench) {
-			b.later = func(s *inventory.Snapshot) {
+			b.later = func(*inventory.Snapshot) {
 				b.retrace(func(t *inventory.Traces) {
 					t.Tasks, t.Helpers = []inventory.ProcessTask{sample.ProcessTask("worker", 201)}, nil
 				})()

@@ -132,7 +132,8 @@ func TestADirectoryWaitsFromWhenNothingRan(t *testing.T) {
 			t.Fatalf("the client tracks it again, and the stamps are %v", b.stamps)
 		}
 		b.stamps, b.host.Witnesses[sample.ID(1)] = stamps, inventory.Witnesses{Servers: inventory.Gone, Tracked: inventory.No}
-		if left(0) || left(0) || len(b.stamps) != 0 {
+		first, second := left(0), left(0) // The second pass drops the stamp.
+		if first || second || len(b.stamps) != 0 {
 			t.Errorf("after the wait: %v", b.stamps)
 		}
 	})
