@@ -66,23 +66,62 @@ func (d *demo) look(ctx context.Context) error {
 			return err
 		}
 	}
-	say("A dry run explains every container, and changes nothing. (reaper.env sets the grace to 0s.)")
+	say("A dry run explains what is left over, and changes nothing. (reaper.env sets the grace to 0s.)")
 	return d.show(ctx, "reaper", "sweep", "--dry-run")
 }
 
 func (d *demo) sweep(ctx context.Context) error {
-	say("A sweep removes the orphans, and releases their network.")
-	if err := d.show(ctx, "reaper", "sweep"); err != nil {
+	say("A sweep removes the orphans, and releases their network. Two switches let it take their secrets and directories too.")
+	if err := d.show(ctx, "reaper", "sweep", "--remove-secrets", "--remove-dirs-after", "0"); err != nil {
 		return err
 	}
-	if err := d.host.AwaitServing(ctx, apiPort, d.api); err != nil {
-		return err
-	}
-	if err := d.host.AwaitServing(ctx, shopPort, d.shop); err != nil {
+	if err := d.awaitServices(ctx); err != nil {
 		return err
 	}
 	say("The live job still answers, and the new shop has its port.")
 	return d.showPorts(ctx)
+}
+
+func (d *demo) repair(ctx context.Context) error {
+	say("Docker restarts, as in every upgrade. Nomad starts the tasks again and calls them running, but their ports are dead.")
+	fmt.Println("$ systemctl restart docker")
+	if err := d.host.RestartDocker(ctx, d.api, d.shop); err != nil {
+		return err
+	}
+	for _, s := range d.services() {
+		if answer, err := d.host.Get(ctx, testhost.Neighbour, s.port); err == nil {
+			return fmt.Errorf("port %d should be dead, but %s answers", s.port, answer)
+		}
+		fmt.Printf("%-4s  port %d does not answer\n", s.job, s.port)
+	}
+	say("A repair puts each network back in place. It stops nothing, and only reads from Nomad.")
+	if err := d.show(ctx, "reaper", "sweep", "--repair-networks"); err != nil {
+		return err
+	}
+	if err := d.awaitServices(ctx); err != nil {
+		return err
+	}
+	say("The same allocations answer again.")
+	return d.showPorts(ctx)
+}
+
+// service is a job, and the allocation that ought to answer on its port.
+type service struct {
+	job, alloc string
+	port       int
+}
+
+func (d *demo) services() []service {
+	return []service{{"api", d.api, apiPort}, {"shop", d.shop, shopPort}}
+}
+
+func (d *demo) awaitServices(ctx context.Context) error {
+	for _, s := range d.services() {
+		if err := d.host.AwaitServing(ctx, s.port, s.alloc); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // show runs a command in the host, as if typed there.
@@ -97,10 +136,7 @@ func (d *demo) show(ctx context.Context, argv ...string) error {
 }
 
 func (d *demo) showPorts(ctx context.Context) error {
-	for _, service := range []struct {
-		job, alloc string
-		port       int
-	}{{"api", d.api, apiPort}, {"shop", d.shop, shopPort}} {
+	for _, service := range d.services() {
 		var answer string
 		err := testhost.Await(ctx, service.job+" to answer", func() (err error) {
 			answer, err = d.host.Get(ctx, testhost.Neighbour, service.port)
