@@ -36,7 +36,8 @@ const (
 	// OnlyCopy lets an allocation stay that the server waits for to reconnect, unless a replacement runs.
 	OnlyCopy Allowance = "only copy"
 	// InheritedDisk lets a directory stay, without secrets, while the server wants an allocation
-	// that replaces it and is pending or has a sticky disk.
+	// that replaces it and is pending or has a sticky disk. One that names no predecessor may replace
+	// any of its own name or, if the server has forgotten that, with the same tasks.
 	InheritedDisk Allowance = "inherited disk"
 	// MaybeForeign lets a wired pause container or network stay, or firewall rules with no network,
 	// if the allocation has no task and no directory, and the server does not know it.
@@ -76,11 +77,12 @@ func (o *Oracle) leftoverAllowance(ctx context.Context, id string, things []thin
 	only := func(sorts ...sort) bool {
 		return !slices.ContainsFunc(things, func(t thing) bool { return !slices.Contains(sorts, t.sort) })
 	}
+	keptCgroup := func(t thing) bool { return t.sort == aCgroup && strings.Contains(t.what, id+"."+o.keptTask()) }
 	keptContainer := func(t thing) bool {
 		return t.sort == aTask && strings.Contains(t.what, testhost.TaskName(o.keptTask(), id))
 	}
 	switch {
-	case o.hasKeptFiles(id) || o.keptTask() != "" && slices.ContainsFunc(things, keptContainer):
+	case o.hasKeptFiles(id) || o.keptTask() != "" && (slices.ContainsFunc(things, keptContainer) || slices.ContainsFunc(things, keptCgroup)):
 		return Kept, nil
 	case only(aNamespaceFile, aCgroup) && !o.saw(id, stepRelease, stepRemoveCgroup, stepDelete):
 		return EmptyShell, nil

@@ -4,9 +4,14 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"os"
+	"path"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
+
+	"reaper/internal/testhost"
 )
 
 // The server has no say in what is wanted. It is asked only about the conditions of an allowance,
@@ -43,8 +48,29 @@ func (o *Oracle) serverHasStopped(ctx context.Context, allocID string) (bool, er
 
 // hasHeir reports whether one of the wanted allocations may need the directory of the other.
 func (o *Oracle) hasHeir(ctx context.Context, allocID string, wanted []string) (bool, error) {
+	old, err := o.lookUp(ctx, allocID)
+	if err != nil {
+		return false, err
+	}
 	return o.anyOf(ctx, wanted, func(heir *api.Allocation) bool {
-		return inherits(heir, allocID) && (sticky(heir) || heir.ClientStatus == api.AllocClientStatusPending)
+		switch {
+		case inherits(heir, allocID):
+			return sticky(heir) || heir.ClientStatus == api.AllocClientStatusPending
+		case !inherits(heir, "") || !sticky(heir):
+			return false
+		case old != nil:
+			return old.Name == heir.Name
+		}
+		return o.hasTasksOf(heir, allocID)
+	})
+}
+
+// hasTasksOf reports whether the other allocation's directory shows tasks, and the heir has them all.
+func (o *Oracle) hasTasksOf(heir *api.Allocation, allocID string) bool {
+	entries, _ := os.ReadDir(o.host.DiskPath(path.Join(testhost.AllocDir, allocID))) // It may have just gone.
+	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == "alloc" })
+	return len(entries) > 0 && !slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		return !slices.ContainsFunc(heir.GetTaskGroup().Tasks, func(task *api.Task) bool { return task.Name == entry.Name() })
 	})
 }
 

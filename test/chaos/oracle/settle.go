@@ -2,6 +2,7 @@ package oracle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -42,20 +43,31 @@ func (c *calm) note(allocID string, allowance Allowance, kind Kind, detail strin
 }
 
 // AwaitSettled waits until every wanted allocation answers a neighbour, and nothing is left of the
-// others. Whatever is still wrong when patience runs out is a violation, once. It is for one
-// goroutine at a time.
+// others. Jobs go on ending and starting by themselves, so each allocation has the patience from when
+// it is first seen to be wrong. After that it is a violation, once. It is for one goroutine at a time.
 func (o *Oracle) AwaitSettled(ctx context.Context, patience time.Duration) error {
-	for deadline := time.Now().Add(patience); ; time.Sleep(time.Second) {
-		late := time.Now().After(deadline)
+	wrongSince := map[string]time.Time{}
+	for lastLook := time.Now(); ; time.Sleep(time.Second) {
 		state := &calm{reported: o.reported, wrong: map[string]Violation{}, allowed: map[string]Allowance{}}
-		err := o.leftovers(ctx, state)
-		if err == nil && (late || len(state.wrong) == 0) {
-			err = o.callListeners(ctx, state)
+		if err := errors.Join(o.leftovers(ctx, state), o.callListeners(ctx, state)); err != nil {
+			if ctx.Err() != nil || time.Since(lastLook) > testhost.Patience {
+				return fmt.Errorf("see whether the host has settled: %w", err)
+			}
+			continue
 		}
-		if err != nil && (late || ctx.Err() != nil) {
-			return fmt.Errorf("see whether the host has settled: %w", err)
+		lastLook = time.Now()
+		for id, violation := range state.wrong {
+			since, seen := wrongSince[string(violation.Kind)+id]
+			switch {
+			case !seen:
+				wrongSince[string(violation.Kind)+id] = lastLook
+			case lastLook.Sub(since) > patience:
+				o.violate(violation.Kind, violation.Detail)
+				o.reported[id] = true
+				delete(state.wrong, id)
+			}
 		}
-		if err == nil && (late || len(state.wrong) == 0) {
+		if len(state.wrong) == 0 {
 			o.accept(state)
 			return nil
 		}
@@ -66,10 +78,6 @@ func (o *Oracle) accept(state *calm) {
 	o.checkVolume()
 	for id, allowance := range state.allowed {
 		o.excuse(allowance, id)
-	}
-	for id, violation := range state.wrong {
-		o.violate(violation.Kind, violation.Detail)
-		o.reported[id] = true
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
