@@ -202,6 +202,9 @@ func TestAMigrationInProgress(t *testing.T) {
 			}
 		})
 	})
+	// Nomad 1.5.6 would keep a sticky disk on its node, whatever the datacenter.
+	_, err := h.Server().Nodes().ToggleEligibility(secondNodeID, false, nil)
+	h.must(err)
 	// The sender is halted before the receiver can ask it for the data.
 	h.signal("nomad", "STOP")
 	job.Datacenters = []string{"dc1"}
