@@ -28,8 +28,8 @@ type Lister interface {
 }
 
 // Watcher keeps the node's allocation list by one blocking query, so that a pass need not ask for
-// it. A list that lags is safe, because the list only ever protects. A second query follows the
-// pause variable, which a pass reads afresh before it acts.
+// it. A list that lags is safe, because nothing goes unless the leader has just confirmed its fate.
+// A second query follows the pause variable, which a pass reads afresh before it acts.
 type Watcher struct {
 	changes chan struct{}
 

@@ -16,7 +16,7 @@ type Snapshot struct {
 	Containers []Container `json:"containers"`
 	Networks   []Network   `json:"networks"`
 	// Listed is the node's allocation list, or nil if there was none to be had. It may be cached
-	// or filtered by the token, so it can protect an allocation but never condemn one.
+	// or filtered by the token, so no allocation is condemned for being absent from it.
 	Listed    map[AllocID]Allocation `json:"listed"`
 	Witnesses map[AllocID]Witnesses  `json:"witnesses"`
 	Traces    map[AllocID]Traces     `json:"traces"`

@@ -33,7 +33,7 @@ func (t *trial) describe() {
 	}
 	t.Ours = t.tied() || t.listed.ID != "" || t.Known[t.ID]
 
-	jobs := []inventory.Job{t.Witnesses.Allocation.Job, t.listed.Job}
+	jobs := []inventory.Job{t.Witnesses.Allocation.Job, t.listed.Job, t.Jobs[t.ID]}
 	for _, c := range t.containers {
 		if c.Identity.Owner == inventory.Ours {
 			jobs = append(jobs, c.Job)

@@ -1,5 +1,5 @@
 // Package store keeps reaper's own files: the locks and the brake's ledger, which last until the
-// next boot, and the stamps of left-over directories, which outlast it.
+// next boot, and the stamps and jobs of directories, which outlast it.
 package store
 
 import (
@@ -22,7 +22,7 @@ type Store struct{ RunDir, StateDir string }
 // Default is where the files are on every host.
 func Default() Store { return Store{RunDir: "/run/reaper", StateDir: "/var/lib/reaper"} }
 
-// formatVersion is that of both files. Every later release must read it.
+// formatVersion is that of every file. Every later release must read it.
 const formatVersion = 1
 
 // moments is a file that gives a time for each key.
@@ -48,7 +48,11 @@ func readMoments[K ~string](path string) (map[K]time.Time, error) {
 }
 
 func writeMoments[K ~string](path string, times map[K]time.Time) error {
-	text, err := json.Marshal(moments[K]{formatVersion, times})
+	return write(path, moments[K]{formatVersion, times})
+}
+
+func write[File any](path string, file File) error {
+	text, err := json.Marshal(file)
 	if err != nil {
 		return err
 	}

@@ -92,3 +92,18 @@ func TestStampsOpenWholeOrNotAtAll(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+// The text is format 1, which users have on their disks. It must never be changed.
+func TestJobsOpenWhole(t *testing.T) {
+	const format1 = `{"version":1,"jobs":{"00000001-0000-4000-8000-00000000000a":{"id":"a","name":"b","namespace":"c"}}}`
+	s, want := newStore(t), map[inventory.AllocID]inventory.Job{sample.ID(1): {ID: "a", Name: "b", Namespace: "c"}}
+	must(t, os.WriteFile(filepath.Join(s.StateDir, "directory-jobs.json"), []byte(format1), 0o600))
+	if diff := cmp.Diff(want, s.Jobs()); diff != "" {
+		t.Error(diff)
+	}
+	want[sample.ID(2)] = inventory.Job{Name: "d"}
+	must(t, s.SaveJobs(want))
+	if diff := cmp.Diff(want, s.Jobs()); diff != "" {
+		t.Error(diff)
+	}
+}

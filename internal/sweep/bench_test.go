@@ -38,6 +38,8 @@ type bench struct {
 	ledger             map[string]time.Time
 	stamps             map[inventory.AllocID]time.Time
 
+	jobs map[inventory.AllocID]inventory.Job
+
 	in policy.Inputs
 }
 
@@ -160,6 +162,13 @@ func (b *bench) IdleSince() map[inventory.AllocID]time.Time { return b.stamps }
 
 func (b *bench) SaveIdleSince(stamps map[inventory.AllocID]time.Time) error {
 	return b.do("stamp", func() { b.stamps = stamps })
+}
+
+func (b *bench) Jobs() map[inventory.AllocID]inventory.Job { return b.jobs }
+
+func (b *bench) SaveJobs(jobs map[inventory.AllocID]inventory.Job) error {
+	b.jobs = jobs
+	return nil
 }
 
 func (b *bench) observe(_ context.Context, request observe.Request) *inventory.Snapshot {

@@ -138,3 +138,23 @@ func TestADirectoryWaitsFromWhenNothingRan(t *testing.T) {
 		}
 	})
 }
+
+func TestKeepStillMatchesADirectoryWhoseJobIsForgotten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, id := leftovers(), sample.ID(1)
+		b.retrace(func(t *inventory.Traces) { t.Tasks, t.Helpers, t.Rules, t.Contents.Secrets = nil, nil, nil, nil })()
+		b.in.RemoveDirsAfter, b.host.Listed[id] = new(time.Hour), sample.Allocation(id, "run", "running", "running")
+		b.run(t.Context())
+		delete(b.host.Listed, id)
+		for _, keep := range []string{"shop", "other"} {
+			b.in.Keep = []string{keep}
+			for range 3 {
+				b.run(t.Context())
+				time.Sleep(time.Hour)
+			}
+			if kept := b.host.Traces[id].Directory != ""; kept != (keep == "shop") || kept != (len(b.jobs) == 1) {
+				t.Errorf("with --keep %s, kept is %t and the jobs are %v", keep, kept, b.jobs)
+			}
+		}
+	})
+}

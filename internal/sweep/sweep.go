@@ -4,7 +4,6 @@ package sweep
 
 import (
 	"context"
-	"maps"
 	"time"
 
 	"reaper/internal/inventory"
@@ -63,6 +62,8 @@ type Store interface {
 	SaveCharged(stops map[string]time.Time) error
 	IdleSince() map[inventory.AllocID]time.Time
 	SaveIdleSince(stamps map[inventory.AllocID]time.Time) error
+	Jobs() map[inventory.AllocID]inventory.Job
+	SaveJobs(jobs map[inventory.AllocID]inventory.Job) error
 }
 
 // Pass is one pass, ready to run.
@@ -92,7 +93,7 @@ func (p Pass) Run(ctx context.Context) Result {
 	result.DryRun = p.DryRun || result.Snapshot.Paused == inventory.Yes
 	result.fail("brake", ledgerErr)
 	if !result.DryRun {
-		result.fail("stamps", stampDirectories(p.Store, result))
+		result.fail("stamps", noteDirectories(p.Store, result))
 		if result.Plan.Work() > 0 {
 			p.act(ctx, &result)
 		}
@@ -140,7 +141,7 @@ func (p Pass) Finish(ctx context.Context) Result {
 func Recall(store Store, in policy.Inputs) (policy.Inputs, error) {
 	in.Busy = store.Busy()
 	if in.RemoveDirsAfter != nil {
-		in.IdleSince = store.IdleSince()
+		in.IdleSince, in.Jobs = store.IdleSince(), store.Jobs()
 	}
 	var err error
 	if in.Daemon {
@@ -154,32 +155,4 @@ func Recall(store Store, in policy.Inputs) (policy.Inputs, error) {
 // Judge is the dry run of a snapshot, as of the moment that it was taken.
 func Judge(s *inventory.Snapshot, in policy.Inputs) Result {
 	return Result{Snapshot: s, Inputs: in, Plan: policy.Decide(s, in, s.Taken), DryRun: true}
-}
-
-// stampDirectories starts the wait of each directory that is newly idle, and ends that of each
-// that is in use again or gone.
-func stampDirectories(store Store, r Result) error {
-	s, in := r.Snapshot, r.Inputs
-	if in.RemoveDirsAfter == nil || *in.RemoveDirsAfter == 0 {
-		return nil
-	}
-	stamps := map[inventory.AllocID]time.Time{}
-	allSeen := s.Answered(inventory.SourceHost) && len(s.Agent.AllocDirs) > 0
-	for id, stamp := range in.IdleSince {
-		if gone := allSeen && s.Traces[id].Directory == ""; !gone && !s.Listed[id].Live() {
-			stamps[id] = stamp
-		}
-	}
-	for _, a := range r.Plan.Allocations {
-		switch {
-		case a.Idle == inventory.No:
-			delete(stamps, a.ID)
-		case a.Idle == inventory.Yes && !policy.PlausibleStamp(stamps[a.ID], s.Traces[a.ID].Contents, s.Taken):
-			stamps[a.ID] = s.Taken.UTC()
-		}
-	}
-	if maps.EqualFunc(stamps, in.IdleSince, time.Time.Equal) {
-		return nil
-	}
-	return store.SaveIdleSince(stamps)
 }
