@@ -65,10 +65,10 @@ func (g *guest) powerOn(ctx context.Context, more ...string) error {
 func machineArgs(image string) []string {
 	return append(acceleratorArgs(),
 		"-smp", "1", "-m", "3G", "-nodefaults", "-display", "none", "-serial", "stdio",
-		"-monitor", "unix:" + monitorFile + ",server=on,wait=off",
+		"-monitor", "unix:"+monitorFile+",server=on,wait=off",
 		"-kernel", filepath.Join(image, "kernel"), "-initrd", filepath.Join(image, "initrd"),
 		"-append", "root=/dev/vda rw console=ttyS0 quiet mitigations=off norandmaps init_on_alloc=0 tsc=reliable",
-		"-drive", "if=virtio,format=qcow2,cache=unsafe,file=" + diskFile,
+		"-drive", "if=virtio,format=qcow2,cache=unsafe,file="+diskFile,
 		"-device", "virtio-rng-pci",
 		"-nic", "user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:22-:22",
 	)

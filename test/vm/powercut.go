@@ -57,7 +57,7 @@ func powerCut(ctx context.Context, g *guest) error {
 		if !s.bridged() {
 			continue
 		}
-		if err := g.expectNewNetwork(ctx, s, before, after); err != nil {
+		if err := g.expectNewNetwork(s, before, after); err != nil {
 			return err
 		}
 		deeds[s.alloc] = []string{"network released"}
@@ -74,7 +74,7 @@ func powerCut(ctx context.Context, g *guest) error {
 
 // expectNewNetwork checks that a bridged service has nothing left of its network from before the
 // power cut.
-func (g *guest) expectNewNetwork(ctx context.Context, s service, before, after survey) error {
+func (g *guest) expectNewNetwork(s service, before, after survey) error {
 	old, now := before.addresses(s.alloc), after.addresses(s.alloc)
 	if len(old) != 1 || len(now) != 1 || old[0] == now[0] {
 		return fmt.Errorf("%s leased %s and now leases %s: want one address, and then another", s.name, old, now)
