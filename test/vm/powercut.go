@@ -28,14 +28,16 @@ func powerCut(ctx context.Context, g *guest) error {
 		return err
 	}
 	// A host that has been up for a minute has written all this out.
-	if _, err := g.run(ctx, "sync"); err != nil {
+	now, err := g.run(ctx, "sync; date --utc --date='10 seconds' +%FT%T")
+	if err != nil {
 		return err
 	}
 
 	g.say("cutting the power")
 	g.cutPower()
 	g.say("booting")
-	if err := g.powerOn(ctx); err != nil {
+	// The guest's clock is as old as the snapshot, and a jump to the present could expire Nomad's tokens.
+	if err := g.powerOn(ctx, "-rtc", "clock=vm,base="+now); err != nil {
 		return err
 	}
 	if err := g.awaitAnswers(ctx, services...); err != nil {
@@ -57,7 +59,7 @@ func powerCut(ctx context.Context, g *guest) error {
 		if !s.bridged() {
 			continue
 		}
-		if err := g.expectNewNetwork(s, before, after); err != nil {
+		if err := expectNewNetwork(s, before, after); err != nil {
 			return err
 		}
 		deeds[s.alloc] = []string{"network released"}
@@ -72,12 +74,12 @@ func powerCut(ctx context.Context, g *guest) error {
 	return g.expectSteadyDaemon(ctx)
 }
 
-// expectNewNetwork checks that a bridged service has nothing left of its network from before the
-// power cut.
-func (g *guest) expectNewNetwork(s service, before, after survey) error {
-	old, now := before.addresses(s.alloc), after.addresses(s.alloc)
-	if len(old) != 1 || len(now) != 1 || old[0] == now[0] {
-		return fmt.Errorf("%s leased %s and now leases %s: want one address, and then another", s.name, old, now)
+// expectNewNetwork checks that a bridged service has one address, and not the pause container from
+// before the power cut.
+func expectNewNetwork(s service, before, after survey) error {
+	// The leases were in /run, so the address may be the same again or another.
+	if leased := after.addresses(s.alloc); len(leased) != 1 {
+		return fmt.Errorf("%s leases %s: want one address", s.name, leased)
 	}
 	if s.driver == docker {
 		pause := before.with("nomad_init_" + s.alloc).only(kindContainer).ids()
@@ -85,6 +87,5 @@ func (g *guest) expectNewNetwork(s service, before, after survey) error {
 			return fmt.Errorf("%s had the pause containers %s: want one, and that gone", s.name, pause)
 		}
 	}
-	g.say("%s had %s, and now has %s", s.name, old[0], now[0])
 	return nil
 }
