@@ -334,7 +334,12 @@ func TestNetworking(t *testing.T) {
 
 func TestPrestart(t *testing.T) {
 	const nothing = "web:tracked pause:tracked network:tracked"
+	justMade := pause(func(c *inventory.Container) { c.Created = sample.Ago(30 * time.Second) })
+	booted := func(ago time.Duration) step { return func(s *scene) { s.Booted = sample.Ago(ago) } }
 	cases{
+		"made just before the boot": {steps(rebooted, justMade, booted(10*time.Second)), "web:tracked pause:+unwired network:+unwired"},
+		"made just after the boot":  {steps(rebooted, justMade, booted(50*time.Second)), "web:tracked pause:young network:pause-kept"},
+
 		"after a reboot":      {steps(rebooted), "web:tracked pause:+unwired network:+unwired"},
 		"a stopped pause":     {steps(rebooted, pause(func(c *inventory.Container) { c.State, c.Namespace = "exited", inventory.Namespace{} })), "web:tracked pause:+unwired network:+unwired"},
 		"a Podman group":      {steps(rebooted, without("pause"), traces(func(t *inventory.Traces) { t.Processes = nil })), "web:tracked network:+no-namespace"},

@@ -86,7 +86,7 @@ func holds() []hold {
 		{Hold{Unverified, nil, "`--keep` is set, and a source that could name the job did not answer.", likeAbove}, doubts, (*trial).jobUnnamed},
 		{Hold{Unverified, containers, "The engine did not describe the container.", likeAbove}, doubts, (*trial).undescribed},
 		{Hold{Unrepairable, repairs, "A condition of a safe repair is not met.", likeAbove}, doubts, (*trial).unrepairable},
-		{Hold{Young, nil, "It was made less than `--grace` ago. A repair waits until the pause container and the agent have been up for 10 s.", likeAbove}, doubts, (*trial).young},
+		{Hold{Young, nil, "It was made less than `--grace` ago, unless prestart finds a pause container or network from before the boot. A repair waits until the pause container and the agent have been up for 10 s.", likeAbove}, doubts, (*trial).young},
 		{Hold{KeepExited, containers, "A task's container stopped less than `--keep-exited` ago, and is not `stuck`.", likeAbove}, doubts, (*trial).exitedLately},
 
 		{Hold{SwitchedOff, []Kind{KindProcess, KindRepair}, "`--stop-processes` or `--repair-networks` is not set.", "These come before the brake, so that a task which stays anyway does not count against `--max-stops`."}, actions, (*trial).switchedOff},

@@ -107,7 +107,9 @@ func (t *trial) young(it *Item) *objection {
 		return t.tooSoonToRepair(subject)
 	}
 	grown := made.Add(t.Grace)
-	if !t.now.Before(grown) {
+	// What was made before the boot is no longer in the making. Left there, it would fail its allocation.
+	deadSinceBoot := t.Prestart && (it.isPause() || it.Kind == KindNetwork) && made.Before(t.snapshot.Booted)
+	if !t.now.Before(grown) || deadSinceBoot && t.atRest() {
 		return nil
 	}
 	// The daemon's watch over a running orphan may start while it is still young.

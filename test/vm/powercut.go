@@ -28,7 +28,7 @@ func powerCut(ctx context.Context, g *guest) error {
 		return err
 	}
 	// A host that has been up for a minute has written all this out.
-	now, err := g.run(ctx, "sync; date --utc --date='5 minutes' +%FT%T")
+	now, err := g.run(ctx, "sync; date --utc --date='10 seconds' +%FT%T")
 	if err != nil {
 		return err
 	}
@@ -37,7 +37,7 @@ func powerCut(ctx context.Context, g *guest) error {
 	g.cutPower()
 	g.say("booting")
 	// The guest's clock is as old as the snapshot, and a jump to the present could expire Nomad's tokens.
-	// The power is off for longer than the grace, within which prestart keeps a pause container as young.
+	// The power is off so briefly that the pause container may still be within the grace.
 	if err := g.powerOn(ctx, "-rtc", "clock=vm,base="+now); err != nil {
 		return err
 	}
