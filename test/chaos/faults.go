@@ -25,7 +25,7 @@ func kinds() []kind {
 		{"lost client state", 2, []part{agentPart}, 3 * time.Second, (*run).loseState},
 		{"dockerd restart", 1, []part{dockerPart}, 4 * time.Second, (*run).restartDocker},
 		{"dockerd restart, agent stalled", 1, []part{agentPart, dockerPart}, 4 * time.Second, (*run).restartDockerUnseen},
-		{leadingFault, 2, []part{agentPart, dockerPart}, 8 * time.Second, (*run).restartPauses},
+		{leadingFault, 2, []part{agentPart, dockerPart, drainPart}, 4 * time.Second, (*run).restartPauses},
 		{"Podman restart", 1, []part{podmanPart}, 4 * time.Second, (*run).restartPodman},
 		{"server restart", 1, []part{serverPart}, 4 * time.Second, (*run).restartServer},
 		{"partition", 2, []part{linkPart}, 16 * time.Second, (*run).partition},
@@ -64,13 +64,19 @@ func (r *run) restartDockerUnseen(ctx context.Context, f fault) error {
 }
 
 // restartPauses does to every pause container what a restart of Docker does, in less time than it takes
-// to lose the node. The outage is the time for the repairs.
+// to lose the node. No job is replaced until reaper has had its chance, so that other faults meet repairs.
 func (r *run) restartPauses(ctx context.Context, f fault) error {
 	const script = `for id in $(docker ps --format {{.Names}} | sed -n s/^nomad_init_//p); do
 		(docker restart --time=0 nomad_init_$id; docker ps --quiet --filter=name=-$id | xargs -r docker kill) &
 	done; wait`
+	r.jobs.still.Lock()
 	_, err := r.host.Shell(ctx, script) // A container that has gone meanwhile fails only its own part.
-	pause(ctx, 2*grace+f.outage)
+	select {
+	case <-r.oracle.Acting():
+	case <-time.After(4 * grace):
+	}
+	r.jobs.still.Unlock()
+	pause(ctx, f.outage)
 	return err
 }
 

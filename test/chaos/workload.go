@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
@@ -28,6 +29,8 @@ type workload struct {
 	jobs   [slots]*api.Job
 	// kept is the name of the tasks that --keep names.
 	kept string
+	// still holds the churn up while it is locked. Any goroutine may lock it.
+	still sync.Mutex
 }
 
 func newWorkload(host *testhost.Host, seed uint64) *workload {
@@ -37,7 +40,9 @@ func newWorkload(host *testhost.Host, seed uint64) *workload {
 // churn replaces or updates jobs until the context ends.
 func (w *workload) churn(ctx context.Context) {
 	for pause(ctx, time.Duration(w.random.Int64N(int64(2*churnEvery)))) {
+		w.still.Lock()
 		_ = w.change(ctx, w.random.IntN(slots)) // The server is often away.
+		w.still.Unlock()
 	}
 }
 
