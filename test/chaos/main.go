@@ -22,6 +22,7 @@ func exitCode() int {
 	var opts options
 	flag.Uint64Var(&opts.seed, "seed", 1, "seed of the faults and the jobs")
 	flag.IntVar(&opts.faults, "faults", 500, "number of faults")
+	flag.DurationVar(&opts.limit, "for", 0, "begin no further round after this `time`, even if faults are left")
 	flag.StringVar(&opts.mutant, "mutant", "", "in place of a run, try the oracle on a broken `build`: "+strings.Join(slices.Sorted(maps.Keys(mutants())), ", "))
 	flag.StringVar(&opts.logDir, "logs", "", "`directory` in which to save the agent's log and the journal")
 	flag.Parse()

@@ -25,6 +25,7 @@ const roundLength = 25
 type options struct {
 	seed   uint64
 	faults int
+	limit  time.Duration // 0 for none
 	mutant string
 	logDir string
 }
@@ -60,7 +61,7 @@ func play(ctx context.Context, opts options, log *log.Logger) (result summary, e
 		return result, err
 	}
 	go r.holds.follow(ctx)
-	if err = r.perform(ctx); err != nil && r.logDir == "" {
+	if err = r.perform(ctx, start); err != nil && r.logDir == "" {
 		err = fmt.Errorf("%w\n%s", err, r.host.Logs())
 	}
 
@@ -79,7 +80,7 @@ func play(ctx context.Context, opts options, log *log.Logger) (result summary, e
 	return result, errors.Join(err, tallyErr, r.saveLogs(ctx))
 }
 
-func (r *run) perform(ctx context.Context) error {
+func (r *run) perform(ctx context.Context, start time.Time) error {
 	if r.mutant != "" {
 		return mutants()[r.mutant].scene(r, ctx)
 	}
@@ -89,6 +90,9 @@ func (r *run) perform(ctx context.Context) error {
 		}
 	}
 	for faults := range slices.Chunk(plan(r.seed, r.faults), roundLength) {
+		if r.limit > 0 && time.Since(start) > r.limit {
+			break
+		}
 		if err := r.round(ctx, faults); err != nil {
 			return err
 		}
