@@ -37,7 +37,7 @@ const (
 	OnlyCopy Allowance = "only copy"
 	// InheritedDisk lets a directory stay, without secrets, while the server wants an allocation
 	// that replaces it and is pending or has a sticky disk. One that names no predecessor may replace
-	// any of its own name or, if the server has forgotten that, with the same tasks.
+	// any that has its name, or tasks of its tasks' names.
 	InheritedDisk Allowance = "inherited disk"
 	// MaybeForeign lets a wired pause container or network stay, or firewall rules with no network,
 	// if the allocation has no task and no directory, and the server does not know it.
