@@ -60,7 +60,10 @@ func emptyBench() *bench {
 
 // do takes a step, and has its effect on the host if it succeeds.
 func (b *bench) do(step string, effect func()) error {
-	time.Sleep(b.takes[step])
+	b.mu.Lock()
+	takes := b.takes[step]
+	b.mu.Unlock()
+	time.Sleep(takes)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.steps = append(b.steps, step); step == b.fail {

@@ -38,8 +38,8 @@ type replanner struct {
 
 	mu    sync.Mutex
 	looks map[inventory.AllocID]look
-	// behind lists, for an allocation that has not yet asked, those that follow it in its lane.
-	behind map[inventory.AllocID][]inventory.AllocID
+	// near lists, for an allocation that has not yet asked, those that may ask along with it or after it.
+	near   map[inventory.AllocID][]inventory.AllocID
 	served int
 	// failures are the sources that failed on a second look.
 	failures inventory.Sources
@@ -49,7 +49,7 @@ type replanner struct {
 func newReplanner(p Pass, b *brake, first *Result, waited bool) *replanner {
 	r := &replanner{
 		pass: p, brake: b, waiting: map[inventory.AllocID]bool{}, stopped: map[string]bool{},
-		looks: map[inventory.AllocID]look{}, behind: map[inventory.AllocID][]inventory.AllocID{},
+		looks: map[inventory.AllocID]look{}, near: map[inventory.AllocID][]inventory.AllocID{},
 	}
 	maps.Copy(r.stopped, p.Request.Inputs.Stopped)
 	for _, a := range first.Plan.Allocations {
@@ -73,7 +73,7 @@ func (r *replanner) queue(lane []*job) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i, id := range ids {
-		r.behind[id] = ids[i+1:]
+		r.near[id] = ids[max(i+1-parallel, 0):]
 	}
 }
 
@@ -93,7 +93,7 @@ func (r *replanner) decide(ctx context.Context, id inventory.AllocID, since time
 	if known := r.looks[id]; time.Now().After(known.expiry) || known.taken.Before(since) {
 		r.lookAgain(ctx, id)
 	}
-	delete(r.behind, id)
+	delete(r.near, id)
 	r.served++
 	return r.looks[id]
 }
@@ -112,9 +112,17 @@ func (r *replanner) lookAgain(ctx context.Context, id inventory.AllocID) {
 	request := r.pass.Request
 	request.Fresh = true
 	in := &request.Inputs
-	ahead := r.behind[id][:min(len(r.behind[id]), max(parallel, 2*r.served))]
+	var ahead []inventory.AllocID
+	for _, other := range r.near[id] {
+		if len(ahead) > max(parallel, 2*r.served) {
+			break
+		}
+		if _, unasked := r.near[other]; unasked {
+			ahead = append(ahead, other)
+		}
+	}
 	r.waitingMu.Lock()
-	in.Only, in.Stopped = slices.AppendSeq(slices.Clone(ahead), maps.Keys(r.waiting)), maps.Clone(r.stopped)
+	in.Only, in.Stopped = slices.AppendSeq(ahead, maps.Keys(r.waiting)), maps.Clone(r.stopped)
 	r.waitingMu.Unlock()
 	slices.Sort(in.Only)
 	in.Only, in.Charged, in.Busy = slices.Compact(in.Only), r.brake.stops(), r.pass.Store.Busy()

@@ -146,6 +146,8 @@ func TestAFailedRemovalIsAFinding(t *testing.T) {
 
 // crowd fills the bench with exited tasks, each of which takes that long to remove.
 func crowd(b *bench, first, count int, engine inventory.Engine, takes time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	for n := first; n < first+count; n++ {
 		c := sample.Task(sample.ID(n), "web", engine, inventory.StateExited)
 		b.host.Containers = append(b.host.Containers, c)
