@@ -16,7 +16,7 @@ type Allowance string
 // The allowances for an act on a wanted allocation.
 const (
 	// DeadNetwork lets prestart take the pause container and the network of a wanted allocation,
-	// if no task of it runs and its namespace is gone or has only loopback.
+	// if no task of it runs and its namespace is gone or has no address but loopback's.
 	DeadNetwork Allowance = "dead network"
 	// StuckContainer lets the daemon remove a wanted allocation's container that exited longer ago
 	// than --stuck-after, unless Nomad would then repeat a task that must run once.

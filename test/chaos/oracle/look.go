@@ -68,7 +68,7 @@ func (o *Oracle) inspect(ctx context.Context, engine testhost.Engine, id string)
 type signsOfLife struct {
 	// running is whether a task runs, in a container or as a process.
 	running bool
-	// wired is whether its network namespace exists, with an interface besides loopback.
+	// wired is whether its network namespace exists, with an address besides loopback's.
 	wired bool
 }
 
@@ -100,10 +100,11 @@ func (o *Oracle) signsOfLife(ctx context.Context, allocID string) (signs signsOf
 	return signs, err
 }
 
-// wired reports whether a network namespace exists, with an interface besides loopback.
+// wired reports whether a network namespace exists, with an interface that has an address. A set-up
+// that gets no lease leaves an interface without one.
 func (o *Oracle) wired(ctx context.Context, namespace string) (bool, error) {
-	interfaces, err := o.host.Run(ctx, "sh", "-c", `[ ! -e "$0" ] || nsenter --net="$0" cat /proc/net/dev 2>/dev/null || true`, namespace)
-	return strings.Contains(interfaces, "eth0:"), err
+	interfaces, err := o.host.Run(ctx, "sh", "-c", `[ ! -e "$0" ] || nsenter --net="$0" ip -4 -oneline address show dev eth0 2>/dev/null || true`, namespace)
+	return interfaces != "", err
 }
 
 // splitNetwork reports whether the allocation's pause container runs with only loopback, while one
