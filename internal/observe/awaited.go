@@ -3,6 +3,7 @@ package observe
 import (
 	"context"
 	"path/filepath"
+	"slices"
 
 	"reaper/internal/inventory"
 	"reaper/internal/policy"
@@ -12,7 +13,8 @@ import (
 // reports whether there is any action.
 func (ob *observation) readAwaited(ctx context.Context, suspects []policy.Suspect) bool {
 	s := ob.snapshot
-	if len(suspects) == 0 && !ob.Thorough {
+	mayAct := func(suspect policy.Suspect) bool { return !suspect.ClientOnly }
+	if !ob.Thorough && !slices.ContainsFunc(suspects, mayAct) {
 		return false
 	}
 	awaited := policy.Awaited(s, ob.Inputs, s.Taken)

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -10,11 +9,14 @@ import (
 
 // A finding's command is printed in a table, in JSON and in logs, and each of those escapes quotes
 // in its own way. No quoting is safe in all of them, so a command holds only words that need none.
-var plainWord = regexp.MustCompile(`^[A-Za-z0-9_./:@][A-Za-z0-9_./:@=+,-]*$`)
+func isPlainWord(word string) bool {
+	const anywhere, notFirst = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_./:@", "=+,-"
+	return word != "" && strings.Trim(word, anywhere+notFirst) == "" && !strings.Contains(notFirst, word[:1])
+}
 
 // command adds names to fixed words. It returns "" unless every name is a plain word.
 func command(fixed string, names ...string) string {
-	if slices.ContainsFunc(names, func(name string) bool { return !plainWord.MatchString(name) }) {
+	if slices.ContainsFunc(names, func(name string) bool { return !isPlainWord(name) }) {
 		return ""
 	}
 	return strings.Join(append([]string{fixed}, names...), " ")

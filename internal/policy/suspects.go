@@ -13,7 +13,9 @@ import (
 // thorough, it leaves out the common case: a live allocation that runs just what it should.
 func Uninspected(s *inventory.Snapshot, in Inputs, thorough bool) map[string]bool {
 	ids := map[string]bool{}
-	for _, t := range newHearing(s, in, s.Taken).trials() {
+	listings := *s
+	listings.Traces = nil // They have no bearing on this, and there can be hundreds.
+	for _, t := range newHearing(&listings, in, s.Taken).trials() {
 		if !thorough && !in.Prestart && t.listed.Live() && t.asExpected() {
 			continue
 		}

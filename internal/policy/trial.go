@@ -69,10 +69,10 @@ func (t *trial) judge(table []hold) {
 	if len(t.Items) == 0 {
 		return
 	}
-	stops := 0
+	stops, runs := 0, slices.ContainsFunc(t.Items, Item.RunningTask)
 	for _, row := range table {
 		t.apply(row)
-		if row.reach != remainder { // Counted late, so that what another hold keeps does not starve the rest.
+		if runs && row.reach != remainder { // Counted late, so that what another hold keeps does not starve the rest.
 			stops = t.unchargedStops()
 		}
 	}

@@ -13,8 +13,12 @@ const urgentShown = 5
 // findings writes findings that are grouped by code. The most urgent come last, where a terminal
 // shows them.
 func (p *page) findings(findings []policy.Finding) {
+	byCode := map[policy.Code][]policy.Finding{}
+	for _, f := range findings {
+		byCode[f.Code] = append(byCode[f.Code], f)
+	}
 	for _, code := range slices.Backward(policy.Codes()) {
-		group := slices.DeleteFunc(slices.Clone(findings), func(f policy.Finding) bool { return f.Code != code })
+		group := byCode[code]
 		if len(group) == 0 {
 			continue
 		}
