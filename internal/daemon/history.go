@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"fmt"
 	"maps"
 	"time"
 
@@ -70,7 +69,7 @@ func (h *history) noteSteps(steps []sweep.Step, now time.Time) {
 			errs[id] = map[string]string{}
 		}
 		if step.Status() == sweep.Failed {
-			errs[id][step.Item.Key] = fmt.Sprintf("%s: %s", step.Action, step.Err)
+			errs[id][step.Item.Key] = step.Failure()
 		}
 	}
 	failures := map[inventory.AllocID]policy.Failure{}

@@ -184,12 +184,12 @@ func (j *job) append(steps ...Step) bool {
 }
 
 // do carries out an item's own action, unless the pass has been cancelled.
-func (j *job) do(ctx context.Context, a policy.Allocation, it policy.Item, change func() error) bool {
+func (j *job) do(ctx context.Context, a policy.Allocation, it policy.Item) bool {
 	if ctx.Err() != nil {
 		j.halted = true
 		return false
 	}
-	return j.append(j.attempt(Step{Action: it.Action, Allocation: a, Item: it, RemoveVolumes: j.RemoveVolumes}, func(*Step) error { return change() }))
+	return j.append(j.attempt(Step{Action: it.Action, Allocation: a, Item: it, RemoveVolumes: j.RemoveVolumes}, func(*Step) error { return j.change(ctx, a, it) }))
 }
 
 // slowly runs work that may take hours. If that is not done within slowAfter, it claims the

@@ -79,7 +79,7 @@ func (j *job) takeApart(ctx context.Context, a policy.Allocation) bool {
 // carryOut acts on the pending items of those kinds, one after another, until one fails.
 func (j *job) carryOut(ctx context.Context, a policy.Allocation, kinds ...policy.Kind) bool {
 	for _, it := range j.pending(a, kinds...) {
-		if !j.do(ctx, a, it, func() error { return j.change(ctx, a, it) }) {
+		if !j.do(ctx, a, it) {
 			return false
 		}
 	}
@@ -133,7 +133,7 @@ func (j *job) removeContainers(ctx context.Context, a policy.Allocation, contain
 				continue
 			}
 		}
-		succeeded = j.do(ctx, a, it, func() error { return j.change(ctx, a, it) }) && succeeded
+		succeeded = j.do(ctx, a, it) && succeeded
 	}
 	return succeeded
 }

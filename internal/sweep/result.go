@@ -138,7 +138,7 @@ func (a *Account) take(step Step) {
 	entry.Decision, entry.Status, entry.Error, entry.Note = step.Item.Decision, step.Status(), "", ""
 	switch entry.Status {
 	case Failed:
-		entry.Error = fmt.Sprintf("%s: %s", step.Action, step.Err)
+		entry.Error = step.Failure()
 	case Skipped:
 		entry.Note = step.Err.Error()
 	}

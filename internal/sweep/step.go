@@ -64,6 +64,9 @@ func StatusAfter(action policy.Action) Status {
 	return map[policy.Action]Status{policy.Stop: Halted, policy.Remove: Removed, policy.Release: Released, policy.Reconnect: Repaired}[action]
 }
 
+// Failure says what went wrong with a step that has failed.
+func (s Step) Failure() string { return fmt.Sprintf("%s: %s", s.Action, s.Err) }
+
 // Headline says what the step is and how it went, as in "about to stop container" or "released network".
 func (s Step) Headline() string {
 	noun := s.Item.Kind.Noun()
