@@ -114,3 +114,17 @@ func TestSecondLooksGrowInStepWithTheOrphans(t *testing.T) {
 		})
 	}
 }
+
+func TestAStalledContainerIsNotTakenForOneThatStartedAgain(t *testing.T) {
+	secondLookSees := func(state inventory.State) func(*bench) {
+		return func(b *bench) {
+			b.takes["stop web@00000001"], b.takes["lock"] = 4*time.Second, 2*time.Second // Together they outlast the first look.
+			b.later = func(s *inventory.Snapshot) { s.Containers[0].State = state }
+		}
+	}
+	play(t, func() *bench { return newBench(inventory.StateRunning) }, map[string]scene{
+		"stalled": {secondLookSees(inventory.StateStopping),
+			"lock, stop web, release network, unmount, stop pause, remove pause, remove web, unlock | network=released pause=removed web=removed | 0"},
+		"started again": {secondLookSees(inventory.StateRunning), "lock, stop web, unlock | network=skipped pause=skipped web=stopped | 0"},
+	})
+}
