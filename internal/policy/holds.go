@@ -130,7 +130,7 @@ func holds() []hold {
 
 // apply asks one row about every item. The row sees the decisions as they were before it, and is
 // asked again for as long as it keeps more, since one kept item may need the next.
-func (t *trial) apply(row hold) {
+func (t *trial) apply(row *hold) {
 	for again := true; again; {
 		again = false
 		var objections map[*Item]*objection
@@ -153,18 +153,16 @@ func (t *trial) apply(row hold) {
 	}
 }
 
-func (h Hold) covers(kind Kind) bool { return h.Kinds == nil || slices.Contains(h.Kinds, kind) }
+func (h *hold) covers(kind Kind) bool { return h.Kinds == nil || slices.Contains(h.Kinds, kind) }
 
-func (t *trial) reaches(row hold, it *Item) bool {
-	if it.settled || !row.covers(it.Kind) {
-		return false
-	}
-	return it.Acts() || row.reach == doubts || row.reach == unasked && !t.asked()
+func (t *trial) reaches(row *hold, it *Item) bool {
+	open := it.Acts() || row.reach == doubts || row.reach == unasked && !t.asked()
+	return open && !it.settled && row.covers(it.Kind)
 }
 
 // keepFor turns the decision into a keep. Where that holds an action back, the evidence goes on
 // showing the verdict.
-func (it *Item) keepFor(row hold, o objection) {
+func (it *Item) keepFor(row *hold, o objection) {
 	d := Decision{Action: Keep, Reason: row.Reason, Evidence: o.why, Until: o.until, Unsure: row.Reason == Unverified}
 	d.Orphan = it.Orphan && !o.onPurpose
 	if it.Acts() && row.reach != doubts && row.reach != unasked {

@@ -20,8 +20,9 @@ import (
 // Decide judges a snapshot.
 func Decide(s *inventory.Snapshot, in Inputs, now time.Time) Plan {
 	h := newHearing(s, in, now)
-	var plan Plan
-	for _, t := range h.judge() {
+	trials := h.judge()
+	plan := Plan{Allocations: slices.Grow([]Allocation(nil), len(trials))}
+	for _, t := range trials {
 		plan.Findings = append(plan.Findings, t.findings()...)
 		if len(t.Items) > 0 {
 			plan.Allocations = append(plan.Allocations, t.Allocation)

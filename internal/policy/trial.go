@@ -66,11 +66,12 @@ func (t *trial) judge(table []hold) {
 		t.Items = append(t.Items, item)
 	}
 	t.Idle = t.idle()
-	if len(t.Items) == 0 {
+	if t.first(func(it *Item) bool { return !it.settled }) == nil {
 		return
 	}
 	stops, runs := 0, slices.ContainsFunc(t.Items, Item.RunningTask)
-	for _, row := range table {
+	for i := range table {
+		row := &table[i]
 		t.apply(row)
 		if runs && row.reach != remainder { // Counted late, so that what another hold keeps does not starve the rest.
 			stops = t.unchargedStops()

@@ -97,13 +97,30 @@ type Account struct {
 }
 
 // Accounts lays the steps over the plan. An item that only a second look saw comes last.
-func (r Result) Accounts() []Account {
+func (r Result) Accounts() []Account { return r.accounts(r.Plan.Allocations) }
+
+// troubled are the accounts that can show more than the plan does: those with a step or an earlier failure.
+func (r Result) troubled() []Account {
+	stepped := map[inventory.AllocID]bool{}
+	for _, step := range r.Steps {
+		stepped[step.Allocation.ID] = true
+	}
+	var allocations []policy.Allocation
+	for i := range r.Plan.Allocations {
+		if a := &r.Plan.Allocations[i]; stepped[a.ID] || len(r.Inputs.Failures[a.ID].Errors) > 0 {
+			allocations = append(allocations, *a)
+		}
+	}
+	return r.accounts(allocations)
+}
+
+func (r Result) accounts(allocations []policy.Allocation) []Account {
 	steps := map[inventory.AllocID][]Step{}
 	for _, step := range r.Steps {
 		steps[step.Allocation.ID] = append(steps[step.Allocation.ID], step)
 	}
-	accounts := make([]Account, len(r.Plan.Allocations))
-	for i, a := range r.Plan.Allocations {
+	accounts := make([]Account, len(allocations))
+	for i, a := range allocations {
 		account := Account{Allocation: a, Entries: make([]Entry, len(a.Items))}
 		failure := r.Inputs.Failures[a.ID]
 		// A failure stands until the next attempt has ended.
@@ -146,10 +163,10 @@ func (a *Account) take(step Step) {
 
 // Findings are the plan's, less what a repair has mended, and with what has resisted.
 func (r Result) Findings() []policy.Finding {
-	var found []policy.Finding
+	found := slices.Grow([]policy.Finding(nil), len(r.Plan.Findings))
 	mended := map[inventory.AllocID]bool{}
 	interrupted := slices.ContainsFunc(r.Faults, func(p Problem) bool { return p.Subject == acting })
-	for _, a := range r.Accounts() {
+	for _, a := range r.troubled() {
 		isRepair := func(e Entry) bool { return e.Kind == policy.KindRepair }
 		mended[a.ID] = slices.ContainsFunc(a.Entries, isRepair) && !slices.ContainsFunc(a.Entries, func(e Entry) bool { return isRepair(e) && !e.Done() })
 		for _, e := range a.Entries {
@@ -191,7 +208,7 @@ func (r Result) Problems() []Problem {
 	if r.Plan.Held.ByBlockedNetwork {
 		problems = append(problems, Problem{"networks", "an orphan's network cannot be released; see the findings"})
 	}
-	for _, a := range r.Accounts() {
+	for _, a := range r.troubled() {
 		for _, e := range a.Entries {
 			subject := string(e.Kind) + " " + e.Name
 			if e.Kind != policy.KindContainer { // A container's name has the allocation's ID in it.
