@@ -46,6 +46,10 @@ func (s *Scanner) Agents() ([]AgentProcess, error) {
 	var agents []AgentProcess
 	for _, l := range named {
 		// A process that cannot be read has ended meanwhile.
+		if command, _ := subcommand(l.pid); isHelper(inventory.Program(command)) {
+			s.known[l].program = inventory.Program(command)
+			continue
+		}
 		p, err := procfs.NewProc(l.pid)
 		if err != nil {
 			continue
@@ -56,13 +60,7 @@ func (s *Scanner) Agents() ([]AgentProcess, error) {
 			continue
 		}
 		args, err := readStrings(l.pid, "cmdline")
-		if err != nil || len(args) < 2 {
-			continue
-		}
-		if program := inventory.Program(args[1]); isHelper(program) {
-			s.known[l].program = program
-		}
-		if args[1] != "agent" || differs(l.pid, "root") || differs(l.pid, "ns/pid") {
+		if err != nil || len(args) < 2 || args[1] != "agent" || differs(l.pid, "root") || differs(l.pid, "ns/pid") {
 			continue
 		}
 		status, err := p.NewStatus()

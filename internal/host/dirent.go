@@ -19,15 +19,18 @@ func (e entry) mayBeDir() bool { return e.kind == unix.DT_DIR || e.kind == unix.
 const dirFlags = unix.O_RDONLY | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
 
 // list reads the directory at path, which starts from the open directory at.
-func list(at int, path string) ([]entry, error) {
+func list(at int, path string) (entries []entry, err error) {
+	err = eachEntryAt(at, path, func(e entry) { entries = append(entries, e) })
+	return entries, err
+}
+
+func eachEntryAt(at int, path string, visit func(entry)) error {
 	fd, err := unix.Openat(at, path, dirFlags, 0)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer closeFD(fd)
-	var entries []entry
-	err = eachEntry(fd, func(e entry) { entries = append(entries, e) })
-	return entries, err
+	return eachEntry(fd, visit)
 }
 
 // eachEntry visits the names in an open directory, without "." and "..".

@@ -26,15 +26,14 @@ type listed struct {
 }
 
 func listProcesses() ([]listed, error) {
-	entries, err := list(unix.AT_FDCWD, "/proc")
-	if err != nil {
-		return nil, fmt.Errorf("list processes: %w", err)
-	}
-	processes := make([]listed, 0, len(entries))
-	for _, e := range entries {
+	var processes []listed
+	err := eachEntryAt(unix.AT_FDCWD, "/proc", func(e entry) {
 		if pid, err := strconv.Atoi(e.name); err == nil {
 			processes = append(processes, listed{pid, e.inode})
 		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list processes: %w", err)
 	}
 	return processes, nil
 }

@@ -1,7 +1,10 @@
 package host
 
 import (
+	"runtime"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"reaper/internal/inventory"
 )
@@ -38,28 +41,44 @@ func (s *Scanner) scan(afresh bool) ([]listed, error) {
 	if err != nil {
 		return nil, err
 	}
-	known := make(map[listed]*nomadProcess, len(all))
+	// A command can do nothing else until it has found the agent, so every core takes a share.
+	found := make([]*nomadProcess, len(all))
+	var shares errgroup.Group
+	for first, step := 0, runtime.GOMAXPROCS(0); first < step; first++ {
+		shares.Go(func() (err error) {
+			for i := first; i < len(all) && err == nil; i += step {
+				found[i], err = s.recognise(all[i], afresh)
+			}
+			return err
+		})
+	}
+	if err := shares.Wait(); err != nil {
+		return nil, err
+	}
+	s.known = make(map[listed]*nomadProcess, len(all))
 	var named []listed
-	for _, l := range all {
-		n, seen := s.known[l]
-		// The kernel lists inode 1 when it could not make one.
-		if !seen || afresh || l.inode <= 1 {
-			isNomad, err := readNamedNomad(l.pid)
-			if err := unlessEnded(l.pid, err); err != nil {
-				return nil, err
-			}
-			if !isNomad {
-				n = nil
-			} else if n == nil || l.inode <= 1 {
-				n = &nomadProcess{}
-			}
-		}
-		if known[l] = n; n != nil {
+	for i, l := range all {
+		if s.known[l] = found[i]; found[i] != nil {
 			named = append(named, l)
 		}
 	}
-	s.known = known
 	return named, nil
+}
+
+// recognise is nil for a process that is not named like Nomad.
+func (s *Scanner) recognise(l listed, afresh bool) (*nomadProcess, error) {
+	n, seen := s.known[l]
+	seen = seen && l.inode > 1 // The kernel lists inode 1 when it could not make one.
+	if seen && !afresh {
+		return n, nil
+	}
+	if isNomad, err := readNamedNomad(l.pid); !isNomad {
+		return nil, unlessEnded(l.pid, err)
+	}
+	if !seen || n == nil {
+		n = &nomadProcess{}
+	}
+	return n, nil
 }
 
 // Running finds the helpers and the process tasks of every allocation in scope, even one whose

@@ -53,11 +53,11 @@ func (ob *observation) listContainers(ctx context.Context) {
 			continue
 		}
 		ob.record(source, time.Now().Add(-l.took), l.err)
-		for _, c := range l.containers {
-			seen[c.ID] = true
-			ob.Host.Locate(&c)
-			s.Containers = append(s.Containers, c)
+		for i := range l.containers {
+			seen[l.containers[i].ID] = true
+			ob.Host.Locate(&l.containers[i])
 		}
+		s.Containers = append(s.Containers, l.containers...)
 	}
 }
 

@@ -23,9 +23,9 @@ type hearing struct {
 	outstanding *Outstanding
 
 	// dependants lists, by a container's ID or name, the containers that have joined its namespaces.
-	dependants map[string][]inventory.Container
+	dependants map[string][]*inventory.Container
 	// unlinked lists, by socket, the running containers of which that is not known.
-	unlinked map[string][]inventory.Container
+	unlinked map[string][]*inventory.Container
 	// livePorts and liveAddresses are those of the live allocations here.
 	livePorts     map[int]bool
 	liveAddresses map[string]bool
@@ -38,10 +38,11 @@ type hearing struct {
 func newHearing(s *inventory.Snapshot, in Inputs, now time.Time) *hearing {
 	h := &hearing{
 		Inputs: in, snapshot: s, now: now, budget: in.MaxStops - len(in.Charged),
-		dependants: map[string][]inventory.Container{}, unlinked: map[string][]inventory.Container{},
+		dependants: map[string][]*inventory.Container{}, unlinked: map[string][]*inventory.Container{},
 		livePorts: map[int]bool{}, liveAddresses: map[string]bool{}, successors: map[inventory.AllocID][]inventory.Allocation{},
 	}
-	for _, c := range s.Containers {
+	for i := range s.Containers {
+		c := &s.Containers[i]
 		for _, joined := range c.DependsOn {
 			h.dependants[joined] = append(h.dependants[joined], c)
 		}
@@ -78,7 +79,7 @@ func (h *hearing) trials() []*trial {
 	for _, id := range h.Only {
 		only[id] = true
 	}
-	byID := map[inventory.AllocID]*trial{}
+	byID := make(map[inventory.AllocID]*trial, len(s.Traces))
 	var leftOut trial
 	get := func(id inventory.AllocID) *trial {
 		if len(only) > 0 && !only[id] {

@@ -40,8 +40,8 @@ func (t *trial) isSibling(other inventory.Container) bool {
 func (t *trial) joinedFromOutside(it *Item) *objection {
 	c, _ := it.Subject.(Container)
 	for _, other := range slices.Concat(t.dependants[c.ID], t.dependants[c.Name]) {
-		if other.Needs(c.Container) && mayNeedOthers(other) && !t.isSibling(other) {
-			return &objection{why: "container " + other.Name + " has joined its namespaces", report: true, code: ContainerInUse, next: inspect(other)}
+		if other.Needs(c.Container) && mayNeedOthers(*other) && !t.isSibling(*other) {
+			return &objection{why: "container " + other.Name + " has joined its namespaces", report: true, code: ContainerInUse, next: inspect(*other)}
 		}
 	}
 	return nil
@@ -57,7 +57,7 @@ func (t *trial) linksUnread(it *Item) *objection {
 		return nil
 	}
 	for _, other := range t.unlinked[c.Socket] {
-		if !t.isSibling(other) {
+		if !t.isSibling(*other) {
 			return &objection{why: "container " + other.Name + " was not inspected, and may have joined its namespaces"}
 		}
 	}

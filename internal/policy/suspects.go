@@ -103,7 +103,7 @@ func (t *trial) needsServers(it *Item) bool {
 	watched := t.Daemon && it.RunningTask() && it.settled && !it.objection.until.IsZero()
 	switch subject := it.Subject.(type) {
 	case Container:
-		return it.Unsure || watched || t.mayBeFreed(*it, subject)
+		return it.Unsure || watched || t.stuck(subject, t.listed) && t.mayBeFreed(*it)
 	case Secrets:
 		return it.Unsure && (t.RemoveSecrets || t.retentionOver())
 	case Directory:
@@ -115,11 +115,8 @@ func (t *trial) needsServers(it *Item) bool {
 	return it.Unsure || watched
 }
 
-// mayBeFreed reports whether the node's list shows the container as stuck, and no setting keeps it.
-func (t *trial) mayBeFreed(it Item, c Container) bool {
-	if !t.stuck(c, t.listed) {
-		return false
-	}
+// mayBeFreed reports whether no setting keeps a stuck container.
+func (t *trial) mayBeFreed(it Item) bool {
 	it.alone = true
 	return !slices.ContainsFunc(holds(), func(row hold) bool {
 		return row.reach == doubts && row.covers(it.Kind) && row.check(t, &it) != nil

@@ -60,7 +60,9 @@ func (t *trial) describe() {
 // judge gives the allocation its verdict, and each item its decision.
 func (t *trial) judge(table []hold) {
 	t.verdict = t.weighWitnesses()
-	for _, subject := range t.subjects() {
+	subjects := t.subjects()
+	t.Items = slices.Grow(t.Items, len(subjects))
+	for _, subject := range subjects {
 		item := NewItem(t.ID, subject, Decision{})
 		t.propose(&item)
 		t.Items = append(t.Items, item)
