@@ -107,9 +107,7 @@ func (t *trial) young(it *Item) *objection {
 		return t.tooSoonToRepair(subject)
 	}
 	grown := made.Add(t.Grace)
-	// What was made before the boot is no longer in the making. Left there, it would fail its allocation.
-	deadSinceBoot := t.Prestart && (it.isPause() || it.Kind == KindNetwork) && made.Before(t.snapshot.Booted)
-	if !t.now.Before(grown) || deadSinceBoot && t.atRest() {
+	if !t.now.Before(grown) || t.outlivedBoot(it) && t.atRest() {
 		return nil
 	}
 	// The daemon's watch over a running orphan may start while it is still young.
@@ -119,6 +117,12 @@ func (t *trial) young(it *Item) *objection {
 		o.why = fmt.Sprintf("it is dated %s in the future; check this host's clock", ahead.Round(time.Second))
 	}
 	return o
+}
+
+// outlivedBoot reports whether prestart has found wiring from before the boot. That is no longer in
+// the making however young it is, and left there it would fail its allocation.
+func (t *trial) outlivedBoot(it *Item) bool {
+	return t.Prestart && (it.isPause() || it.Kind == KindNetwork) && it.Since.Before(t.snapshot.Booted)
 }
 
 func (t *trial) exitedLately(it *Item) *objection {

@@ -82,8 +82,8 @@ func Suspects(s *inventory.Snapshot, in Inputs, now time.Time, everyone bool) []
 			continue
 		}
 		lacking := len(t.missingContainers(t.listed)) > 0
-		// The prestart rules look at every allocation, the live ones too.
-		mayBeAtRest := t.Prestart && t.listed.Live() && len(t.Items) > 0
+		// The prestart rules look at every allocation, the live and the young ones too.
+		mayBeAtRest := t.Prestart && t.listed.Live() && len(t.Items) > 0 || t.first(t.outlivedBoot) != nil
 		// Only the witnesses can say whether a repair is to be kept, even once its pause container is gone.
 		needsMending := len(t.brokenNetwork(t.listed)) > 0 || t.repairBegun()
 		switch {

@@ -43,6 +43,22 @@ func TestQuickReboot(t *testing.T) {
 	})
 }
 
+// A power cut can be shorter than the grace, and leave nothing that is old enough to ask about.
+func TestARebootWithinTheGrace(t *testing.T) {
+	h := boot(t, testhost.Options{})
+	alloc := h.start(testhost.Web("web", docker, 8080))[0]
+	h.must(h.Partition())
+	h.must(h.Reboot(h.ctx))
+	h.awaitContainer(testhost.PauseName(alloc), "running")
+
+	h.removesOnly([]string{testhost.PauseName(alloc)}, func() {
+		r := h.prestart(complete, "--grace", "1h")
+		r.expect(kept("young"), "web-"+alloc)
+		r.expect(removed("unwired"), testhost.PauseName(alloc))
+		r.expectNetwork(released("unwired"), alloc)
+	})
+}
+
 func TestPlainRestart(t *testing.T) {
 	h := bootForPodmanJobs(t, testhost.Options{})
 	h.installDropIn()

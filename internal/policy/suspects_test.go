@@ -1,0 +1,47 @@
+package policy_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"reaper/internal/inventory"
+	"reaper/internal/inventory/sample"
+	"reaper/internal/policy"
+)
+
+// beforeAsking is the snapshot as it is when the suspects are chosen.
+func beforeAsking(s inventory.Snapshot) *inventory.Snapshot {
+	traces := map[inventory.AllocID]inventory.Traces{}
+	for id, t := range s.Traces {
+		traces[id] = inventory.Traces{Directory: t.Directory, Contents: t.Contents, Rules: t.Rules, Helpers: t.Helpers, Tasks: t.Tasks}
+	}
+	s.Witnesses, s.Traces, s.Paused = nil, traces, unknown
+	return &s
+}
+
+// Evidence is read only for suspects. An allocation that is passed over keeps for ever what the
+// policy would have let go.
+func TestWhateverWouldBeActedOnIsASuspect(t *testing.T) {
+	for seed := range uint64(hosts) {
+		s, inputs := randomHost(seed)
+		if inputs.Prestart && seed%4 < 2 { // A boot has just taken the servers' word away.
+			s.Booted, s.Listed = sample.Ago(time.Millisecond), nil
+			for id, w := range s.Witnesses {
+				s.Witnesses[id] = inventory.Witnesses{Tracked: w.Tracked}
+			}
+		}
+		for id, a := range s.Listed { // A list that lags is followed by another pass.
+			if w := s.Witnesses[id]; a.Live() && w.Servers != inventory.Found {
+				delete(s.Listed, id)
+			}
+		}
+		suspects := policy.Suspects(beforeAsking(*s), inputs, s.Taken, false)
+		for _, a := range policy.Decide(s, inputs, s.Taken).Allocations {
+			asked := slices.ContainsFunc(suspects, func(suspect policy.Suspect) bool { return suspect.ID == a.ID && !suspect.ClientOnly })
+			if i := slices.IndexFunc(a.Items, policy.Item.Acts); i >= 0 && !asked {
+				t.Errorf("seed %d: nobody is asked about %s, which could go: %+v", seed, a.Items[i].Key, a.Items[i].Decision)
+			}
+		}
+	}
+}
