@@ -3,10 +3,7 @@
 package host
 
 import (
-	"bufio"
 	"os"
-	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -130,49 +127,6 @@ func started(pid int) time.Time {
 		return time.Time{}
 	}
 	return time.Unix(int64(seconds)+1, 0).UTC()
-}
-
-// LockHolder reports whether a process holds an exclusive flock on the file, and when that process
-// started. It reads /proc/locks, and so never competes for the lock.
-func LockHolder(path string) (since time.Time, held bool) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return time.Time{}, false
-	}
-	locks, err := os.Open("/proc/locks")
-	if err != nil {
-		return time.Time{}, false
-	}
-	defer func() { _ = locks.Close() }()
-	// On btrfs and overlayfs the device there is not the one that stat gives, so the inode picks
-	// the line and the holder's open files confirm it.
-	inode := ":" + strconv.FormatUint(inodeOf(info), 10)
-	for lines := bufio.NewScanner(locks); lines.Scan(); {
-		// For example: "2: FLOCK  ADVISORY  WRITE 227 fe:00:745697 0 EOF".
-		f := strings.Fields(lines.Text())
-		if len(f) < 6 || f[1] != "FLOCK" || f[3] != "WRITE" || !strings.HasSuffix(f[5], inode) {
-			continue
-		}
-		if pid, err := strconv.Atoi(f[4]); err == nil && hasOpen(pid, info) {
-			return started(pid), true
-		}
-	}
-	return time.Time{}, false
-}
-
-func hasOpen(pid int, file os.FileInfo) bool {
-	dir := procPath(pid, "fd")
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		// Only a link of the right name is followed: another may lead to a hung mount.
-		link := filepath.Join(dir, entry.Name())
-		if target, _ := os.Readlink(link); filepath.Base(target) == file.Name() {
-			if open, err := os.Stat(link); err == nil && os.SameFile(open, file) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 func inodeOf(info os.FileInfo) uint64 {

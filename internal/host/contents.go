@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"slices"
 	"time"
@@ -27,10 +28,19 @@ func (Host) Contents(dirs map[inventory.AllocID]string) (map[inventory.AllocID]i
 	if err != nil {
 		return nil, err
 	}
-	for id, dir := range dirs {
-		if all[id], err = readContents(dir, directories[id].Mounts); err != nil {
-			return nil, fmt.Errorf("look into %s: %w", dir, err)
+	ids := slices.Collect(maps.Keys(dirs))
+	read, err := onEveryCore(ids, func(id inventory.AllocID) (inventory.Contents, error) {
+		contents, err := readContents(dirs[id], directories[id].Mounts)
+		if err != nil {
+			err = fmt.Errorf("look into %s: %w", dirs[id], err)
 		}
+		return contents, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for i, id := range ids {
+		all[id] = read[i]
 	}
 	return all, nil
 }
@@ -95,11 +105,11 @@ func findSecrets(dir int, tasks []string, mounts Mounts) ([]string, error) {
 			if slices.Contains(secrets, name) || slices.Contains(mounts.Foreign, name) {
 				continue
 			}
-			files, err := list(dir, name)
-			if err != nil && !noDirectory(err) {
+			filled := false
+			if err := eachEntryAt(dir, name, func(entry) { filled = true }); err != nil && !noDirectory(err) {
 				return nil, err
 			}
-			if len(files) > 0 {
+			if filled {
 				secrets = append(secrets, name)
 			}
 		}

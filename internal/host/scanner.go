@@ -1,10 +1,7 @@
 package host
 
 import (
-	"runtime"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"reaper/internal/inventory"
 )
@@ -41,18 +38,8 @@ func (s *Scanner) scan(afresh bool) ([]listed, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A command can do nothing else until it has found the agent, so every core takes a share.
-	found := make([]*nomadProcess, len(all))
-	var shares errgroup.Group
-	for first, step := 0, runtime.GOMAXPROCS(0); first < step; first++ {
-		shares.Go(func() (err error) {
-			for i := first; i < len(all) && err == nil; i += step {
-				found[i], err = s.recognise(all[i], afresh)
-			}
-			return err
-		})
-	}
-	if err := shares.Wait(); err != nil {
+	found, err := onEveryCore(all, func(l listed) (*nomadProcess, error) { return s.recognise(l, afresh) })
+	if err != nil {
 		return nil, err
 	}
 	s.known = make(map[listed]*nomadProcess, len(all))

@@ -15,6 +15,8 @@ import (
 type Sizes struct {
 	mu    sync.Mutex
 	known map[string]*measurement
+	// queue has the directories that are due, in the order in which they were asked for.
+	queue []string
 	// idle is closed when the goroutine that measures runs out of work. It is nil while there is none.
 	idle chan struct{}
 }
@@ -60,18 +62,20 @@ func (s *Sizes) ask(dirs []string) <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	asked := make(map[string]*measurement, len(dirs))
-	due := false
+	s.queue = nil
 	for _, dir := range dirs {
 		if asked[dir] = s.known[dir]; asked[dir] == nil {
 			asked[dir] = &measurement{}
 		}
-		due = due || asked[dir].due()
+		if asked[dir].due() {
+			s.queue = append(s.queue, dir)
+		}
 	}
 	for dir, m := range s.known {
 		m.forgotten.Store(asked[dir] == nil)
 	}
 	s.known = asked
-	if !due {
+	if len(s.queue) == 0 {
 		return nil
 	}
 	if s.idle == nil {
@@ -98,9 +102,9 @@ func (s *Sizes) work() {
 func (s *Sizes) next() (string, *measurement) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for dir, m := range s.known {
-		if m.due() {
-			return dir, m
+	for ; len(s.queue) > 0; s.queue = s.queue[1:] {
+		if dir := s.queue[0]; s.known[dir].due() {
+			return dir, s.known[dir]
 		}
 	}
 	close(s.idle)

@@ -4,26 +4,25 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
 
 	"reaper/internal/inventory"
 )
 
 // Directories lists the allocations that have a directory in allocDir.
 func (Host) Directories(allocDir string) (map[inventory.AllocID]string, error) {
-	entries, err := os.ReadDir(allocDir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("list the allocations' directories: %w", err)
-	}
-	directories := map[inventory.AllocID]string{}
-	for _, entry := range entries {
-		if id, ok := inventory.ParseAllocID(entry.Name()); ok {
-			directories[id] = filepath.Join(allocDir, entry.Name())
+	directories, prefix := map[inventory.AllocID]string{}, filepath.Clean(allocDir)+"/"
+	err := eachEntryAt(unix.AT_FDCWD, prefix, func(e entry) {
+		if id, ok := inventory.ParseAllocID(e.name); ok {
+			directories[id] = prefix + e.name
 		}
+	})
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("list the allocations' directories in %s: %w", allocDir, err)
 	}
 	return directories, nil
 }

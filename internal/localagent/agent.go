@@ -37,6 +37,8 @@ type Agent struct {
 	Inherited Inherited
 	// API must be set before a -dev agent is described.
 	API API
+	// pid is the process that it was last seen to run as, or 0.
+	pid int
 }
 
 // StateFile is where Client reads from.
@@ -108,7 +110,7 @@ func resolve(path string) string {
 // process looks for the agent: first as the holder of the state file's lock, whatever its name or
 // user, and then as a process that has not got that far or keeps no file.
 func (a *Agent) process() (inventory.Fact, time.Time) {
-	if since, held := host.LockHolder(state.File(a.Config.StatePath())); held {
+	if since, held := host.LockHolder(state.File(a.Config.StatePath()), a.pid); held {
 		return inventory.Yes, since
 	}
 	processes, err := host.Agents()
@@ -160,7 +162,7 @@ func (a *Agent) Client(ctx context.Context, agent inventory.Agent) (map[inventor
 	}
 	// A running agent that does not hold this file is not keeping it up to date.
 	if agent.Running == inventory.Yes {
-		if _, held := host.LockHolder(a.StateFile()); !held {
+		if _, held := host.LockHolder(a.StateFile(), a.pid); !held {
 			return nil, meta, errors.New("the running agent does not have this file open; it is starting or stopping, or the file was replaced")
 		}
 	}

@@ -35,7 +35,7 @@ func (ob *observation) listLeftovers() {
 		maps.DeleteFunc(unlisted, func(id inventory.AllocID, _ string) bool { return !slices.Contains(only, id) })
 	}
 	ob.readHost(func() error { return ob.readContents(unlisted) })
-	ob.measured = slices.Collect(maps.Values(unlisted))
+	ob.measured, ob.measuredFrom = slices.Sorted(maps.Values(unlisted)), time.Now()
 	ob.readSizes(0)
 	ob.readHost(func() error {
 		running, err := ob.Leftovers.Running(s.Agent, func(id inventory.AllocID) bool { return s.Listed[id].Live() })
@@ -63,7 +63,15 @@ func (ob *observation) sizeWait() time.Duration {
 	case ob.Backoff > 0:
 		return 0
 	}
-	return 3 * time.Millisecond
+	return 3*time.Millisecond - time.Since(ob.measuredFrom)
+}
+
+// finishSizes takes in the sizes for the last time. Only the daemon has a use for more.
+func (ob *observation) finishSizes() {
+	ob.readSizes(ob.sizeWait())
+	if ob.Backoff == 0 && len(ob.measured) > 0 {
+		ob.Leftovers.Measure(nil, 0)
+	}
 }
 
 // readSizes takes in the sizes that have been measured so far. No decision rests on them.

@@ -50,8 +50,9 @@ type observation struct {
 	mu       sync.Mutex
 	// tasksRead reports that every helper and process task was found.
 	tasksRead bool
-	// measured are the directories whose sizes are wanted.
-	measured []string
+	// measured are the directories whose sizes have been wanted since measuredFrom.
+	measured     []string
+	measuredFrom time.Time
 }
 
 // Observe takes a snapshot.
@@ -82,7 +83,7 @@ func (o *Observer) Observe(ctx context.Context, sources Sources, request Request
 	actsSoon := ob.readAwaited(ctx, suspects)
 	ob.readPause(ctx, heard, actsSoon)
 	ob.listStorageRecords(ctx, heard.askedServers && !actsSoon)
-	ob.readSizes(ob.sizeWait())
+	ob.finishSizes()
 
 	order := []inventory.SourceName{
 		inventory.SourceDocker, inventory.SourcePodman, inventory.SourceNomad, inventory.SourceState, inventory.SourceCNI, inventory.SourceFirewall, inventory.SourceHost,

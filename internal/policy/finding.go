@@ -66,7 +66,10 @@ type Finding struct {
 func SortFindings(findings []Finding) {
 	codes := Codes()
 	slices.SortStableFunc(findings, func(a, b Finding) int {
-		return cmp.Or(slices.Index(codes, a.Code)-slices.Index(codes, b.Code), cmp.Compare(a.Job, b.Job), cmp.Compare(a.Alloc, b.Alloc))
+		if a.Code != b.Code {
+			return slices.Index(codes, a.Code) - slices.Index(codes, b.Code)
+		}
+		return cmp.Or(cmp.Compare(a.Job, b.Job), cmp.Compare(a.Alloc, b.Alloc))
 	})
 }
 

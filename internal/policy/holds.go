@@ -131,24 +131,23 @@ func holds() []hold {
 // apply asks one row about every item. The row sees the decisions as they were before it, and is
 // asked again for as long as it keeps more, since one kept item may need the next.
 func (t *trial) apply(row *hold) {
+	type keeping struct {
+		item      *Item
+		objection *objection
+	}
 	for again := true; again; {
 		again = false
-		var objections map[*Item]*objection
+		var kept []keeping
 		for i := range t.Items {
-			it := &t.Items[i]
-			if !t.reaches(row, it) {
-				continue
-			}
-			if o := row.check(t, it); o != nil {
-				if objections == nil {
-					objections = map[*Item]*objection{}
+			if it := &t.Items[i]; t.reaches(row, it) {
+				if o := row.check(t, it); o != nil {
+					kept = append(kept, keeping{it, o})
 				}
-				objections[it] = o
 			}
 		}
-		for it, o := range objections {
-			again = again || it.Acts()
-			it.keepFor(row, *o)
+		for _, k := range kept {
+			again = again || k.item.Acts()
+			k.item.keepFor(row, *k.objection)
 		}
 	}
 }

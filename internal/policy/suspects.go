@@ -1,9 +1,9 @@
 package policy
 
 import (
-	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"reaper/internal/inventory"
@@ -124,7 +124,8 @@ func (t *trial) mayBeFreed(it Item) bool {
 }
 
 func (t *trial) suspect(clientOnly, lacking bool) Suspect {
-	suspect := Suspect{ID: t.ID, ClientOnly: clientOnly, Lacking: lacking, Situation: fmt.Sprint(clientOnly, t.listed.Modified.UnixNano())}
+	suspect := Suspect{ID: t.ID, ClientOnly: clientOnly, Lacking: lacking}
+	suspect.Situation = strconv.FormatBool(clientOnly) + strconv.FormatInt(t.listed.Modified.UnixNano(), 10)
 	for _, it := range t.Items {
 		suspect.Situation += it.Key
 		suspect.Bearers = suspect.Bearers || it.Kind == KindRules || it.Kind == KindRepair

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -43,8 +42,8 @@ func needsALook(item policy.Item) bool { return !item.Wanted && !notNomads(item)
 // blocksOf puts the allocations with something to do last.
 func blocksOf(accounts []sweep.Account, now time.Time, all bool) []block {
 	var quiet, acting []block
-	for _, a := range accounts {
-		switch b := blockOf(a, now, all); {
+	for i := range accounts {
+		switch b := blockOf(&accounts[i], now, all); {
 		case len(b.rows) == 0:
 		case b.acts:
 			acting = append(acting, b)
@@ -58,7 +57,7 @@ func blocksOf(accounts []sweep.Account, now time.Time, all bool) []block {
 	return fold(append(quiet, acting...))
 }
 
-func blockOf(a sweep.Account, now time.Time, all bool) block {
+func blockOf(a *sweep.Account, now time.Time, all bool) block {
 	b := block{name: nameOf(a.ID, a.Job.Name)}
 	var groups [][]sweep.Entry
 	for _, e := range a.Entries {
@@ -78,7 +77,7 @@ func blockOf(a sweep.Account, now time.Time, all bool) block {
 	}
 	for _, group := range groups {
 		e := group[0]
-		b.fate += fmt.Sprint(e.Action, e.Reason, e.Status, e.Error, ";")
+		b.fate += string(e.Action) + string(e.Reason) + string(e.Status) + e.Error + ";"
 		b.rows = append(b.rows, row{
 			cells: []string{inventory.Short(a.ID), a.Job.Name, string(e.Action), string(e.Reason), string(e.Status)},
 			items: itemsCell(group, now, all), colour: colourOf(e.Decision),
