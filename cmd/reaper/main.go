@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -18,6 +19,10 @@ func main() {
 	// After the first signal, a second ends the process at once.
 	context.AfterFunc(ctx, stop)
 
+	// Most passes then need no garbage collection. A command exits after its pass, and the daemon collects then.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(300)
+	}
 	// The CNI plugins run iptables, which is not on the PATH that cron gives.
 	_ = os.Setenv("PATH", strings.TrimPrefix(os.Getenv("PATH")+":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", ":"))
 	variables := map[string]string{}

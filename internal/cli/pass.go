@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 
 	"reaper/internal/audit"
 	"reaper/internal/change"
@@ -61,8 +60,6 @@ func newPass(h *connect.Host, observer *observe.Observer, request observe.Reques
 
 // onePass runs a pass over the host, with its audit entries and its progress line.
 func (in invocation) onePass(ctx context.Context, s *connect.Host, request observe.Request) sweep.Result {
-	// The command ends soon, and most passes then need no garbage collection at all.
-	debug.SetGCPercent(300)
 	log := audit.New(in.name, in.logger(in.settings))
 	var progress report.Progress
 	if in.isTerminal(in.Stderr) {

@@ -2,6 +2,7 @@
 package cni
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -31,6 +32,8 @@ type Cache struct {
 	NoteDir string
 	// Kernel is nil for the running one.
 	Kernel Kernel
+	// Parsed, unless nil, is what earlier listings have read.
+	Parsed *Parsed
 
 	index index
 }
@@ -69,6 +72,8 @@ func (c *Cache) List() ([]inventory.Network, error) {
 	if err != nil {
 		return nil, err
 	}
+	parsed := cmp.Or(c.Parsed, new(Parsed))
+	parsed.keepOnly(files)
 	var networks []inventory.Network
 	// Nearly every entry has the same configuration.
 	checked := map[string]inventory.Network{}
@@ -77,10 +82,13 @@ func (c *Cache) List() ([]inventory.Network, error) {
 		if match == nil {
 			continue
 		}
-		e, err := ReadEntry(file)
-		info, statErr := os.Stat(file)
+		info, err := os.Stat(file)
+		if err != nil {
+			continue
+		}
+		e, err := parsed.read(file, info)
 		switch {
-		case errors.Is(err, fs.ErrNotExist) || statErr != nil: // Nomad has just released it.
+		case errors.Is(err, fs.ErrNotExist): // Nomad has just released it.
 			continue
 		case errors.Is(err, fs.ErrPermission):
 			return nil, fmt.Errorf("%w; run reaper as root", err)
@@ -101,7 +109,8 @@ func (c *Cache) List() ([]inventory.Network, error) {
 		n.Ports, n.AnyAddress = e.ports()
 		if noted[filepath.Base(file)] {
 			note, err := c.ReadNote(file)
-			n.RepairBegun = err == nil && note.Covers(e)
+			whole, _ := ReadEntry(file) // A note covers no entry that is missing.
+			n.RepairBegun = err == nil && note.Covers(whole)
 		}
 		networks = append(networks, n)
 	}

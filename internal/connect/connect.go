@@ -36,10 +36,11 @@ type Host struct {
 	Sources observe.Sources
 }
 
-// Opener opens the host again and again, and remembers the processes and sizes that it has seen.
+// Opener opens the host again and again, and remembers the processes, sizes and CNI cache entries that it has seen.
 type Opener struct {
 	finder    *localagent.Finder
 	leftovers *leftovers
+	entries   cni.Parsed
 }
 
 // NewOpener makes an Opener for this host.
@@ -60,7 +61,7 @@ func (o *Opener) Open(settings *config.Settings) (*Host, error) {
 	h := &Host{Settings: settings, Agent: agent}
 	h.Networks = &cni.Cache{
 		Dir: cniDir, PluginDirs: agent.Config.CNIPaths(), LeaseDirs: []string{cniDir + "/networks", "/run/cni"},
-		ConfigDir: agent.Config.CNIConfigPath(), NoteDir: store.Default().RunDir + "/repairs",
+		ConfigDir: agent.Config.CNIConfigPath(), NoteDir: store.Default().RunDir + "/repairs", Parsed: &o.entries,
 	}
 	h.Sources = observe.Sources{Agent: agent, Networks: h.Networks, Host: host.Host{}, Leftovers: o.leftovers}
 	h.openNomad()
