@@ -55,6 +55,8 @@ bench:
 	cd bin/.baseline && CGO_ENABLED=0 go build -trimpath -buildvcs=false -o ../reaper-baseline ./cmd/reaper
 	BENCH_BASELINE=$(abspath bin/reaper-baseline) go test ./test/bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m
 
+# The linter's cache holds the paths of files, so one that two checkouts share gives false reports.
+lint: export GOLANGCI_LINT_CACHE ?= $(abspath bin/.lint-cache)
 lint:
 	$(GOLANGCI_LINT) run ./...
 	go vet ./...
