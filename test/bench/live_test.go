@@ -34,7 +34,7 @@ client { gc_max_allocs = 1000 }`})
 	for _, part := range []struct {
 		name    string
 		measure func(host)
-	}{{"Pass", host.pass}, {"Baseline", host.againstBaseline}, {"Idle", host.idle}, {"ThousandPasses", host.thousandPasses}, {"Latency", host.latency}} {
+	}{{"Pass", host.pass}, {"DaemonPass", host.daemonPass}, {"Baseline", host.againstBaseline}, {"Idle", host.idle}, {"ThousandPasses", host.thousandPasses}, {"Latency", host.latency}} {
 		passed := b.Run(part.name, func(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 			part.measure(host{h.Host, b})
@@ -69,12 +69,56 @@ func (h host) pass() {
 		h.b.Fatal(summary)
 	}
 	took := medians(21, func() float64 { return h.milliseconds(sweep) }, func() float64 { return h.milliseconds(cliListing) },
-		func() float64 { return h.list(testhost.Docker) }, func() float64 { return h.list(testhost.Podman) })
+		func() float64 { return h.list(testhost.Docker) }, func() float64 { return h.list(testhost.Podman) }, h.listEverything,
+		func() float64 { return h.milliseconds("reaper version") })
 	h.b.ReportMetric(took[0], "reaper-ms")
 	h.b.ReportMetric(took[1], "ps-ms")
 	h.b.ReportMetric(took[0]/took[1], "reaper/ps")
 	h.b.ReportMetric(max(took[2], took[3]), "slower-listing-ms")
 	h.b.ReportMetric(took[0]/max(took[2], took[3]), "reaper/slower-listing")
+	h.b.ReportMetric(took[4], "three-lists-ms")
+	h.b.ReportMetric(took[5], "start-ms")
+}
+
+// listEverything is the milliseconds that both engines and Nomad take to send their lists at once.
+func (h host) listEverything() float64 {
+	path := "/v1/node/" + h.shell("cat "+testhost.StateDir+"/client-id") + "/allocations"
+	agent, err := url.Parse(h.AgentURL())
+	h.must(err)
+	transport := &http.Transport{DisableCompression: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return h.Dial(ctx, agent.Host) }}
+	defer transport.CloseIdleConnections()
+	start, nomad := time.Now(), make(chan error, 1)
+	go func() { nomad <- call(transport, http.MethodGet, path) }()
+	h.listByAPI()
+	h.must(<-nomad)
+	return time.Since(start).Seconds() * 1000
+}
+
+// daemonPass compares the daemon's passes with bare listings that come at the same intervals.
+func (h host) daemonPass() {
+	const gap, count = 300 * time.Millisecond, 15
+	passes := func() float64 {
+		durations := h.shell(fmt.Sprintf(`reaper run --interval %s --log-level debug --log-format json 2>/tmp/passes &
+			until [ $(grep -c "pass ended" /tmp/passes) -gt %d ]; do sleep 2; done; kill $!; wait
+			grep "pass ended" /tmp/passes | tail -n +2 | grep -o '"duration":[0-9]*' | cut -d: -f2`, gap, count))
+		var took []float64
+		for nanoseconds := range strings.Lines(durations) {
+			took = append(took, h.number(nanoseconds)/1e6)
+		}
+		return median(took)
+	}
+	listings := func(engine testhost.Engine) func() float64 {
+		return func() float64 {
+			return medians(count, func() float64 {
+				time.Sleep(gap)
+				return h.list(engine)
+			})[0]
+		}
+	}
+	took := medians(5, passes, listings(testhost.Docker), listings(testhost.Podman))
+	h.b.ReportMetric(took[0], "pass-ms")
+	h.b.ReportMetric(max(took[1], took[2]), "slower-listing-ms")
+	h.b.ReportMetric(took[0]/max(took[1], took[2]), "pass/slower-listing")
 }
 
 // daemon starts "reaper run" for the rest of the benchmark, and waits for its first pass.
