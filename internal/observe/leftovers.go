@@ -37,12 +37,21 @@ func (ob *observation) listLeftovers() {
 	ob.readHost(func() error { return ob.readContents(unlisted) })
 	ob.measured, ob.measuredFrom = slices.Sorted(maps.Values(unlisted)), time.Now()
 	ob.readSizes(0)
+	if ob.runningPutOff = ob.nothingRanLately(); !ob.runningPutOff {
+		ob.findRunning()
+	}
+}
+
+// findRunning finds the helpers and process tasks of the allocations that are not live.
+func (ob *observation) findRunning() {
+	s := ob.snapshot
 	ob.readHost(func() error {
 		running, err := ob.Leftovers.Running(s.Agent, func(id inventory.AllocID) bool { return s.Listed[id].Live() })
 		for id, found := range running {
 			ob.trace(id, func(t *inventory.Traces) { t.Helpers, t.Tasks = found.Helpers, found.Tasks })
 		}
 		ob.tasksRead = err == nil
+		ob.rememberRunning(err == nil && len(running) == 0)
 		return err
 	})
 }

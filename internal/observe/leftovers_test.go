@@ -127,3 +127,56 @@ func TestTheVariableIsReadAfreshBeforeAnAction(t *testing.T) {
 	o := &observe.Observer{Backoff: time.Hour}
 	expect(t, "outcome", outcome(o.Observe(t.Context(), sources, observe.Request{Inputs: inputs(), Fresh: true}), inputs()), "[] 0")
 }
+
+func TestAnIdleDaemonListsProcessesEveryFourthInterval(t *testing.T) {
+	for name, test := range map[string]struct {
+		change func(*world)
+		fresh  bool
+		want   string
+	}{
+		"idle":                   {change: func(*world) {}, want: "x---x-"},
+		"a second look":          {change: func(*world) {}, fresh: true, want: "xxxxxx"},
+		"an allocation has gone": {change: func(w *world) { w.containers, w.listed = nil, map[inventory.AllocID]inventory.Allocation{} }, want: "xx---x"},
+		"a suspect":              {change: func(w *world) { w.directories = map[inventory.AllocID]string{sample.ID(2): "/d"} }, want: "xxxxxx"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			w, o := newWorld(), &observe.Observer{Backoff: time.Minute}
+			makeLive(w)
+			var listed string
+			for range 6 {
+				look(t, o, w, observe.Request{Inputs: inputs(), Fresh: test.fresh})
+				listed += map[string]string{"": "-", "running": "x"}[w.drain("running")]
+				test.change(w)
+				time.Sleep(time.Minute)
+			}
+			expect(t, name, listed, test.want)
+		})
+	}
+}
+
+func TestProcessesAreListedAgainUnlessNoneWasLeftOver(t *testing.T) {
+	young := sample.Helper(inventory.Logmon, 60)
+	young.Started = time.Now()
+	for name, arrange := range map[string]func(*world){
+		"a failure": func(w *world) { w.faults["running"] = errDown },
+		"a young helper": func(w *world) {
+			w.running = map[inventory.AllocID]inventory.Running{sample.ID(2): {Helpers: []inventory.Helper{young}}}
+		},
+	} {
+		w, o := newWorld(), &observe.Observer{Backoff: time.Minute}
+		makeLive(w)
+		arrange(w)
+		for range 2 {
+			look(t, o, w, observe.Request{Inputs: inputs()})
+		}
+		expect(t, name, w.drain("running"), "running running")
+	}
+}
+
+func TestOnlyTheDaemonGoesOnMeasuring(t *testing.T) {
+	for backoff, want := range map[time.Duration]int{0: 0, time.Minute: 1} {
+		w := withDirectory()
+		look(t, &observe.Observer{Backoff: backoff}, w, observe.Request{Inputs: inputs()})
+		expect(t, "directories being measured", len(w.measuring), want)
+	}
+}

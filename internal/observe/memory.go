@@ -17,6 +17,8 @@ const (
 	maxBackoff = 10 * time.Minute
 	// maxFaultBackoff is shorter, because an operator who has mended a fault is waiting to see it clear.
 	maxFaultBackoff = 2 * time.Minute
+	// calmIntervals is how long a costly reading that showed nothing wrong stands, in units of the Backoff.
+	calmIntervals = 4
 )
 
 // memory is what an Observer with a Backoff carries from one snapshot to the next.
@@ -26,6 +28,10 @@ type memory struct {
 
 	// wired holds when each namespace was last seen to be wired.
 	wired map[wiring]time.Time
+
+	// nothingRan is when the host last had no helper or process task but those of the allocations in live.
+	nothingRan time.Time
+	live       map[inventory.AllocID]bool
 
 	// links holds what each container has joined and binds, by ID. Neither ever changes.
 	links map[string]inventory.Container
@@ -125,6 +131,30 @@ func (ob *observation) firewallRules(ctx context.Context, networks []inventory.N
 	return rules, err
 }
 
+// nothingRanLately spares an idle daemon the listing of every process. The agent starts helpers for
+// live allocations, so one is left over when its allocation stops being live.
+func (ob *observation) nothingRanLately() bool {
+	m := &ob.memory
+	return !ob.Fresh && time.Since(m.nothingRan) < calmIntervals*ob.Backoff && maps.Equal(m.live, ob.liveAllocations())
+}
+
+func (ob *observation) rememberRunning(nothing bool) {
+	m := &ob.memory
+	if m.nothingRan, m.live = (time.Time{}), nil; nothing {
+		m.nothingRan, m.live = time.Now(), ob.liveAllocations()
+	}
+}
+
+func (ob *observation) liveAllocations() map[inventory.AllocID]bool {
+	live := map[inventory.AllocID]bool{}
+	for id, a := range ob.snapshot.Listed {
+		if a.Live() {
+			live[id] = true
+		}
+	}
+	return live
+}
+
 // wiring names a namespace. Inodes alone are reused.
 type wiring struct {
 	path  string
@@ -145,7 +175,7 @@ func (ob *observation) findNamespaces(networks []inventory.Network) {
 			continue
 		}
 		key := wiring{n.NamespacePath, n.Namespace.Inode}
-		if seen := ob.memory.wired[key]; !ob.Fresh && time.Since(seen) < 4*ob.Backoff {
+		if seen := ob.memory.wired[key]; !ob.Fresh && time.Since(seen) < calmIntervals*ob.Backoff {
 			n.Namespace.Wired, wired[key] = inventory.Yes, seen
 		} else if n.Namespace.Wired = ob.Host.Wired(n.NamespacePath); n.Namespace.Wired == inventory.Yes {
 			wired[key] = time.Now()

@@ -50,6 +50,8 @@ type observation struct {
 	mu       sync.Mutex
 	// tasksRead reports that every helper and process task was found.
 	tasksRead bool
+	// runningPutOff reports that they were not looked for, which is left until there is a suspect.
+	runningPutOff bool
 	// measured are the directories whose sizes have been wanted since measuredFrom.
 	measured     []string
 	measuredFrom time.Time
@@ -77,6 +79,10 @@ func (o *Observer) Observe(ctx context.Context, sources Sources, request Request
 	ob.inspect(ctx)
 
 	suspects := policy.Suspects(s, request.Inputs, s.Taken, request.Thorough)
+	if len(suspects) > 0 && ob.runningPutOff {
+		ob.findRunning()
+		suspects = policy.Suspects(s, request.Inputs, s.Taken, request.Thorough)
+	}
 	ob.traceSuspects(suspects)
 	heard := ob.askWitnesses(ctx, suspects)
 	ob.dropWhatNomadTookMeanwhile(ctx, heard.asked)

@@ -27,6 +27,8 @@ type world struct {
 
 	directories       map[inventory.AllocID]string
 	rules             map[inventory.AllocID][]inventory.RuleSet
+	running           map[inventory.AllocID]inventory.Running
+	measuring         []string
 	variable          inventory.Fact
 	stateChanged      time.Time
 	whileClientIsRead func()
@@ -128,10 +130,14 @@ func (w *world) Mounts() (func(string) []string, error) {
 	return func(string) []string { return w.mounts }, w.call("mounts")
 }
 
-func (w *world) StateChanged() time.Time                                   { return w.stateChanged }
-func (w *world) Booted() time.Time                                         { return time.Time{} }
-func (w *world) NamespaceFiles() (map[inventory.AllocID]bool, error)       { return nil, nil }
-func (w *world) Measure([]string, time.Duration) map[string]inventory.Size { return nil }
+func (w *world) StateChanged() time.Time                             { return w.stateChanged }
+func (w *world) Booted() time.Time                                   { return time.Time{} }
+func (w *world) NamespaceFiles() (map[inventory.AllocID]bool, error) { return nil, nil }
+
+func (w *world) Measure(dirs []string, _ time.Duration) map[string]inventory.Size {
+	w.measuring = dirs
+	return nil
+}
 
 func (w *world) PauseVariable(context.Context) (inventory.Fact, error) {
 	return w.variable, w.call("variable")
@@ -153,7 +159,7 @@ func (w *world) Users(map[inventory.AllocID]string, []inventory.Container) (map[
 }
 
 func (w *world) Running(inventory.Agent, func(inventory.AllocID) bool) (map[inventory.AllocID]inventory.Running, error) {
-	return nil, w.call("running")
+	return w.running, w.call("running")
 }
 
 type networks struct{ *world }
