@@ -19,7 +19,7 @@ func main() {
 	// After the first signal, a second ends the process at once.
 	context.AfterFunc(ctx, stop)
 
-	// Most passes then need no garbage collection. A command exits after its pass, and the daemon collects then.
+	// Most passes then need no garbage collection. The daemon collects after each pass.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(300)
 	}

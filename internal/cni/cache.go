@@ -109,7 +109,7 @@ func (c *Cache) List() ([]inventory.Network, error) {
 		n.Ports, n.AnyAddress = e.ports()
 		if noted[filepath.Base(file)] {
 			note, err := c.ReadNote(file)
-			whole, _ := ReadEntry(file) // A note covers no entry that is missing.
+			whole, _ := ReadEntry(file) // If it cannot be read its Text is empty, which no note covers.
 			n.RepairBegun = err == nil && note.Covers(whole)
 		}
 		networks = append(networks, n)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"math/rand/v2"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -118,8 +119,8 @@ func (s watched) RememberedPause() inventory.Fact {
 func (w *Watcher) followList(ctx context.Context, current *watch, connect func() (Lister, error)) {
 	query := func(lister Lister, index uint64) (uint64, error) {
 		list, err := lister.AwaitAllocations(ctx, current.nodeID, index, blockingWait)
-		if err == nil {
-			w.publishList(current, list.Allocations, nil)
+		if err == nil && !w.publishList(current, list.Allocations, nil) {
+			debug.FreeOSMemory() // No pass follows that would give back what the reply took.
 		}
 		return list.Index, err
 	}
@@ -178,7 +179,8 @@ func queryUntilError(ctx context.Context, lister Lister, query func(Lister, uint
 	}
 }
 
-func (w *Watcher) publishList(current *watch, list map[inventory.AllocID]inventory.Allocation, err error) {
+// publishList reports whether the list is another than the last.
+func (w *Watcher) publishList(current *watch, list map[inventory.AllocID]inventory.Allocation, err error) (news bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	first := current.list == nil && current.err == nil
@@ -192,6 +194,7 @@ func (w *Watcher) publishList(current *watch, list map[inventory.AllocID]invento
 	case err == nil && !same:
 		w.signal()
 	}
+	return first || !same
 }
 
 func (w *Watcher) publishPause(current *watch, paused inventory.Fact) {

@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
-
-	"reaper/internal/inventory"
 )
 
 // AgentProcess is a running "nomad agent".
@@ -42,11 +40,10 @@ func (s *Scanner) Agents() ([]AgentProcess, error) {
 	}
 	var agents []AgentProcess
 	for _, l := range named {
-		// A process that cannot be read has ended meanwhile.
-		if command, _ := subcommand(l.pid); isHelper(inventory.Program(command)) {
-			s.known[l].program = inventory.Program(command)
+		if command, _ := subcommand(l.pid); command != "agent" {
 			continue
 		}
+		// A process that cannot be read has ended meanwhile.
 		p, err := procfs.NewProc(l.pid)
 		if err != nil {
 			continue

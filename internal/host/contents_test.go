@@ -2,6 +2,7 @@ package host_test
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -165,5 +166,16 @@ func BenchmarkContentsOf400Directories(b *testing.B) {
 	for b.Loop() {
 		_, err := host.Host{}.Contents(dirs)
 		files.Must(err)
+	}
+}
+
+func TestAllocDirMayBeALink(t *testing.T) {
+	dir := t.TempDir()
+	if err := errors.Join(os.MkdirAll(dir+"/real/"+string(dead), 0o700), os.Symlink("real", dir+"/link")); err != nil {
+		t.Fatal(err)
+	}
+	got, err := host.Host{}.Directories(dir + "/link")
+	if err != nil || len(got) != 1 || got[dead] != dir+"/link/"+string(dead) {
+		t.Errorf("%v, %v", got, err)
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
@@ -74,10 +76,11 @@ func (h Host) Locate(c *inventory.Container) {
 	}
 }
 
+// namespaceOf reads the inode from a link such as "net:[4026531840]". That costs less than following it.
 func namespaceOf(pid int, kind string) (uint64, error) {
-	info, err := os.Stat(procPath(pid, "ns/"+kind))
+	link, err := os.Readlink(procPath(pid, "ns/"+kind))
 	if err != nil {
 		return 0, err
 	}
-	return inodeOf(info), nil
+	return strconv.ParseUint(strings.Trim(strings.TrimPrefix(link, kind), ":[]"), 10, 64)
 }

@@ -15,6 +15,7 @@ import (
 
 // Directories lists the allocations that have a directory in allocDir.
 func (Host) Directories(allocDir string) (map[inventory.AllocID]string, error) {
+	// The closing slash lets alloc_dir itself be a link.
 	directories, prefix := map[inventory.AllocID]string{}, filepath.Clean(allocDir)+"/"
 	err := eachEntryAt(unix.AT_FDCWD, prefix, func(e entry) {
 		if id, ok := inventory.ParseAllocID(e.name); ok {

@@ -35,8 +35,7 @@ func (ob *observation) listLeftovers() {
 		maps.DeleteFunc(unlisted, func(id inventory.AllocID, _ string) bool { return !slices.Contains(only, id) })
 	}
 	ob.readHost(func() error { return ob.readContents(unlisted) })
-	ob.measured, ob.measuredFrom = slices.Sorted(maps.Values(unlisted)), time.Now()
-	ob.readSizes(0)
+	ob.measured = slices.Sorted(maps.Values(unlisted))
 	if ob.runningPutOff = ob.nothingRanLately(); !ob.runningPutOff {
 		ob.findRunning()
 	}
@@ -62,41 +61,6 @@ func (ob *observation) readContents(dirs map[inventory.AllocID]string) error {
 		ob.trace(id, func(t *inventory.Traces) { t.Contents = contents })
 	}
 	return err
-}
-
-// sizeWait is how long the end of a snapshot waits for sizes. The daemon has them by a later pass.
-func (ob *observation) sizeWait() time.Duration {
-	switch {
-	case ob.Thorough || ob.AwaitSizes:
-		return 2 * time.Second
-	case ob.Backoff > 0:
-		return 0
-	}
-	return 3*time.Millisecond - time.Since(ob.measuredFrom)
-}
-
-// finishSizes takes in the sizes for the last time. Only the daemon has a use for more.
-func (ob *observation) finishSizes() {
-	ob.readSizes(ob.sizeWait())
-	if ob.Backoff == 0 && len(ob.measured) > 0 {
-		ob.Leftovers.Measure(nil, 0)
-	}
-}
-
-// readSizes takes in the sizes that have been measured so far. No decision rests on them.
-func (ob *observation) readSizes(wait time.Duration) {
-	if ob.Fresh || ob.snapshot.Listed == nil {
-		return
-	}
-	sizes := ob.Leftovers.Measure(ob.measured, wait)
-	ob.mu.Lock()
-	defer ob.mu.Unlock()
-	for id, traces := range ob.snapshot.Traces {
-		if size, ok := sizes[traces.Directory]; ok {
-			traces.Contents.Size = size
-			ob.snapshot.Traces[id] = traces
-		}
-	}
 }
 
 // dropWhatNomadTookMeanwhile looks again for the directories, networks and rules of the suspects.

@@ -173,6 +173,15 @@ func TestProcessesAreListedAgainUnlessNoneWasLeftOver(t *testing.T) {
 	}
 }
 
+func TestAHelperThatIsFoundLateIsAskedAboutInTheSamePass(t *testing.T) {
+	w, o := newWorld(), &observe.Observer{Backoff: time.Minute}
+	makeLive(w)
+	look(t, o, w, observe.Request{Inputs: inputs()})
+	w.directories = map[inventory.AllocID]string{sample.ID(2): "/d"}
+	w.running = map[inventory.AllocID]inventory.Running{sample.ID(3): {Helpers: []inventory.Helper{sample.Helper(inventory.Logmon, 60)}}}
+	expect(t, "the servers' answer", look(t, o, w, observe.Request{Inputs: inputs()}).Witnesses[sample.ID(3)].Servers, inventory.Gone)
+}
+
 func TestOnlyTheDaemonGoesOnMeasuring(t *testing.T) {
 	for backoff, want := range map[time.Duration]int{0: 0, time.Minute: 1} {
 		w := withDirectory()

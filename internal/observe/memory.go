@@ -29,7 +29,8 @@ type memory struct {
 	// wired holds when each namespace was last seen to be wired.
 	wired map[wiring]time.Time
 
-	// nothingRan is when the host last had no helper or process task but those of the allocations in live.
+	// nothingRan is when the host last had no helper or process task but those of live allocations, and
+	// live is the liveness of that moment.
 	nothingRan time.Time
 	live       map[inventory.AllocID]bool
 
@@ -131,26 +132,26 @@ func (ob *observation) firewallRules(ctx context.Context, networks []inventory.N
 	return rules, err
 }
 
-// nothingRanLately spares an idle daemon the listing of every process. The agent starts helpers for
-// live allocations, so one is left over when its allocation stops being live.
+// nothingRanLately spares an idle daemon the listing of every process. A helper is left over when
+// its allocation ends, which shows in the node's list.
 func (ob *observation) nothingRanLately() bool {
 	m := &ob.memory
-	return !ob.Fresh && time.Since(m.nothingRan) < calmIntervals*ob.Backoff && maps.Equal(m.live, ob.liveAllocations())
+	return !ob.Fresh && time.Since(m.nothingRan) < calmIntervals*ob.Backoff && maps.Equal(m.live, ob.liveness())
 }
 
 func (ob *observation) rememberRunning(nothing bool) {
 	m := &ob.memory
-	if m.nothingRan, m.live = (time.Time{}), nil; nothing {
-		m.nothingRan, m.live = time.Now(), ob.liveAllocations()
+	m.nothingRan, m.live = time.Time{}, nil
+	if nothing {
+		m.nothingRan, m.live = time.Now(), ob.liveness()
 	}
 }
 
-func (ob *observation) liveAllocations() map[inventory.AllocID]bool {
+// liveness says of each listed allocation whether it is live.
+func (ob *observation) liveness() map[inventory.AllocID]bool {
 	live := map[inventory.AllocID]bool{}
 	for id, a := range ob.snapshot.Listed {
-		if a.Live() {
-			live[id] = true
-		}
+		live[id] = a.Live()
 	}
 	return live
 }

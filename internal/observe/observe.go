@@ -50,11 +50,10 @@ type observation struct {
 	mu       sync.Mutex
 	// tasksRead reports that every helper and process task was found.
 	tasksRead bool
-	// runningPutOff reports that they were not looked for, which is left until there is a suspect.
+	// runningPutOff reports that the search for helpers and process tasks is left until there is a suspect.
 	runningPutOff bool
-	// measured are the directories whose sizes have been wanted since measuredFrom.
-	measured     []string
-	measuredFrom time.Time
+	// measured are the directories whose sizes are wanted.
+	measured []string
 }
 
 // Observe takes a snapshot.
@@ -87,9 +86,10 @@ func (o *Observer) Observe(ctx context.Context, sources Sources, request Request
 	heard := ob.askWitnesses(ctx, suspects)
 	ob.dropWhatNomadTookMeanwhile(ctx, heard.asked)
 	actsSoon := ob.readAwaited(ctx, suspects)
+	finishSizes := ob.startSizes() // What follows is mostly a wait for Nomad.
 	ob.readPause(ctx, heard, actsSoon)
 	ob.listStorageRecords(ctx, heard.askedServers && !actsSoon)
-	ob.finishSizes()
+	finishSizes()
 
 	order := []inventory.SourceName{
 		inventory.SourceDocker, inventory.SourcePodman, inventory.SourceNomad, inventory.SourceState, inventory.SourceCNI, inventory.SourceFirewall, inventory.SourceHost,

@@ -138,6 +138,10 @@ func TestAdviceFitsTheJob(t *testing.T) {
 
 func TestSuspects(t *testing.T) {
 	young := func(c *inventory.Container) { c.Created = sample.Now() }
+	justBooted := func(s *scene) {
+		s.Booted = sample.Ago(-time.Millisecond)
+		traces(func(t *inventory.Traces) { t.Scanned = false })(s)
+	}
 	noRules := traces(func(t *inventory.Traces) { t.Rules = nil })
 	watching := inputs(func(r *policy.Inputs) { r.Daemon, r.Sightings = true, map[string]time.Time{} })
 	cases{
@@ -159,6 +163,8 @@ func TestSuspects(t *testing.T) {
 		"young":                   {steps(running, web(young), pause(young)), ""},
 		"young under the daemon":  {steps(running, web(young), pause(young), watching), "asked"},
 		"another agent's":         {steps(web(func(c *inventory.Container) { c.AllocBinds[0] = "/other" + c.AllocBinds[0] })), ""},
+		"young across a boot":     {steps(rebooted, web(young), pause(young), justBooted), "asked"},
+		"kept across a boot":      {steps(rebooted, keeping("shop"), justBooted), ""},
 		"live, before the agent":  {steps(healthy, inputs(func(r *policy.Inputs) { r.Prestart = true })), "asked"},
 	}.check(t, func(s *scene, _ *testing.T) string {
 		unasked(s)

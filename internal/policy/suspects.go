@@ -83,7 +83,7 @@ func Suspects(s *inventory.Snapshot, in Inputs, now time.Time, everyone bool) []
 		}
 		lacking := len(t.missingContainers(t.listed)) > 0
 		// The prestart rules look at every allocation, the live and the young ones too.
-		mayBeAtRest := t.Prestart && t.listed.Live() && len(t.Items) > 0 || t.first(t.outlivedBoot) != nil
+		mayBeAtRest := t.Prestart && t.listed.Live() && len(t.Items) > 0 || t.first(t.youngAcrossBoot) != nil
 		// Only the witnesses can say whether a repair is to be kept, even once its pause container is gone.
 		needsMending := len(t.brokenNetwork(t.listed)) > 0 || t.repairBegun()
 		switch {
@@ -94,6 +94,11 @@ func Suspects(s *inventory.Snapshot, in Inputs, now time.Time, everyone bool) []
 		}
 	}
 	return suspects
+}
+
+// youngAcrossBoot reports whether wiring from before the boot waits only for its grace to end.
+func (t *trial) youngAcrossBoot(it *Item) bool {
+	return t.outlivedBoot(it) && !it.objection.until.IsZero()
 }
 
 // needsServers reports whether the servers' word could lead to an action on the item, or to a
