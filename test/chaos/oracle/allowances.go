@@ -29,6 +29,10 @@ const (
 // and a task of it runs in another namespace. A repair would cut that task off.
 const SplitNetwork Allowance = "split network"
 
+// SharedPort lets a wanted allocation stay out of reach, if another wanted allocation answers on its
+// port. That happens when the client fails to stop the one that it replaces, and to touch that one is harm.
+const SharedPort Allowance = "shared port"
+
 // The allowances for what an unwanted allocation leaves.
 const (
 	// Kept lets an allocation stay whose task --keep names.

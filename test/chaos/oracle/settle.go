@@ -101,6 +101,8 @@ func (o *Oracle) callListeners(ctx context.Context, state *calm) error {
 			return err
 		} else if split {
 			allowance = SplitNetwork
+		} else if ports[page] == port {
+			allowance = SharedPort
 		}
 		state.note(id, allowance, Unreachable, fmt.Sprintf("does not answer on port %d: the page is %q, and the error %v", port, page, failure))
 	}
