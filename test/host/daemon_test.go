@@ -91,8 +91,9 @@ func daemonLooksTwice(h *host) {
 	s.awaitMetric(`reaper_removals_total{engine="docker",kind="task",reason="forgotten"}`, 1)
 
 	h.expectGone(allocOf(orphan))
-	held, stopped := s.logged("holding an orphan back"), s.logged("stopped container")
-	if len(held) == 0 || held[0].Reason != "unconfirmed" || len(stopped) != 1 || stopped[0].Time.Sub(s.logged("started")[0].Time) < grace {
+	held := slices.ContainsFunc(s.logged("holding an orphan back"), func(line logLine) bool { return line.Name == orphan.Name && line.Reason == "unconfirmed" })
+	stopped := s.logged("stopped container")
+	if !held || len(stopped) != 1 || stopped[0].Time.Sub(s.logged("started")[0].Time) < grace {
 		h.t.Errorf("it did not hold the task for the whole grace: %+v", s.logged(""))
 	}
 }
