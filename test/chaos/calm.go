@@ -98,7 +98,7 @@ func (r *run) releaseBrake(ctx context.Context) error {
 
 // explain puts reaper's side of the story in the timeline.
 func (r *run) explain(ctx context.Context) {
-	story, err := r.host.Exec(ctx, "sh", "-c", "journalctl --no-hostname --unit=reaper --lines=10; reaper sweep --dry-run 2>&1; ps -eo pid,ppid,stat,netns,args | cut -c-120")
+	story, err := r.host.Exec(ctx, "sh", "-c", "journalctl --no-hostname --unit=reaper --lines=10; reaper sweep --dry-run --all 2>&1; ps -eo pid,ppid,stat,netns,args | cut -c-120")
 	r.log.Printf("the daemon's last words, and what a sweep would do (error: %v):\n%s", err, story.Stdout)
 }
 

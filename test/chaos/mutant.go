@@ -58,7 +58,7 @@ func (m mutant) install(ctx context.Context, host *testhost.Host) error {
 		return err
 	}
 	program := filepath.Join(dir, "reaper")
-	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-overlay", overlay, "-o", program, "reaper/cmd/reaper")
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-overlay", overlay, "-o", program, "reaper/cmd/reaper")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the mutant: %w\n%s", err, out)

@@ -39,6 +39,9 @@ const (
 	Kept Allowance = "kept"
 	// OnlyCopy lets an allocation stay that the server waits for to reconnect, unless a replacement runs.
 	OnlyCopy Allowance = "only copy"
+	// StrandedPending lets a system job's allocation stay that the server calls pending on a disconnected
+	// node. The server never calls that one unknown or lost while the node stays so.
+	StrandedPending Allowance = "stranded pending"
 	// InheritedDisk lets a directory stay, without secrets, while the server wants an allocation
 	// that replaces it and is pending or has a sticky disk. One that names no predecessor may replace
 	// any that has its name, or tasks of its tasks' names.
@@ -102,6 +105,10 @@ func (o *Oracle) leftoverAllowance(ctx context.Context, id string, things []thin
 	case alloc != nil && live(alloc) && alloc.ClientStatus == api.AllocClientStatusUnknown:
 		if replaced, err := o.replaced(ctx, alloc, wanted); !replaced {
 			return OnlyCopy, err
+		}
+	case alloc != nil && live(alloc) && alloc.ClientStatus == api.AllocClientStatusPending && *alloc.Job.Type == api.JobTypeSystem:
+		if stranded, err := o.disconnected(ctx, alloc.NodeID); stranded || err != nil {
+			return StrandedPending, err
 		}
 	case alloc == nil && only(aRule, aCgroup):
 		return MaybeForeign, nil

@@ -28,6 +28,13 @@ func (o *Oracle) lookUp(ctx context.Context, allocID string) (*api.Allocation, e
 	return alloc, err
 }
 
+func (o *Oracle) disconnected(ctx context.Context, nodeID string) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	node, _, err := o.host.Server().Nodes().Info(nodeID, new(api.QueryOptions).WithContext(ctx))
+	return err == nil && node.Status == api.NodeStatusDisconnected, err
+}
+
 func live(alloc *api.Allocation) bool {
 	return alloc != nil && !alloc.ServerTerminalStatus() && !alloc.ClientTerminalStatus()
 }
