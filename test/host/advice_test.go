@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"reaper/internal/testhost"
 )
@@ -22,7 +23,9 @@ func TestAdvice(t *testing.T) {
 	h := boot(t, testhost.Options{})
 
 	h.step("followed, it brings a system job back", func(h *host) {
-		alloc := h.start(testhost.Bridged(testhost.System("agent", testhost.Task("web", docker, testhost.Serve)), 8080))[0]
+		task := testhost.Task("web", docker, testhost.Serve)
+		task.ShutdownDelay = 3 * time.Second // It still has its port when the job is evaluated.
+		alloc := h.start(testhost.Bridged(testhost.System("agent", task), 8080))[0]
 		h.run("docker", "stop", testhost.PauseName(alloc))
 		outlastStuckAfter()
 		r := h.sweep(complete)
@@ -30,7 +33,8 @@ func TestAdvice(t *testing.T) {
 		h.reaper(complete, "sweep", "--dry-run", "--grace=0s", "--check")
 		h.expectText("explain", strings.SplitN(h.reaper(complete, "explain", "--grace=0s", "agent").Stdout, "\n", 2)[0], "network-lost")
 
-		h.shell(r.next("network-lost", alloc))
+		// Nomad exits with 2 if it cannot place the replacement at once.
+		h.shell(r.next("network-lost", alloc) + " || test $? = 2")
 		var replacement string
 		h.await("a replacement", func() error {
 			replacement = h.running("agent")

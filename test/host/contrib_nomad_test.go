@@ -141,8 +141,7 @@ func daemonFollowsTheToken(h *host) {
 	h.issueToken("late")
 	h.awaitCleared(orphan)
 	s.awaitPasses(1, "complete")
-	s.expectLogged(1, "fault", "nomad")
-	s.expectLogged(1, "recovered", "nomad")
+	s.expectOutages(1, "nomad")
 }
 
 // The first certificate is signed by no CA that the agent trusts, as an expired one would be refused.

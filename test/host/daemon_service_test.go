@@ -119,6 +119,28 @@ func (s *service) expectLogged(want int, message, prefix string) {
 	}
 }
 
+// expectOutages checks that so many outages of a source were logged, each with its end. One outage
+// can have several causes, as while an agent stops, but no cause may be logged twice.
+func (s *service) expectOutages(want int, source string) {
+	s.t.Helper()
+	var causes []string
+	ended := 0
+	for _, line := range s.logged("") {
+		switch {
+		case !strings.HasPrefix(line.Subject, source):
+		case line.Msg == "fault" && !slices.Contains(causes, line.Error):
+			causes = append(causes, line.Error)
+		case line.Msg == "recovered" && len(causes) > 0:
+			causes, ended = nil, ended+1
+		default:
+			s.t.Errorf("this line repeats an earlier one: %+v", line)
+		}
+	}
+	if ended != want || len(causes) > 0 {
+		s.t.Errorf("%d outages of %s have ended, want %d and none open: %+v", ended, source, want, s.logged(""))
+	}
+}
+
 // insideTransport connects from inside the host.
 func (h *host) insideTransport() *http.Transport {
 	return &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {

@@ -44,8 +44,7 @@ func daemonWaitsForSources(h *host) {
 		h.awaitCleared(append(orphans, h.plantAtOnce(docker), h.plantAtOnce(podman))...)
 		s.awaitPasses(2, "complete")
 		for _, name := range []string{"nomad", "docker", "podman"} {
-			s.expectLogged(outage, "fault", name)
-			s.expectLogged(outage, "recovered", name)
+			s.expectOutages(outage, name)
 		}
 	}
 }
@@ -111,6 +110,5 @@ func podmanHangs(h *host) {
 	close(thaw)
 	h.awaitCleared(allocOf(unseen))
 	s.awaitPasses(2, "complete")
-	s.expectLogged(1, "fault", "podman")
-	s.expectLogged(1, "recovered", "podman")
+	s.expectOutages(1, "podman")
 }
