@@ -5,6 +5,8 @@ SEED ?= 1
 FAULTS ?= 500
 FUZZTIME ?= 30s
 GOLANGCI_LINT ?= golangci-lint
+# Linting and the host tests compile as a release does, so that the dependencies are compiled once for all three.
+AS_RELEASED := CGO_ENABLED=0 GOFLAGS='-trimpath $(GOFLAGS)'
 
 .PHONY: build test test-vm test-matrix demo example chaos fuzz bench lint vuln docs package install clean
 
@@ -20,8 +22,8 @@ UNIT_TESTS = $(filter-out reaper/internal/testhost,$(shell go list ./cmd/... ./i
 test:
 	@$(if $(RACE),true,echo "No C compiler: the unit tests run without the race detector. Install gcc for that.")
 	$(if $(RACE),CGO_ENABLED=1) go test -count=1 $(RACE) $(UNIT_TESTS)
-	go test -count=1 -timeout 30m $(if $(ROOT),-p 1) $(HOST_TESTS)
-	@go run ./internal/testhost/missing
+	$(AS_RELEASED) go test -count=1 -timeout 30m $(if $(ROOT),-p 1) $(HOST_TESTS)
+	@$(AS_RELEASED) go run ./internal/testhost/missing
 
 test-vm:
 	go run ./test/vm
@@ -58,9 +60,7 @@ bench:
 # The linter's cache holds the paths of files, so one that two checkouts share gives false reports.
 lint: export GOLANGCI_LINT_CACHE ?= $(abspath bin/.lint-cache)
 lint:
-	$(GOLANGCI_LINT) run ./...
-	go vet ./...
-	cd test/host/csiplugin && $(GOLANGCI_LINT) run ./... && go vet ./...
+	export $(AS_RELEASED); for module in . test/host/csiplugin; do (cd $$module && $(GOLANGCI_LINT) run ./... && go vet ./...) || exit; done
 
 # VULNDB is a directory that holds the advisories, for a machine that cannot reach Go's database.
 GOVULNCHECK := golang.org/x/vuln/cmd/govulncheck@v1.11.0
