@@ -9,9 +9,13 @@ import (
 
 func TestReleaseFaults(t *testing.T) {
 	h := boot(t, testhost.Options{})
+	ranges := `[{"subnet": "2001:db8:6::/64"}]`
+	if h.Options().Nomad == "1.9.7" { // That version fails an allocation whose network has no IPv4 address.
+		ranges += `, [{"subnet": "198.51.100.0/24"}]`
+	}
 	h.defineNetworks(map[string]string{
 		"lab": labNetwork,
-		"six": `{"type": "ptp", "ipMasq": true, "ipam": {"type": "host-local", "subnet": "2001:db8:6::/64"}}`,
+		"six": `{"type": "ptp", "ipMasq": true, "ipam": {"type": "host-local", "ranges": [` + ranges + `]}}`,
 	})
 	orphans := h.abandon(
 		webOnNetwork("leased", "lab", 8080), webOnNetwork("pinned", "lab", 8081), webOnNetwork("six", "six", 8082),
