@@ -44,7 +44,7 @@ const (
 	StrandedPending Allowance = "stranded pending"
 	// InheritedDisk lets a directory stay, without secrets, while the server wants an allocation
 	// that replaces it and is pending or has a sticky disk. One that names no predecessor may replace
-	// any that has its name, or tasks of its tasks' names.
+	// any that has its name, or tasks of its tasks' names. A file under /run/netns goes with the directory.
 	InheritedDisk Allowance = "inherited disk"
 	// MaybeForeign lets a wired pause container or network stay, or firewall rules with no network,
 	// if the allocation has no task and no directory, and the server does not know it.
@@ -93,7 +93,7 @@ func (o *Oracle) leftoverAllowance(ctx context.Context, id string, things []thin
 		return Kept, nil
 	case only(aNamespaceFile, aCgroup) && !o.saw(id, stepRelease, stepRemoveCgroup, stepDelete):
 		return EmptyShell, nil
-	case only(aDirectory):
+	case only(aDirectory, aNamespaceFile) && !only(aNamespaceFile):
 		if heir, err := o.hasHeir(ctx, id, wanted); heir || err != nil {
 			return InheritedDisk, err
 		}
