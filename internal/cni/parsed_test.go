@@ -53,3 +53,19 @@ func TestAnEntryIsParsedAgainIfItMayHaveChanged(t *testing.T) {
 		})
 	}
 }
+
+func TestADamagedEntryIsDamagedInEveryListing(t *testing.T) {
+	f := cnitest.New(t)
+	f.Parsed = new(cni.Parsed)
+	name := "results/nomad-" + string(sample.ID(1)) + "-eth0"
+	f.Write(name, "")
+	old := time.Now().Add(-time.Hour)
+	if err := os.Chtimes(f.Dir+"/"+name, old, old); err != nil {
+		t.Fatal(err)
+	}
+	for listing := range 2 {
+		if got := f.List(); len(got) != 1 || got[0].Damage == "" {
+			t.Errorf("listing %d: %+v", listing, got)
+		}
+	}
+}

@@ -339,6 +339,13 @@ func TestPrestart(t *testing.T) {
 	cases{
 		"made just before the boot": {steps(rebooted, justMade, booted(10*time.Second)), "web:tracked pause:+unwired network:+unwired"},
 		"made just after the boot":  {steps(rebooted, justMade, booted(50*time.Second)), "web:tracked pause:young network:pause-kept"},
+		"made just before the boot, and the agent runs": {
+			steps(rebooted, justMade, booted(10*time.Second), func(s *scene) { s.Agent.Running = yes }), "web:tracked pause:young network:tracked",
+		},
+		"a task made just before the boot": {
+			steps(rebooted, tracked(no), web(func(c *inventory.Container) { c.Created = sample.Ago(30 * time.Second) }), booted(10*time.Second)),
+			"web:young pause:+unwired network:+unwired",
+		},
 
 		"after a reboot":      {steps(rebooted), "web:tracked pause:+unwired network:+unwired"},
 		"a stopped pause":     {steps(rebooted, pause(func(c *inventory.Container) { c.State, c.Namespace = "exited", inventory.Namespace{} })), "web:tracked pause:+unwired network:+unwired"},
