@@ -92,7 +92,7 @@ groups:
           runbook: runbook.md#reapertasknotrunning
 
       - alert: ReaperReplacementBlocked
-        expr: reaper_findings{code=~"leftover-process|disconnected-copy|storage-record"} > 0
+        expr: reaper_findings{code=~"leftover-process|disconnected-copy|port-held|storage-record"} > 0
         for: 15m
         labels:
           severity: critical

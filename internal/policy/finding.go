@@ -17,6 +17,7 @@ const (
 	ContainerMissing     Code = "container-missing"
 	StuckTask            Code = "stuck-task"
 	DisconnectedCopy     Code = "disconnected-copy"
+	PortHeld             Code = "port-held"
 	StorageRecord        Code = "storage-record"
 	ResistsRemoval       Code = "resists-removal"
 	ContainerInUse       Code = "container-in-use"
@@ -37,7 +38,7 @@ const (
 // Codes lists every finding's code. Those that mean that work is down come first.
 func Codes() []Code {
 	return []Code{
-		NetworkLost, TaskOutsideNetwork, ContainerMissing, StuckTask, DisconnectedCopy, StorageRecord, LeftoverProcess,
+		NetworkLost, TaskOutsideNetwork, ContainerMissing, StuckTask, DisconnectedCopy, PortHeld, StorageRecord, LeftoverProcess,
 		ResistsRemoval, ContainerInUse, StaleClientState, UnreadableAllocation, DockerIsPodman,
 		LeftoverHelpers, LeftoverDirectory, LeftoverSecrets, LeftoverFirewall,
 		ForeignMountFound, UnreleasableRules, CNIPluginMissing, CNICacheDamaged,

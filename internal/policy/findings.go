@@ -14,7 +14,7 @@ func (t *trial) findings() []Finding {
 	var found []Finding
 	switch w := t.Witnesses; w.Servers {
 	case inventory.Found:
-		found = slices.Concat(t.brokenNetwork(w.Allocation), t.missingContainers(w.Allocation), t.unreplacedCopy())
+		found = slices.Concat(t.brokenNetwork(w.Allocation), t.missingContainers(w.Allocation), t.unreplacedCopy(), t.strandedCopy(), t.heldPort())
 	case inventory.Hidden:
 		found = append(found, t.finding(UnreadableAllocation,
 			"the allocation exists, but the token lacks read-job in its namespace", advice{next: "nomad acl token self"}))
@@ -122,20 +122,6 @@ func (t *trial) missingContainers(a inventory.Allocation) []Finding {
 		}
 	}
 	return found
-}
-
-// unreplacedCopy finds a disconnected copy that still runs, and that no replacement is about to supersede.
-func (t *trial) unreplacedCopy() []Finding {
-	runs := t.first(func(it *Item) bool { return it.RunningTask() }) != nil
-	if !t.verdict.Wanted || !t.verdict.Until.IsZero() || !t.disconnectedCopy() || !runs {
-		return nil
-	}
-	why := "no replacement is on this node"
-	if newer := t.replacements(); len(newer) > 0 {
-		why = "the main tasks of its replacement " + inventory.Short(newer[0].ID) + " are not all running"
-	}
-	return []Finding{t.finding(DisconnectedCopy,
-		"it still runs here, under the old node ID "+inventory.Short(t.Record.NodeID)+" and with no agent looking after it; it stays because "+why, t.lookInNomad())}
 }
 
 // obstacles finds what keeps the allocation's networks from being released.

@@ -68,6 +68,47 @@ func TestSuperseded(t *testing.T) {
 	})
 }
 
+// onPort gives the allocation and its replacement one port, which the old one's network forwards.
+func onPort(s *scene) {
+	record(func(a *inventory.Allocation) { a.Ports = []int{8080} })(s)
+	replacement(func(a *inventory.Allocation) { a.Ports = []int{8080} })(s)
+	s.Networks = newScene(network(func(n *inventory.Network) { n.Ports = []int{8080} })).Networks
+}
+
+func TestOldCopiesThatStayAreReported(t *testing.T) {
+	says := func(desired inventory.Desired, status inventory.Status) step {
+		return record(func(a *inventory.Allocation) { a.Desired, a.Status = desired, status })
+	}
+	onThisNode := record(func(a *inventory.Allocation) { a.NodeID = sample.NodeID })
+	justChanged := record(func(a *inventory.Allocation) { a.Modified = sample.Now() })
+	exited := web(func(c *inventory.Container) { c.State, c.Finished = inventory.StateExited, sample.Now() })
+	stranded := func(more ...step) []step { return append(steps(oldCopy, says("run", "pending")), more...) }
+	unstopped := func(more ...step) []step {
+		return append(steps(oldCopy, onPort, onThisNode, says("stop", "running"), tracked(yes)), more...)
+	}
+	cases{
+		"pending on the old node":           {stranded(), "disconnected-copy"},
+		"pending, with only its port":       {stranded(onPort, exited), "disconnected-copy"},
+		"pending, with nothing in the way":  {stranded(exited), ""},
+		"pending, and yet to be missed":     {stranded(func(s *scene) { s.Agent.Started = sample.Now() }), ""},
+		"pending on this node":              {stranded(onThisNode), ""},
+		"pending and tracked":               {stranded(tracked(yes)), ""},
+		"not stopped":                       {unstopped(), "port-held"},
+		"not stopped, on the host's ports":  {unstopped(without("network")), "port-held"},
+		"lost, and not stopped":             {unstopped(says("stop", "lost")), "port-held"},
+		"just told to stop":                 {unstopped(justChanged), ""},
+		"still wanted":                      {unstopped(says("run", "running")), ""},
+		"wanted by the node's list":         {unstopped(func(s *scene) { s.Listed[s.id] = sample.Allocation(s.id, "run", "running", "running") }), ""},
+		"not tracked, so it goes":           {unstopped(tracked(no)), ""},
+		"of a client that cannot be read":   {unstopped(tracked(unknown)), ""},
+		"finished, so it goes":              {unstopped(servers("stop", "complete", "dead")), ""},
+		"its tasks have ended":              {unstopped(exited), ""},
+		"the newer one has another port":    {unstopped(replacement(func(a *inventory.Allocation) { a.Ports = []int{9090} })), ""},
+		"the newer one waits for it":        {unstopped(replacement(func(a *inventory.Allocation) { a.Status = "pending" })), ""},
+		"the newer one is told to stop too": {unstopped(replacement(func(a *inventory.Allocation) { a.Desired = "stop" })), ""},
+	}.check(t, (*scene).codes)
+}
+
 // restarted is a healthy allocation a minute after a restart of Docker.
 func restarted(s *scene) {
 	healthy(s)

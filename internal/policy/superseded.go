@@ -9,17 +9,22 @@ import (
 	"reaper/internal/inventory"
 )
 
-// disconnectedCopy reports whether the servers wait for the allocation to reconnect under a node ID
-// that this agent no longer has, while it is still here. That is what a disconnect block makes of
-// a loss of state.
+// disconnectedCopy reports whether the servers wait for the allocation to reconnect. That is what a
+// disconnect block makes of a loss of state.
 func (t *trial) disconnectedCopy() bool {
+	return t.Witnesses.Allocation.Status == inventory.StatusUnknown && t.wantedOnOldNode()
+}
+
+// wantedOnOldNode reports whether the servers want the allocation under a node ID that this agent
+// no longer has, while it is still here.
+func (t *trial) wantedOnOldNode() bool {
 	w, a, here := t.Witnesses, t.Witnesses.Allocation, t.snapshot.Agent.NodeID
-	awaited := w.Servers == inventory.Found && a.Live() && a.Status == inventory.StatusUnknown
+	wanted := w.Servers == inventory.Found && a.Live()
 	onOldNode := here != "" && a.NodeID != here && w.Tracked == inventory.No
 	unproved := t.hasContainer(func(c Container) bool {
 		return c.Identity.Role == inventory.RoleTask && c.Identity.Owner != inventory.Ours
 	})
-	return awaited && onOldNode && t.tied() && !unproved && !t.snapshot.EngineSilent()
+	return wanted && onOldNode && t.tied() && !unproved && !t.snapshot.EngineSilent()
 }
 
 // weighDisconnectedCopy removes the old copy only once a newer one works on this very node.

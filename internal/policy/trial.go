@@ -71,7 +71,7 @@ func (t *trial) judge(table []hold) {
 	if t.first(func(it *Item) bool { return !it.settled }) == nil {
 		return
 	}
-	stops, runs := 0, slices.ContainsFunc(t.Items, Item.RunningTask)
+	stops, runs := 0, t.runsTask()
 	for i := range table {
 		row := &table[i]
 		t.apply(row)
@@ -96,9 +96,13 @@ func (t *trial) tied() bool {
 	return t.hasContainer(Container.isTask) || t.traces.Directory != "" || len(t.traces.Helpers)+len(t.traces.Tasks) > 0
 }
 
-// holdsLivePort reports whether it forwards or listens on a port that a live allocation here was given.
+// holdsLivePort reports whether it was given, or uses, a port that a live allocation here was given.
 func (t *trial) holdsLivePort() bool {
-	ports := slices.Clone(t.Witnesses.Allocation.Ports)
+	return slices.ContainsFunc(slices.Concat(t.Witnesses.Allocation.Ports, t.portsInUse()), func(port int) bool { return t.livePorts[port] })
+}
+
+// portsInUse lists the host's ports that it forwards or listens on.
+func (t *trial) portsInUse() (ports []int) {
 	for _, n := range t.networks {
 		ports = append(ports, n.Ports...)
 	}
@@ -108,8 +112,10 @@ func (t *trial) holdsLivePort() bool {
 	for _, task := range t.traces.Tasks {
 		ports = append(ports, task.Ports...)
 	}
-	return slices.ContainsFunc(ports, func(port int) bool { return t.livePorts[port] })
+	return ports
 }
+
+func (t *trial) runsTask() bool { return t.first((*Item).RunningTask) != nil }
 
 func (t *trial) hasContainer(match func(Container) bool) bool {
 	return slices.ContainsFunc(t.containers, match)

@@ -1,0 +1,77 @@
+package host_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"reaper/internal/testhost"
+)
+
+// The old allocations here take a newer one's traffic, and reaper may not remove them.
+
+func TestASystemAllocationLeftPendingIsReported(t *testing.T) {
+	h := boot(t, testhost.Options{HeartbeatGrace: 10 * time.Second})
+	// The task waits for a variable, while its network is up.
+	job := testhost.Bridged(testhost.System("system", testhost.Task("web", docker, testhost.Serve)), 8080)
+	job.TaskGroups[0].Disconnect = &api.DisconnectStrategy{LostAfter: new(time.Hour)}
+	job.TaskGroups[0].Tasks[0].Templates = []*api.Template{{
+		EmbeddedTmpl: new(`{{ with nomadVar "nomad/jobs/system" }}{{ .gate }}{{ end }}`), DestPath: new("local/gate"),
+	}}
+	h.must(h.Submit(h.ctx, job))
+	old := h.successorOf("system", "")
+	h.await("its network", func() error { return unless(len(h.traces(old).Cache) > 0, "there is none") })
+	h.must(h.KillAgent(h.ctx))
+	h.shell("rm -r " + testhost.StateDir)
+	h.must(h.StartAgent(h.ctx))
+	_, _, err := h.Server().Variables().Create(&api.Variable{Path: "nomad/jobs/system", Items: api.VariableItems{"gate": "open"}}, nil)
+	h.must(err)
+	newer := h.running("system")
+	h.await("the old node to be missed", func() error {
+		alloc, err := h.Allocation(h.ctx, old)
+		h.must(err)
+		node, _, err := h.Server().Nodes().Info(alloc.NodeID, nil)
+		h.must(err)
+		return unless(node.Status == api.NodeStatusDisconnected, "it is "+node.Status)
+	})
+	outlastStuckAfter()
+
+	h.changesNothing(func() {
+		r := h.sweepEverything(complete, stuckSoon)
+		r.expectNetwork(kept("live"), old)
+		r.expectFindingSays("disconnected-copy", old, "port 8080", newer[:8], "pending")
+	})
+	// The runbook's way out.
+	alloc, err := h.Allocation(h.ctx, old)
+	h.must(err)
+	h.run("nomad", "operator", "api", "-X", "POST", "/v1/node/"+alloc.NodeID+"/purge")
+	h.must(h.AwaitStatus(h.ctx, old, "stop", "lost"))
+	h.sweepEverything(complete).expectNetwork(released("forgotten"), old)
+	h.expectServing(8080, newer)
+}
+
+func TestAnAllocationThatNomadHasNotStoppedIsReported(t *testing.T) {
+	h := boot(t, testhost.Options{})
+	slow := testhost.Web("slow", docker, 8080)
+	slow.TaskGroups[0].Tasks[0].ShutdownDelay = time.Hour
+	slow.TaskGroups[0].ShutdownDelay = new(time.Hour)
+	old := h.start(slow)[0]
+	node, err := h.NodeID(h.ctx)
+	h.must(err)
+	// The servers give a lost allocation's port to another job.
+	h.must(h.PartitionAgent())
+	h.must(h.ExpireNode(h.ctx, node))
+	h.must(h.StopJob(h.ctx, "slow"))
+	h.must(h.Submit(h.ctx, testhost.Web("next", docker, 8080)))
+	h.must(h.Heal())
+	newer := h.running("next")
+	h.expectServing(8080, old)
+	outlastStuckAfter()
+
+	h.changesNothing(func() {
+		r := h.sweepEverything(complete, stuckSoon)
+		r.expect(kept("tracked"), old)
+		r.expectFindingSays("port-held", old, "port 8080", newer[:8])
+	})
+}
