@@ -18,6 +18,10 @@ import (
 // parallel is how many requests one source gets at a time.
 const parallel = 8
 
+// enginesHeadStart lets the daemon, which has one thread, ask the engines before it gets busy with
+// the host. Their lists take far longer than all else.
+const enginesHeadStart = 3 * time.Millisecond
+
 // Request says what to observe.
 type Request struct {
 	Inputs policy.Inputs
@@ -68,6 +72,9 @@ func (o *Observer) Observe(ctx context.Context, sources Sources, request Request
 
 	var listings sync.WaitGroup
 	listings.Go(func() { ob.listContainers(ctx) })
+	if request.Inputs.Daemon {
+		time.Sleep(enginesHeadStart)
+	}
 	listings.Go(func() { ob.listNetworks(ctx) })
 	listings.Go(func() {
 		// Nothing is removed for being absent from the node's list, so it may be older than the containers'.
