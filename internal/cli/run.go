@@ -55,13 +55,10 @@ func runDaemon(ctx context.Context, in invocation) error {
 
 	d := &daemon.Daemon{
 		Setup: in.setup(in.settings, watcher), Changes: watcher.Changes(), Reloads: reloads, Watchdog: watchdog,
-		Reload:      func() (daemon.Setup, error) { return in.reloadSetup(watcher) },
-		Notify:      func(state string) { _, _ = systemd.SdNotify(false, state) },
-		ObserveLate: m.ObserveLate,
-		Observe: func(result sweep.Result) {
-			m.Observe(result)
-			debug.FreeOSMemory() // The daemon is idle nearly always, and should be small while it is.
-		},
+		Reload:  func() (daemon.Setup, error) { return in.reloadSetup(watcher) },
+		Notify:  func(state string) { _, _ = systemd.SdNotify(false, state) },
+		Observe: m.Observe, ObserveLate: m.ObserveLate,
+		Rest: debug.FreeOSMemory, // The daemon is idle nearly always, and should be small while it is.
 	}
 	if address := in.settings.ListenAddress; address != config.Off {
 		stop, err := daemon.Serve(address, in.settings.WebConfig, m, d.Healthy, d.Log)

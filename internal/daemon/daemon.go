@@ -52,6 +52,8 @@ type Daemon struct {
 	// Observe receives the result of each pass, and ObserveLate the steps that outlasted theirs.
 	Observe     func(sweep.Result)
 	ObserveLate func([]sweep.Step)
+	// Rest is called after each pass, once nothing holds its result.
+	Rest func()
 	// Notify sends a state to the service manager, and Watchdog is how often that wants a sign of life.
 	Notify   func(state string)
 	Watchdog time.Duration
@@ -111,6 +113,7 @@ func (d *Daemon) Run(ctx context.Context) {
 			for _, slow := range result.Late {
 				go forward(ctx, slow, late)
 			}
+			d.Rest()
 		case slow := <-lateEnds:
 			d.history.noteSteps(slow.Steps, time.Now())
 			d.ObserveLate(slow.Steps)

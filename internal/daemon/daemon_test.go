@@ -48,7 +48,7 @@ func newRig(interval time.Duration) *rig {
 	r := &rig{changes: make(chan struct{}, 1), reloads: make(chan os.Signal, 1), orphans: map[int]bool{}}
 	r.Daemon = &daemon.Daemon{
 		Setup:   daemon.Setup{Interval: interval, Settings: policy.Settings{Grace: time.Minute, MaxStops: 2}, Log: slog.New(slog.NewTextHandler(r, nil)), Pass: r.pass},
-		Changes: r.changes, Reloads: r.reloads, Observe: func(sweep.Result) {},
+		Changes: r.changes, Reloads: r.reloads, Observe: func(sweep.Result) {}, Rest: func() {},
 		Notify: func(state string) { r.locked(func() { r.notices = append(r.notices, state) }) },
 	}
 	return r

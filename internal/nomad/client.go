@@ -36,7 +36,9 @@ type Config struct {
 
 // Client talks to one agent.
 type Client struct {
-	api       *api.Client
+	// request sends a GET. A field that held the whole api.Client would make the linker keep all its
+	// methods, those that write too, and the daemon would be larger for it.
+	request   func(path string, query *api.QueryOptions) (io.ReadCloser, error)
 	transport *http.Transport
 	address   string
 	token     string
@@ -90,7 +92,7 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make a client for %s: %w", u.Redacted(), err)
 	}
-	return &Client{api: client, transport: transport, address: u.Redacted(), token: config.Token}, nil
+	return &Client{request: client.Raw().Response, transport: transport, address: u.Redacted(), token: config.Token}, nil
 }
 
 // Address is the agent's address, without any password.
@@ -143,7 +145,7 @@ func (c *Client) get(ctx context.Context, path string, query api.QueryOptions, d
 	defer cancel()
 
 	var r reply
-	body, err := c.api.Raw().Response(path, query.WithContext(context.WithValue(ctx, replyKey{}, &r)))
+	body, err := c.request(path, query.WithContext(context.WithValue(ctx, replyKey{}, &r)))
 	if refused, ok := errors.AsType[api.UnexpectedResponseError](err); ok {
 		r.refusal = strings.TrimSpace(refused.Body())
 		return r, c.refusal(r)

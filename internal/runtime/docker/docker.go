@@ -26,11 +26,21 @@ type TLS struct{ CA, Cert, Key string }
 
 // Client is a connection to one endpoint.
 type Client struct {
-	api       *client.Client
+	api       calls
 	transport *http.Transport
 	// Engine and Version say what answered there. Version is empty if it did not say.
 	Engine  inventory.Engine
 	Version string
+}
+
+// calls are the SDK's methods that reaper uses. A field that held its whole client would make the
+// linker keep them all, and the daemon would be larger for it.
+type calls struct {
+	list    func(context.Context, container.ListOptions) ([]container.Summary, error)
+	inspect func(context.Context, string) (container.InspectResponse, error)
+	unpause func(context.Context, string) error
+	stop    func(context.Context, string, container.StopOptions) error
+	remove  func(context.Context, string, container.RemoveOptions) error
 }
 
 // Connect pings the endpoint and settles the API version.
@@ -53,13 +63,13 @@ func Connect(ctx context.Context, address string, files TLS) (*Client, error) {
 		}
 	}
 	c := &Client{transport: transport, Engine: inventory.Docker}
-	c.api, err = client.NewClientWithOpts(client.WithHost(address), client.WithScheme(scheme),
+	sdk, err := client.NewClientWithOpts(client.WithHost(address), client.WithScheme(scheme),
 		client.WithHTTPClient(&http.Client{Transport: pingReader{c}, CheckRedirect: client.CheckRedirect}))
 	if err != nil {
 		return nil, err
 	}
 	// The SDK's own negotiation hides a failed ping, and settles on a version that Docker 29 rejects.
-	ping, err := c.api.Ping(ctx)
+	ping, err := sdk.Ping(ctx)
 	if err == nil && ping.APIVersion == "" {
 		err = errors.New("what answers there is neither Docker nor Podman")
 	}
@@ -67,7 +77,8 @@ func Connect(ctx context.Context, address string, files TLS) (*Client, error) {
 		c.Close()
 		return nil, err
 	}
-	c.api.NegotiateAPIVersionPing(ping)
+	sdk.NegotiateAPIVersionPing(ping)
+	c.api = calls{sdk.ContainerList, sdk.ContainerInspect, sdk.ContainerUnpause, sdk.ContainerStop, sdk.ContainerRemove}
 	return c, nil
 }
 
@@ -92,7 +103,7 @@ func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
 // List lists every container, running or not.
 func (c *Client) List(ctx context.Context) ([]inventory.Container, error) {
-	listed, err := c.api.ContainerList(ctx, container.ListOptions{All: true})
+	listed, err := c.api.list(ctx, container.ListOptions{All: true})
 	containers := make([]inventory.Container, len(listed))
 	for i, entry := range listed {
 		containers[i] = inventory.Container{
@@ -122,7 +133,7 @@ func ownName(names []string) string {
 
 // Inspect describes a container in full. found is false if it no longer exists.
 func (c *Client) Inspect(ctx context.Context, id string) (described inventory.Container, found bool, err error) {
-	details, err := c.api.ContainerInspect(ctx, id)
+	details, err := c.api.inspect(ctx, id)
 	if err != nil {
 		return inventory.Container{}, false, unlessGone(err)
 	}
@@ -150,22 +161,22 @@ func (c *Client) Inspect(ctx context.Context, id string) (described inventory.Co
 
 // Unpause lets a frozen container take signals again.
 func (c *Client) Unpause(ctx context.Context, id string) error {
-	return unlessGone(c.api.ContainerUnpause(ctx, id))
+	return unlessGone(c.api.unpause(ctx, id))
 }
 
 // Stop sends the container's stop signal, and SIGKILL after that many seconds.
 func (c *Client) Stop(ctx context.Context, id string, seconds int) error {
-	return unlessGone(c.api.ContainerStop(ctx, id, container.StopOptions{Timeout: &seconds}))
+	return unlessGone(c.api.stop(ctx, id, container.StopOptions{Timeout: &seconds}))
 }
 
 // Remove removes a container unless it is running.
 func (c *Client) Remove(ctx context.Context, id string, volumes bool) error {
-	return unlessGone(c.api.ContainerRemove(ctx, id, container.RemoveOptions{RemoveVolumes: volumes}))
+	return unlessGone(c.api.remove(ctx, id, container.RemoveOptions{RemoveVolumes: volumes}))
 }
 
 // ForceRemove removes a container whatever its state.
 func (c *Client) ForceRemove(ctx context.Context, id string, volumes bool) error {
-	return unlessGone(c.api.ContainerRemove(ctx, id, container.RemoveOptions{RemoveVolumes: volumes, Force: true}))
+	return unlessGone(c.api.remove(ctx, id, container.RemoveOptions{RemoveVolumes: volumes, Force: true}))
 }
 
 func unlessGone(err error) error {
