@@ -219,6 +219,7 @@ tests:
     input_series:
       - {series: 'reaper_findings{instance="troubled", code="leftover-process"}', values: 1x70}
       - {series: 'reaper_findings{instance="troubled", code="disconnected-copy"}', values: 1x70}
+      - {series: 'reaper_findings{instance="troubled", code="port-held"}', values: 1x70}
       - {series: 'reaper_findings{instance="troubled", code="storage-record"}', values: 1x70}
       - {series: 'reaper_findings{instance="mended", code="leftover-process"}', values: 1x5 0x65}
       - {series: 'reaper_findings{instance="other", code="network-lost"}', values: 1x70}
@@ -237,6 +238,11 @@ tests:
           - exp_labels: {severity: critical, instance: troubled, code: disconnected-copy}
             exp_annotations:
               summary: Something old on troubled may hold the port or the name of live work (disconnected-copy).
+              node: ''
+              runbook: runbook.md#reaperreplacementblocked
+          - exp_labels: {severity: critical, instance: troubled, code: port-held}
+            exp_annotations:
+              summary: Something old on troubled may hold the port or the name of live work (port-held).
               node: ''
               runbook: runbook.md#reaperreplacementblocked
           - exp_labels: {severity: critical, instance: troubled, code: storage-record}

@@ -137,7 +137,7 @@ func (s *Settings) daemon(f *pflag.FlagSet) {
 
 func (s *Settings) rules(f *pflag.FlagSet) {
 	f.Var(duration(&s.Grace, time.Minute, 0), "grace", "leave alone what was created, or has finished, less than this long ago")
-	f.Var(duration(&s.StuckAfter, 2*time.Minute, 0), "stuck-after", "time that Nomad gets to notice that a container has exited")
+	f.Var(duration(&s.StuckAfter, 2*time.Minute, 0), "stuck-after", "time that Nomad gets to notice that a container has exited, and to stop an old allocation before that is a finding")
 	f.Var(&list{&s.Keep, "pattern", checkPattern}, "keep", "never touch a container, task or job whose name matches this shell pattern, or a container or allocation with this ID; repeatable, and adds to REAPER_KEEP")
 	f.Var(duration(&s.KeepExited, 0, 0), "keep-exited", "keep exited task containers this long (default: 24h where the agent has gc { container = false }, else 0)")
 	f.Var(count(&s.MaxStops, 25), "max-stops", "stop at most this many running tasks in a pass; for the daemon, in an hour")

@@ -134,8 +134,12 @@ func expect(t *testing.T, what, got, want string) {
 
 func TestPassesAreJitteredAndQuiet(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(100 * time.Second)
+		r, rests := newRig(100*time.Second), 0
+		r.Rest = func() { rests++ }
 		r.during(t, func() { time.Sleep(time.Hour) })
+		if rests != len(r.passes) {
+			t.Errorf("it rested after %d of %d passes", rests, len(r.passes))
+		}
 		gaps := map[time.Duration]bool{}
 		for i, at := range r.passes[1:] {
 			gap := at - r.passes[i]

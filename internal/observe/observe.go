@@ -72,7 +72,7 @@ func (o *Observer) Observe(ctx context.Context, sources Sources, request Request
 
 	var listings sync.WaitGroup
 	listings.Go(func() { ob.listContainers(ctx) })
-	if request.Inputs.Daemon {
+	if request.Inputs.Daemon && !request.Fresh {
 		time.Sleep(enginesHeadStart)
 	}
 	listings.Go(func() { ob.listNetworks(ctx) })

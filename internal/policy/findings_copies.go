@@ -31,7 +31,7 @@ func (t *trial) strandedCopy() []Finding {
 		return nil
 	}
 	what := "it still runs here"
-	if port, newer, contested := t.contestedPort(t.portsInUse()); contested {
+	if port, newer, contested := t.contestedPort(); contested {
 		what = fmt.Sprintf("it still has port %d of allocation %s", port, inventory.Short(newer))
 	} else if !t.runsTask() {
 		return nil
@@ -47,7 +47,7 @@ func (t *trial) heldPort() []Finding {
 	if !overdue || t.Witnesses.Tracked != inventory.Yes || t.verdict.Acts() || !t.runsTask() {
 		return nil
 	}
-	port, newer, contested := t.contestedPort(slices.Concat(a.Ports, t.portsInUse()))
+	port, newer, contested := t.contestedPort()
 	if !contested {
 		return nil
 	}
@@ -56,14 +56,33 @@ func (t *trial) heldPort() []Finding {
 			a, t.ago(a.Modified), port, inventory.Short(newer)), t.lookInNomad())}
 }
 
-// contestedPort finds one of the ports that a live allocation here was given and runs on.
-func (t *trial) contestedPort(ports []int) (port int, of inventory.AllocID, found bool) {
+// contestedPort finds a port of the host that this allocation has, and that a live one here has begun to need.
+func (t *trial) contestedPort() (port int, of inventory.AllocID, found bool) {
+	held := t.forwardedPorts()
+	// In a group's own network, a task listens on ports that are not the host's.
+	if a := t.Witnesses.Allocation; !a.Attached {
+		held = append(held, t.listeningPorts()...)
+		if t.runsMoreThanPoststop() {
+			held = append(held, a.Ports...)
+		}
+	}
 	for _, id := range slices.Sorted(maps.Keys(t.snapshot.Listed)) {
 		other := t.snapshot.Listed[id]
-		i := slices.IndexFunc(other.Ports, func(port int) bool { return slices.Contains(ports, port) })
-		if i >= 0 && other.Live() && other.Status == inventory.StatusRunning {
+		i := slices.IndexFunc(other.Ports, func(port int) bool { return slices.Contains(held, port) })
+		if i >= 0 && other.Live() && hasStarted(other) {
 			return other.Ports[i], id, true
 		}
 	}
 	return 0, "", false
+}
+
+// hasStarted is also true of an allocation that is pending again, as after a task failed to take its port.
+func hasStarted(a inventory.Allocation) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(a.Tasks)), func(task inventory.Task) bool { return !task.Started.IsZero() })
+}
+
+func (t *trial) runsMoreThanPoststop() bool {
+	tasks := t.Witnesses.Allocation.Tasks
+	return t.hasContainer(func(c Container) bool { return c.RunningTask() && !tasks[c.Identity.Task].Poststop() }) ||
+		slices.ContainsFunc(t.traces.Tasks, func(p inventory.ProcessTask) bool { return len(p.Members) > 0 && !tasks[p.Name].Poststop() })
 }

@@ -82,30 +82,58 @@ func TestOldCopiesThatStayAreReported(t *testing.T) {
 	onThisNode := record(func(a *inventory.Allocation) { a.NodeID = sample.NodeID })
 	justChanged := record(func(a *inventory.Allocation) { a.Modified = sample.Now() })
 	exited := web(func(c *inventory.Container) { c.State, c.Finished = inventory.StateExited, sample.Now() })
+	bridged := record(func(a *inventory.Allocation) { a.Attached = true })
+	unlisted := record(func(a *inventory.Allocation) { a.Ports = nil })
+	poststop := record(func(a *inventory.Allocation) { a.Tasks["web"] = inventory.Task{Hook: "poststop", State: "running"} })
+	asProcess := func(ports ...int) step {
+		return func(s *scene) {
+			without("network")(s)
+			s.Containers = s.Containers[1:]
+			record(func(a *inventory.Allocation) { a.Tasks["web"] = inventory.Task{Driver: "raw_exec", State: "running"} })(s)
+			traces(func(t *inventory.Traces) {
+				t.Tasks = []inventory.ProcessTask{{Name: "web", Members: []inventory.Member{{Main: true}}, Ports: ports}}
+			})(s)
+		}
+	}
+	newerIsPending := func(started time.Time) step {
+		return replacement(func(a *inventory.Allocation) {
+			a.Status, a.Tasks["web"] = "pending", inventory.Task{State: "pending", Started: started}
+		})
+	}
 	stranded := func(more ...step) []step { return append(steps(oldCopy, says("run", "pending")), more...) }
 	unstopped := func(more ...step) []step {
 		return append(steps(oldCopy, onPort, onThisNode, says("stop", "running"), tracked(yes)), more...)
 	}
 	cases{
-		"pending on the old node":           {stranded(), "disconnected-copy"},
-		"pending, with only its port":       {stranded(onPort, exited), "disconnected-copy"},
-		"pending, with nothing in the way":  {stranded(exited), ""},
-		"pending, and yet to be missed":     {stranded(func(s *scene) { s.Agent.Started = sample.Now() }), ""},
-		"pending on this node":              {stranded(onThisNode), ""},
-		"pending and tracked":               {stranded(tracked(yes)), ""},
-		"not stopped":                       {unstopped(), "port-held"},
-		"not stopped, on the host's ports":  {unstopped(without("network")), "port-held"},
-		"lost, and not stopped":             {unstopped(says("stop", "lost")), "port-held"},
-		"just told to stop":                 {unstopped(justChanged), ""},
-		"still wanted":                      {unstopped(says("run", "running")), ""},
-		"wanted by the node's list":         {unstopped(func(s *scene) { s.Listed[s.id] = sample.Allocation(s.id, "run", "running", "running") }), ""},
-		"not tracked, so it goes":           {unstopped(tracked(no)), ""},
-		"of a client that cannot be read":   {unstopped(tracked(unknown)), ""},
-		"finished, so it goes":              {unstopped(servers("stop", "complete", "dead")), ""},
-		"its tasks have ended":              {unstopped(exited), ""},
-		"the newer one has another port":    {unstopped(replacement(func(a *inventory.Allocation) { a.Ports = []int{9090} })), ""},
-		"the newer one waits for it":        {unstopped(replacement(func(a *inventory.Allocation) { a.Status = "pending" })), ""},
-		"the newer one is told to stop too": {unstopped(replacement(func(a *inventory.Allocation) { a.Desired = "stop" })), ""},
+		"pending on the old node":            {stranded(), "disconnected-copy"},
+		"pending, with only its port":        {stranded(onPort, exited), "disconnected-copy"},
+		"pending, with a port it never took": {stranded(onPort, exited, without("network")), ""},
+		"pending, with nothing in the way":   {stranded(exited), ""},
+		"pending, and yet to be missed":      {stranded(func(s *scene) { s.Agent.Started = sample.Now() }), ""},
+		"pending on this node":               {stranded(onThisNode), ""},
+		"pending and tracked":                {stranded(tracked(yes)), ""},
+		"not stopped":                        {unstopped(), "port-held"},
+		"not stopped, on the host's ports":   {unstopped(without("network")), "port-held"},
+		"lost, and not stopped":              {unstopped(says("stop", "lost")), "port-held"},
+		"just told to stop":                  {unstopped(justChanged), ""},
+		"still wanted":                       {unstopped(says("run", "running")), ""},
+		"wanted by the node's list":          {unstopped(func(s *scene) { s.Listed[s.id] = sample.Allocation(s.id, "run", "running", "running") }), ""},
+		"not tracked, so it goes":            {unstopped(tracked(no)), ""},
+		"of a client that cannot be read":    {unstopped(tracked(unknown)), ""},
+		"finished, so it goes":               {unstopped(servers("stop", "complete", "dead")), ""},
+		"its tasks have ended":               {unstopped(exited), ""},
+		"the newer one has another port":     {unstopped(replacement(func(a *inventory.Allocation) { a.Ports = []int{9090} })), ""},
+		"the newer one waits for it":         {unstopped(newerIsPending(time.Time{})), ""},
+		"the newer one fails on the port":    {unstopped(newerIsPending(sample.Now())), "port-held"},
+		"a port that only its network has":   {unstopped(bridged, unlisted), "port-held"},
+		"its network is released":            {unstopped(bridged, without("network")), ""},
+		"a poststop task":                    {unstopped(poststop, without("network")), ""},
+		"a poststop task in its network":     {unstopped(poststop, bridged), "port-held"},
+		"a process that was given the port":  {unstopped(asProcess()), "port-held"},
+		"a poststop process":                 {unstopped(asProcess(), poststop), ""},
+		"a process that listens":             {unstopped(asProcess(8080), unlisted), "port-held"},
+		"one that listens in its network":    {unstopped(asProcess(8080), bridged), ""},
+		"the newer one is told to stop too":  {unstopped(replacement(func(a *inventory.Allocation) { a.Desired = "stop" })), ""},
 	}.check(t, (*scene).codes)
 }
 

@@ -98,17 +98,23 @@ func (t *trial) tied() bool {
 
 // holdsLivePort reports whether it was given, or uses, a port that a live allocation here was given.
 func (t *trial) holdsLivePort() bool {
-	return slices.ContainsFunc(slices.Concat(t.Witnesses.Allocation.Ports, t.portsInUse()), func(port int) bool { return t.livePorts[port] })
+	ports := slices.Concat(t.Witnesses.Allocation.Ports, t.forwardedPorts(), t.listeningPorts())
+	return slices.ContainsFunc(ports, func(port int) bool { return t.livePorts[port] })
 }
 
-// portsInUse lists the host's ports that it forwards or listens on.
-func (t *trial) portsInUse() (ports []int) {
+// forwardedPorts lists the host's ports that lead to its network.
+func (t *trial) forwardedPorts() (ports []int) {
 	for _, n := range t.networks {
 		ports = append(ports, n.Ports...)
 	}
 	for _, rules := range t.traces.Rules {
 		ports = append(ports, rules.Ports...)
 	}
+	return ports
+}
+
+// listeningPorts lists the ports that its process tasks listen on.
+func (t *trial) listeningPorts() (ports []int) {
 	for _, task := range t.traces.Tasks {
 		ports = append(ports, task.Ports...)
 	}

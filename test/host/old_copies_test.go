@@ -15,7 +15,7 @@ func TestASystemAllocationLeftPendingIsReported(t *testing.T) {
 	h := boot(t, testhost.Options{HeartbeatGrace: 10 * time.Second})
 	// The task waits for a variable, while its network is up.
 	job := testhost.Bridged(testhost.System("system", testhost.Task("web", docker, testhost.Serve)), 8080)
-	job.TaskGroups[0].Disconnect = &api.DisconnectStrategy{LostAfter: new(time.Hour)}
+	h.awaitsReconnect(job)
 	job.TaskGroups[0].Tasks[0].Templates = []*api.Template{{
 		EmbeddedTmpl: new(`{{ with nomadVar "nomad/jobs/system" }}{{ .gate }}{{ end }}`), DestPath: new("local/gate"),
 	}}
@@ -41,12 +41,13 @@ func TestASystemAllocationLeftPendingIsReported(t *testing.T) {
 		r := h.sweepEverything(complete, stuckSoon)
 		r.expectNetwork(kept("live"), old)
 		r.expectFindingSays("disconnected-copy", old, "port 8080", newer[:8], "pending")
+		h.step("the daemon reports it too", func(h *host) {
+			h.startService("REAPER_STUCK_AFTER=1s").awaitMetric(`reaper_findings{code="disconnected-copy"}`, 1)
+		})
 	})
 	// The runbook's way out.
-	alloc, err := h.Allocation(h.ctx, old)
-	h.must(err)
-	h.run("nomad", "operator", "api", "-X", "POST", "/v1/node/"+alloc.NodeID+"/purge")
-	h.must(h.AwaitStatus(h.ctx, old, "stop", "lost"))
+	h.run("nomad", "alloc", "stop", "-detach", old)
+	h.must(h.AwaitAllocation(h.ctx, old, "told to stop", func(a *api.Allocation) bool { return a.DesiredStatus == api.AllocDesiredStatusStop }))
 	h.sweepEverything(complete).expectNetwork(released("forgotten"), old)
 	h.expectServing(8080, newer)
 }
@@ -73,5 +74,6 @@ func TestAnAllocationThatNomadHasNotStoppedIsReported(t *testing.T) {
 		r := h.sweepEverything(complete, stuckSoon)
 		r.expect(kept("tracked"), old)
 		r.expectFindingSays("port-held", old, "port 8080", newer[:8])
+		h.startService("REAPER_STUCK_AFTER=1s").awaitMetric(`reaper_findings{code="port-held"}`, 1)
 	})
 }

@@ -39,11 +39,7 @@ func disconnectedCopies(h *host) {
 		deafJob("process", testhost.RawExec),
 	}
 	for _, job := range jobs {
-		if group := job.TaskGroups[0]; h.Options().Nomad == oldNomad {
-			group.MaxClientDisconnect = new(time.Hour) //nolint:staticcheck // It knows no other way.
-		} else {
-			group.Disconnect = &api.DisconnectStrategy{LostAfter: new(time.Hour)}
-		}
+		h.awaitsReconnect(job)
 	}
 	old := h.start(jobs...)
 	service, system, starting, missing, elsewhere, process := old[0], old[1], old[2], old[3], old[4], old[5]
@@ -100,4 +96,13 @@ func disconnectedCopies(h *host) {
 		s.awaitMetric(`reaper_findings{code="disconnected-copy"}`, 2)
 		h.expectServing(8083, missing)
 	})
+}
+
+// awaitsReconnect makes the servers wait an hour for the job's allocations on a node that has gone.
+func (h *host) awaitsReconnect(job *api.Job) {
+	if group := job.TaskGroups[0]; h.Options().Nomad == oldNomad {
+		group.MaxClientDisconnect = new(time.Hour) //nolint:staticcheck // It knows no other way.
+	} else {
+		group.Disconnect = &api.DisconnectStrategy{LostAfter: new(time.Hour)}
+	}
 }
