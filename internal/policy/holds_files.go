@@ -89,10 +89,14 @@ func (t *trial) migrating(*Item) *objection {
 }
 
 // mayBeReplacedBy goes by names. A replacement that had to wait for a node, as after a loss of
-// state, names no previous allocation. Without the servers' record, only the tasks' names are left.
+// state, names no previous allocation. Without the servers' record, only the tasks' names are left,
+// and the job if something has named it.
 func (t *trial) mayBeReplacedBy(next inventory.Allocation) bool {
 	if old := t.Record; old.ID != "" {
 		return sameName(old, next)
+	}
+	if t.Job.ID != "" && t.Job.ID != next.Job.ID {
+		return false
 	}
 	tasks := t.traces.Contents.Tasks
 	return len(tasks) > 0 && !slices.ContainsFunc(tasks, func(name string) bool {

@@ -73,7 +73,7 @@ func (o *Oracle) hasHeir(ctx context.Context, allocID string, wanted []string) (
 // hasTasksOf reports whether the other allocation's directory shows tasks, and the heir has them all.
 func (o *Oracle) hasTasksOf(heir *api.Allocation, allocID string) bool {
 	entries, _ := os.ReadDir(o.host.DiskPath(path.Join(testhost.AllocDir, allocID))) // It may have just gone.
-	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == "alloc" })
+	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == "alloc" || !entry.IsDir() })
 	return len(entries) > 0 && !slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
 		return !slices.ContainsFunc(heir.GetTaskGroup().Tasks, func(task *api.Task) bool { return task.Name == entry.Name() })
 	})
