@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -41,6 +42,9 @@ func (s State) Running() bool {
 	return !s.Exited() && !slices.Contains([]State{StateCreated, "configured", "initialized", StateDead, "removing"}, s)
 }
 
+// ErrNoStorage is an engine's answer about a container whose files it has lost.
+var ErrNoStorage = errors.New("its storage is gone")
+
 // Container is one container on one engine. It holds no label, variable or mount that reaper
 // does not judge by, so that a snapshot is safe to share.
 type Container struct {
@@ -56,6 +60,9 @@ type Container struct {
 	KeepLabel   bool   `json:"keep_label,omitempty"`
 	NetworkMode string `json:"network_mode,omitempty"`
 	PID         int    `json:"pid,omitempty"`
+
+	// NoStorage reports that Podman lists it but has lost its files, so that it cannot be inspected or started.
+	NoStorage bool `json:"no_storage,omitempty"`
 
 	// Inspected reports that the fields below were read. A listing alone never leads to a removal.
 	Inspected bool      `json:"inspected,omitempty"`

@@ -148,6 +148,11 @@ func (ob *observation) inspectOn(ctx context.Context, engine Engine, indexes []i
 				if errors.Is(err, context.DeadlineExceeded) {
 					timeouts.Add(1)
 				}
+				// What can never start again uses nothing, so it need not hold up the rest of the host.
+				if errors.Is(err, inventory.ErrNoStorage) && !c.State.Running() {
+					c.NoStorage, c.LinksRead = true, true
+					return nil
+				}
 				gone[i] = err == nil && !found
 				if err == nil && found {
 					take(c, described)

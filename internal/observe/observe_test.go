@@ -68,6 +68,14 @@ func TestEachFailureIsRecordedAndRemovesNothing(t *testing.T) {
 	}
 }
 
+func TestAStoppedContainerWithoutStorageFailsNoSource(t *testing.T) {
+	for state, want := range map[inventory.State]string{inventory.StateExited: "[] 1", inventory.StateRunning: "[podman] 1"} {
+		w, damaged := newWorld(), sample.Task(sample.ID(2), "web", inventory.Podman, state)
+		w.containers, w.faults["inspect "+damaged.ID] = append(w.containers, damaged), inventory.ErrNoStorage
+		expect(t, string(state), outcome(once(t, w), inputs()), want)
+	}
+}
+
 func TestUnreadProcessesKeepAPauseContainer(t *testing.T) {
 	w := newWorld()
 	w.containers = append(w.containers, sample.Pause(sample.ID(1)))

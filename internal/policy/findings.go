@@ -20,6 +20,10 @@ func (t *trial) findings() []Finding {
 			"the allocation exists, but the token lacks read-job in its namespace", advice{next: "nomad acl token self"}))
 	}
 	for _, c := range t.containers {
+		if c.NoStorage {
+			found = append(found, t.finding(StorageRecord,
+				"Podman lists "+c.Name+" but has lost its files, and no container of that name can be made while it does", advice{next: command("podman rm", c.ID)}))
+		}
 		if t.provedStuck(c) && !t.mayRunTwice(c) {
 			found = append(found, t.finding(StuckTask, t.stuckEvidence(c)+"; removing it could make Nomad run the task again", t.readLogs(c.Identity.Task)))
 		}

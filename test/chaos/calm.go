@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"sync"
 	"time"
 
@@ -17,6 +18,9 @@ const settleTime = 2 * time.Minute
 
 // tendEvery is the time between two rounds of the operator's, while the host settles.
 const tendEvery = 3 * time.Second
+
+// noStorage matches Podman's error about a container whose files are gone. One such fails its whole list.
+var noStorage = regexp.MustCompile(`(container|layer) not known`)
 
 // awaitPass waits until the daemon has made a whole pass.
 func (r *run) awaitPass(ctx context.Context) error {
@@ -79,13 +83,18 @@ func (r *run) settleWithin(ctx context.Context, patience time.Duration) error {
 	return err
 }
 
-// tend does what is the operator's to do, until the context ends: it releases the brake, and has the
-// client collect the finished allocations that it tracks, whose directories it would keep for hours.
+// tend does what is the operator's to do, until the context ends: it releases the brake, has the
+// client collect the finished allocations that it tracks, whose directories it would keep for hours,
+// and finishes a removal of Podman's own that a reboot has cut short.
 func (r *run) tend(ctx context.Context) {
 	for again := true; again; again = pause(ctx, tendEvery) {
 		// What fails is tried again, and shows as a leftover if it never succeeds.
 		_ = r.releaseBrake(context.WithoutCancel(ctx))
 		_, _ = r.host.Agent().Raw().Write("/v1/client/gc", nil, nil, new(api.WriteOptions).WithContext(ctx))
+		if _, err := r.host.Containers(ctx); err != nil && noStorage.MatchString(err.Error()) {
+			r.log.Printf("removing a container that Podman cannot describe: %v", err)
+			_, _ = r.host.Shell(ctx, "for c in $(podman ps -aq); do podman inspect $c 2>&1 | grep -qE '"+noStorage.String()+"' && podman rm $c; done")
+		}
 	}
 }
 

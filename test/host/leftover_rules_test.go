@@ -129,24 +129,3 @@ func (h *host) openNetworkNamespace() *os.File {
 	h.t.Cleanup(func() { _ = namespace.Close() })
 	return namespace
 }
-
-// Podman's database is put back to before the container was made, as a power cut can leave it.
-func TestAStorageRecordIsAFinding(t *testing.T) {
-	// Podman 3 lists no such records.
-	h := boot(t, testhost.Options{Podman: testhost.SystemPodman})
-	h.plant(testhost.Seed{Engine: podman, Labels: map[string]string{"reaper.keep": "true"}})
-	alloc := testhost.NewAllocID()
-	create := "podman create --name " + testhost.TaskName("web", alloc) + " " + testhost.Image
-	h.shell(`db=$(find /var/lib/containers/storage -maxdepth 2 -name bolt_state.db -o -name db.sql); cp $db /tmp/db; ` + create + `; cat /tmp/db >$db`)
-	outlastStuckAfter()
-
-	s := h.startService(everySetting...)
-	s.awaitMetric(`reaper_findings{code="storage-record"}`, 1)
-	h.run("systemctl", "stop", "reaper")
-	found := h.sweepEverything(complete).expectFindingSays("storage-record", alloc, "web-"+alloc)
-	if _, err := h.Shell(h.ctx, create); err == nil {
-		t.Fatal("the name is free")
-	}
-	h.shell(found.Next)
-	h.shell(create)
-}

@@ -178,8 +178,12 @@ func (c *Client) call(ctx context.Context, method, path string, query url.Values
 	case response.StatusCode == http.StatusNotFound:
 		return false, nil
 	case !response.IsSuccess() && response.StatusCode != http.StatusNotModified:
-		var failure struct{ Message string }
+		var failure struct{ Message, Cause string }
 		_ = json.NewDecoder(response.Body).Decode(&failure)
+		// These are the storage library's words. Podman removes the files first, and its own record last.
+		if failure.Cause == "container not known" || failure.Cause == "layer not known" {
+			return true, fmt.Errorf("%d %.300s: %w", response.StatusCode, failure.Message, inventory.ErrNoStorage)
+		}
 		return true, fmt.Errorf("%d %.300s", response.StatusCode, failure.Message)
 	case decode != nil:
 		return true, decode(json.NewDecoder(response.Body))
