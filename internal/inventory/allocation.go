@@ -64,6 +64,9 @@ type Job struct {
 	ID        string `json:"id,omitempty"`
 	Name      string `json:"name,omitempty"`
 	Namespace string `json:"namespace,omitempty"`
+	// FromServers is set in the note of a directory's job, if the servers gave the names. A task's
+	// environment gives them too, but a job can change that.
+	FromServers bool `json:"from_servers,omitempty"`
 }
 
 // Allocation is the little that reaper keeps of the servers' record. The job's specification,

@@ -59,7 +59,7 @@ func (ob *observation) readLinks(ctx context.Context, awaited policy.Outstanding
 
 	ob.memory.links = map[string]inventory.Container{}
 	for _, c := range s.Containers {
-		if c.LinksRead {
+		if c.LinksRead && !c.NoStorage {
 			ob.memory.links[c.ID] = inventory.Container{DependsOn: c.DependsOn, Binds: c.Binds}
 		}
 	}

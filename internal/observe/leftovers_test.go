@@ -189,3 +189,14 @@ func TestOnlyTheDaemonGoesOnMeasuring(t *testing.T) {
 		expect(t, "directories being measured", len(w.measuring), want)
 	}
 }
+
+func TestAContainerWithoutStorageBindsNothingUntilThatReturns(t *testing.T) {
+	w, o, in := withDirectory(), new(observe.Observer), removingDirectories()
+	stranger := inventory.Container{ID: "mine", Name: "mine", Engine: inventory.Podman, State: inventory.StateExited, Binds: []string{"/data"}}
+	w.containers, w.faults["inspect mine"] = []inventory.Container{stranger}, inventory.ErrNoStorage
+	s := look(t, o, w, observe.Request{Inputs: in})
+	expect(t, "outcome", outcome(s, in), "[] 1")
+	expect(t, "marked", s.Containers[0].NoStorage && s.Containers[0].LinksKnown(), true)
+	w.setFault("inspect mine", nil)
+	expect(t, "binds", strings.Join(look(t, o, w, observe.Request{Inputs: in}).Containers[0].Binds, " "), "/data")
+}

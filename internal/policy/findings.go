@@ -20,7 +20,7 @@ func (t *trial) findings() []Finding {
 			"the allocation exists, but the token lacks read-job in its namespace", advice{next: "nomad acl token self"}))
 	}
 	for _, c := range t.containers {
-		if c.NoStorage {
+		if c.NoStorage && c.candidate() {
 			found = append(found, t.finding(StorageRecord,
 				"Podman lists "+c.Name+" but has lost its files, and no container of that name can be made while it does", advice{next: command("podman rm", c.ID)}))
 		}

@@ -74,6 +74,8 @@ func TestFindings(t *testing.T) {
 		"a key with its directory":     {steps(tracked(yes), here), ""},
 		"a stale key, kept on purpose": {steps(tracked(yes), keeping("shop")), ""},
 		"a storage record":             {steps(stored(time.Hour)), "storage-record"},
+		"a task without its files":     {steps(web(func(c *inventory.Container) { c.NoStorage, c.Inspected = true, false })), "storage-record"},
+		"a stranger without its files": {steps(web(func(c *inventory.Container) { c.NoStorage, c.Inspected, c.Name, c.AllocLabel = true, false, "mine", "" })), ""},
 		"a container in the making":    {steps(stored(time.Second)), ""},
 		"hidden":                       {steps(answer(inventory.Hidden)), "unreadable-allocation"},
 		"Podman as Docker":             {steps(func(s *scene) { s.DockerIsPodman = "unix:///run/docker.sock" }), "docker-is-podman"},

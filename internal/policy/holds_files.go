@@ -90,12 +90,12 @@ func (t *trial) migrating(*Item) *objection {
 
 // mayBeReplacedBy goes by names. A replacement that had to wait for a node, as after a loss of
 // state, names no previous allocation. Without the servers' record, only the tasks' names are left,
-// and the job if something has named it.
+// and the job if an earlier pass heard it from the servers.
 func (t *trial) mayBeReplacedBy(next inventory.Allocation) bool {
 	if old := t.Record; old.ID != "" {
 		return sameName(old, next)
 	}
-	if t.Job.ID != "" && t.Job.ID != next.Job.ID {
+	if noted := t.Jobs[t.ID]; noted.FromServers && noted.ID != next.Job.ID {
 		return false
 	}
 	tasks := t.traces.Contents.Tasks

@@ -54,7 +54,7 @@ type History struct {
 	Busy map[inventory.AllocID]bool `json:"busy,omitempty"`
 	// IdleSince says when each left-over directory was first found with nothing running.
 	IdleSince map[inventory.AllocID]time.Time `json:"idle_since,omitempty"`
-	// Jobs names the job of each directory, for --keep, once no source does any more.
+	// Jobs names the job of each directory once no source does, for --keep and to rule out a replacement.
 	Jobs map[inventory.AllocID]inventory.Job `json:"jobs,omitempty"`
 	// Failures holds the allocations on which the daemon's last attempt failed.
 	Failures map[inventory.AllocID]Failure `json:"failures,omitempty"`

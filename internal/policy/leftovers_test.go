@@ -79,8 +79,10 @@ func unlinked(change func(*inventory.Allocation)) step {
 }
 
 // ofJob is the job that an earlier pass noted for the directory.
-func ofJob(id string) step {
-	return func(s *scene) { s.inputs.Jobs = map[inventory.AllocID]inventory.Job{s.id: {ID: id}} }
+func ofJob(id string, fromServers bool) step {
+	return func(s *scene) {
+		s.inputs.Jobs = map[inventory.AllocID]inventory.Job{s.id: {ID: id, FromServers: fromServers}}
+	}
 }
 
 const (
@@ -213,8 +215,9 @@ func TestSecretsAndDirectories(t *testing.T) {
 		"a sticky disk by another name":  {steps(bare, switchedOn, lost, unlinked(func(a *inventory.Allocation) { a.Name = "other" })), filesGo},
 		"another's successor":            {steps(bare, switchedOn, lost, unlinked(func(a *inventory.Allocation) { a.Previous = sample.ID(3) })), filesGo},
 		"forgotten, with the same tasks": {steps(bare, switchedOn, answer(inventory.Gone), unlinked(func(*inventory.Allocation) {})), "secrets:+forgotten directory:migrating"},
-		"forgotten, of the same job":     {steps(bare, switchedOn, answer(inventory.Gone), ofJob("shop"), unlinked(func(*inventory.Allocation) {})), "secrets:+forgotten directory:migrating"},
-		"forgotten, of another job":      {steps(bare, switchedOn, answer(inventory.Gone), ofJob("other"), unlinked(func(*inventory.Allocation) {})), filesGo},
+		"forgotten, of the same job":     {steps(bare, switchedOn, answer(inventory.Gone), ofJob("shop", true), unlinked(func(*inventory.Allocation) {})), "secrets:+forgotten directory:migrating"},
+		"forgotten, of another job":      {steps(bare, switchedOn, answer(inventory.Gone), ofJob("other", true), unlinked(func(*inventory.Allocation) {})), filesGo},
+		"only a task named another job":  {steps(bare, switchedOn, answer(inventory.Gone), ofJob("other", false), unlinked(func(*inventory.Allocation) {})), "secrets:+forgotten directory:migrating"},
 		"forgotten, with other tasks":    {steps(bare, switchedOn, answer(inventory.Gone), unlinked(func(a *inventory.Allocation) { a.Tasks = nil })), filesGo},
 		"a successor has ended":          {steps(bare, switchedOn, successor("complete", true)), filesGo},
 

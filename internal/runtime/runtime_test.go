@@ -1,6 +1,7 @@
 package runtime_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -65,6 +66,15 @@ func TestPodmanFivesShapesDecode(t *testing.T) {
 	}}}
 	if got, found, err := f.Start(t).Inspect(t.Context(), "c"); !found || got.Job.Name != "shop" || len(got.DependsOn) != 1 {
 		t.Error(got, err)
+	}
+}
+
+func TestOnlyLostStorageIsToldApartFromOtherErrors(t *testing.T) {
+	for cause, want := range map[string]bool{"container not known": true, "layer not known": true, "database is locked": false} {
+		f := &enginetest.Fake{Headers: enginetest.Podman("4.3.1"), Replies: map[string][]string{"GET /containers/c/json": {`500 {"cause": "` + cause + `"}`}}}
+		if _, _, err := f.Start(t).Inspect(t.Context(), "c"); err == nil || errors.Is(err, inventory.ErrNoStorage) != want {
+			t.Errorf("%s: %v", cause, err)
+		}
 	}
 }
 

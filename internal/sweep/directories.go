@@ -28,14 +28,22 @@ func nameDirectories(store Store, r Result) error {
 	s := r.Snapshot
 	jobs := map[inventory.AllocID]inventory.Job{}
 	maps.Copy(jobs, r.Inputs.Jobs)
+	fromServers := func(id inventory.AllocID, job inventory.Job) {
+		job.FromServers = true
+		jobs[id] = job
+	}
 	for _, a := range r.Plan.Allocations {
-		if a.Job.Name != "" && a.Directory != "" {
+		switch {
+		case a.Directory == "":
+		case a.Record.ID != "":
+			fromServers(a.ID, a.Record.Job)
+		case a.Job.Name != "" && !jobs[a.ID].FromServers:
 			jobs[a.ID] = a.Job
 		}
 	}
 	for id, a := range s.Listed {
 		if s.Traces[id].Directory != "" {
-			jobs[id] = a.Job
+			fromServers(id, a.Job)
 		}
 	}
 	maps.DeleteFunc(jobs, func(id inventory.AllocID, _ inventory.Job) bool { return directoryGone(s, id) })

@@ -158,3 +158,23 @@ func TestKeepStillMatchesADirectoryWhoseJobIsForgotten(t *testing.T) {
 		}
 	})
 }
+
+func TestANoteOfAJobSaysWhetherTheServersGaveIt(t *testing.T) {
+	b, id := leftovers(), sample.ID(1)
+	b.retrace(func(t *inventory.Traces) { t.Tasks[0].Job = inventory.Job{ID: "own", Name: "own"} })()
+	b.in.RemoveDirsAfter, b.in.StopProcesses = new(time.Hour), false
+	noted := func(want inventory.Job) {
+		t.Helper()
+		if b.run(t.Context()); b.jobs[id] != want {
+			t.Errorf("got %+v, want %+v", b.jobs[id], want)
+		}
+	}
+	noted(inventory.Job{ID: "own", Name: "own"})
+	forgotten, shop := b.host.Witnesses[id], inventory.Job{ID: "shop", Name: "shop", Namespace: "default", FromServers: true}
+	b.host.Witnesses[id] = inventory.Witnesses{Servers: inventory.Found, Allocation: sample.Allocation(id, "stop", "lost", "running"), Tracked: inventory.No}
+	noted(shop)
+	b.host.Witnesses[id] = forgotten
+	noted(shop)
+	b.jobs, b.host.Listed[id] = nil, sample.Allocation(id, "run", "running", "running")
+	noted(shop)
+}
