@@ -40,7 +40,8 @@ const (
 	// OnlyCopy lets an allocation stay that the server waits for to reconnect, unless a replacement runs.
 	OnlyCopy Allowance = "only copy"
 	// StrandedPending lets a system job's allocation stay that the server calls pending on a disconnected
-	// node. The server never calls that one unknown or lost while the node stays so.
+	// node. The server never calls that one unknown or lost while the node stays so. A wanted allocation
+	// on its port may be out of reach meanwhile.
 	StrandedPending Allowance = "stranded pending"
 	// InheritedDisk lets a directory stay, without secrets, while the server wants an allocation
 	// that replaces it and is pending or has a sticky disk. One that names no predecessor may replace
@@ -118,4 +119,29 @@ func (o *Oracle) leftoverAllowance(ctx context.Context, id string, things []thin
 		}
 	}
 	return "", nil
+}
+
+// silenceAllowance returns what permits a wanted allocation not to answer on its port, or "". shared is
+// whether another wanted one answered there. The state must have the allowances for leftovers already.
+func (o *Oracle) silenceAllowance(ctx context.Context, id string, port int, shared bool, state *calm) (Allowance, error) {
+	if split, err := o.splitNetwork(ctx, id); split || err != nil {
+		return SplitNetwork, err
+	}
+	if shared {
+		return SharedPort, nil
+	}
+	var stranded []string
+	for other, allowance := range state.allowed {
+		if allowance == StrandedPending && other != id {
+			stranded = append(stranded, other)
+		}
+	}
+	held, err := o.anyOf(ctx, stranded, func(old *api.Allocation) bool {
+		return live(old) && old.GetTaskGroup() != nil &&
+			slices.ContainsFunc(old.GetTaskGroup().Tasks, func(task *api.Task) bool { return task.Name == Listener(port) })
+	})
+	if held {
+		return StrandedPending, nil
+	}
+	return "", err
 }

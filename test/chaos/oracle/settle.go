@@ -96,13 +96,9 @@ func (o *Oracle) callListeners(ctx context.Context, state *calm) error {
 			state.answered++
 			continue
 		}
-		var allowance Allowance
-		if split, err := o.splitNetwork(ctx, id); err != nil {
+		allowance, err := o.silenceAllowance(ctx, id, port, ports[page] == port, state)
+		if err != nil {
 			return err
-		} else if split {
-			allowance = SplitNetwork
-		} else if ports[page] == port {
-			allowance = SharedPort
 		}
 		state.note(id, allowance, Unreachable, fmt.Sprintf("does not answer on port %d: the page is %q, and the error %v", port, page, failure))
 	}
