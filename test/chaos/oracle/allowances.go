@@ -33,6 +33,10 @@ const SplitNetwork Allowance = "split network"
 // port. That happens when the client fails to stop the one that it replaces, and to touch that one is harm.
 const SharedPort Allowance = "shared port"
 
+// NotStarted lets a wanted allocation stay out of reach, if the client does not start it until the server
+// says that its predecessor on an old node ID has ended. Nothing on the host has a bearing on that.
+const NotStarted Allowance = "not started"
+
 // The allowances for what an unwanted allocation leaves.
 const (
 	// Kept lets an allocation stay whose task --keep names.
@@ -126,6 +130,9 @@ func (o *Oracle) leftoverAllowance(ctx context.Context, id string, things []thin
 func (o *Oracle) silenceAllowance(ctx context.Context, id string, port int, shared bool, state *calm) (Allowance, error) {
 	if split, err := o.splitNetwork(ctx, id); split || err != nil {
 		return SplitNetwork, err
+	}
+	if waiting, err := o.ledger.waits(id); waiting || err != nil {
+		return NotStarted, err
 	}
 	if shared {
 		return SharedPort, nil

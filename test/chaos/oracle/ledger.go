@@ -37,6 +37,8 @@ type logLine struct {
 type life struct {
 	// running holds from the client's setting the allocation up until its tearing it down.
 	running bool
+	// waiting holds while the client puts its set-up off until an allocation on another node has ended.
+	waiting bool
 	tasks   map[string]taskLife
 }
 
@@ -103,6 +105,11 @@ func (l *ledger) ports() (map[string]int, error) {
 	})
 }
 
+func (l *ledger) waits(allocID string) (waiting bool, err error) {
+	err = l.ask(func() { waiting = l.lives[allocID] != nil && l.lives[allocID].waiting })
+	return waiting, err
+}
+
 func (l *ledger) setUpAt(allocID string) (at time.Time, err error) {
 	err = l.ask(func() { at = l.setUp[allocID] })
 	return at, err
@@ -162,8 +169,12 @@ func (l *ledger) apply(line *logLine) {
 		if strings.HasPrefix(line.Message, "found an alloc without any local state") || line.Message == "error restoring alloc" {
 			alloc.running = false
 		}
+	case "client.alloc_migrator":
+		alloc.waiting = alloc.waiting || line.Message == "waiting for remote previous alloc to terminate"
 	case "client.alloc_runner":
 		switch line.Message {
+		case "finished pre-run hook":
+			alloc.waiting = false
 		case "running pre-run hooks":
 			alloc.running, l.setUp[line.AllocID] = true, time.Now()
 		case "running post-run hooks":

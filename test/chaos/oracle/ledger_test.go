@@ -52,3 +52,22 @@ func TestLedgerKnowsAKill(t *testing.T) {
 		}
 	}
 }
+
+func TestLedgerKnowsAWaitForAPredecessor(t *testing.T) {
+	l := newLedger(os.DevNull)
+	for _, line := range []struct {
+		module, message string
+		want            bool
+	}{
+		{"client.alloc_runner", "running pre-run hooks", false},
+		{"client.alloc_migrator", "waiting for previous alloc to terminate", false},
+		{"client.alloc_migrator", "waiting for remote previous alloc to terminate", true},
+		{"client.alloc_migrator", "error querying previous alloc", true},
+		{"client.alloc_runner", "finished pre-run hook", false},
+	} {
+		l.apply(&logLine{Module: line.module, Message: line.message, AllocID: testID})
+		if waiting, err := l.waits(testID); err != nil || waiting != line.want {
+			t.Errorf("after %q: waiting is %t, %v", line.message, waiting, err)
+		}
+	}
+}
