@@ -57,6 +57,9 @@ const (
 	// EmptyShell lets a file under /run/netns or an empty cgroup stay, if the allocation has nothing
 	// else and reaper never began on it. Neither holds an address or a port, and nothing ties them to this agent.
 	EmptyShell Allowance = "empty shell"
+	// FailedKill gives the client's own allocations more time, while it retries the kill of a task and so
+	// collects none of them. They must still go, within the usual time after its last try.
+	FailedKill Allowance = "failed kill"
 )
 
 // circumstances are the facts at the moment of an act on a wanted allocation.

@@ -31,6 +31,9 @@ type logLine struct {
 	Task    string `json:"task"`
 	Type    string `json:"type"`
 	State   string `json:"state"`
+
+	Time    time.Time     `json:"@timestamp"`
+	Backoff time.Duration `json:"backoff"`
 }
 
 // life is an allocation as the client has told it.
@@ -42,7 +45,11 @@ type life struct {
 	tasks   map[string]taskLife
 }
 
-type taskLife struct{ dead, killed bool }
+type taskLife struct {
+	dead, killed bool
+	// nextKill is when the client ends its wait after failing to kill the task.
+	nextKill time.Time
+}
 
 func (l *life) wanted() bool {
 	for _, task := range l.tasks {
@@ -121,6 +128,19 @@ func (l *ledger) killed(allocID, task string) (killed bool, err error) {
 	return killed, err
 }
 
+// behindFailedKill reports whether the client has had the allocation since its state was last lost,
+// and is waiting to try again to kill a task. It collects no allocation meanwhile.
+func (l *ledger) behindFailedKill(allocID string, now time.Time) (behind bool, err error) {
+	err = l.ask(func() {
+		for _, life := range l.lives {
+			for _, task := range life.tasks {
+				behind = behind || l.lives[allocID] != nil && !task.dead && now.Before(task.nextKill)
+			}
+		}
+	})
+	return behind, err
+}
+
 func (l *ledger) tornDown(allocID string) (ended bool, err error) {
 	err = l.ask(func() { ended = l.ended[allocID] })
 	return ended, err
@@ -185,6 +205,8 @@ func (l *ledger) apply(line *logLine) {
 		switch line.Message {
 		case "setting task state":
 			task.dead = line.State == "dead"
+		case "failed to kill task":
+			task.nextKill = line.Time.Add(line.Backoff)
 		case "Task event":
 			// After a failed set-up the client kills the task too, with no event of its own.
 			task.killed = task.killed || line.Type == "Killing" || line.Type == "Setup Failure"

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestLedger(t *testing.T) {
@@ -68,6 +69,32 @@ func TestLedgerKnowsAWaitForAPredecessor(t *testing.T) {
 		l.apply(&logLine{Module: line.module, Message: line.message, AllocID: testID})
 		if waiting, err := l.waits(testID); err != nil || waiting != line.want {
 			t.Errorf("after %q: waiting is %t, %v", line.message, waiting, err)
+		}
+	}
+}
+
+func TestLedgerKnowsAFailedKill(t *testing.T) {
+	const task = `{"@module":"client.alloc_runner.task_runner","alloc_id":"stuck","task":"web",`
+	const failure = task + `"@message":"failed to kill task","@timestamp":"2026-01-02T03:04:05.000000Z","backoff":80000000000}` + "\n"
+	const death = task + `"@message":"setting task state","state":"dead"}` + "\n"
+	const finished = `{"@module":"client.alloc_runner","@message":"running post-run hooks","alloc_id":"finished"}` + "\n"
+	for name, test := range map[string]struct {
+		log   string
+		after time.Duration
+		want  bool
+	}{
+		"during the wait":           {finished + failure, 79 * time.Second, true},
+		"after the wait":            {finished + failure, 81 * time.Second, false},
+		"once the task is dead":     {finished + failure + death, time.Second, false},
+		"not the client's any more": {failure, time.Second, false},
+	} {
+		path := filepath.Join(t.TempDir(), "log")
+		if err := os.WriteFile(path, []byte(test.log), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		now := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC).Add(test.after)
+		if behind, err := newLedger(path).behindFailedKill("finished", now); err != nil || behind != test.want {
+			t.Errorf("%s: behind is %t, %v", name, behind, err)
 		}
 	}
 }

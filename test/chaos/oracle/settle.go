@@ -46,7 +46,7 @@ func (c *calm) note(allocID string, allowance Allowance, kind Kind, detail strin
 // others. Jobs go on ending and starting by themselves, so each allocation has the patience from when
 // it is first seen to be wrong. After that it is a violation, once. It is for one goroutine at a time.
 func (o *Oracle) AwaitSettled(ctx context.Context, patience time.Duration) error {
-	wrongSince := map[string]time.Time{}
+	wrongSince, delayedAt := map[string]time.Time{}, map[string]time.Time{}
 	for lastLook := time.Now(); ; time.Sleep(time.Second) {
 		state := &calm{reported: o.reported, wrong: map[string]Violation{}, allowed: map[string]Allowance{}}
 		if err := errors.Join(o.leftovers(ctx, state), o.callListeners(ctx, state)); err != nil {
@@ -57,11 +57,22 @@ func (o *Oracle) AwaitSettled(ctx context.Context, patience time.Duration) error
 		}
 		lastLook = time.Now()
 		for id, violation := range state.wrong {
-			since, seen := wrongSince[string(violation.Kind)+id]
+			key := string(violation.Kind) + id
+			delayed, err := o.ledger.behindFailedKill(id, lastLook)
+			if err != nil {
+				return err
+			}
+			if delayed && violation.Kind == Leftover {
+				delayedAt[key] = lastLook
+			}
+			since, seen := wrongSince[key]
 			switch {
 			case !seen:
-				wrongSince[string(violation.Kind)+id] = lastLook
-			case lastLook.Sub(since) > patience:
+				wrongSince[key] = lastLook
+			case lastLook.Sub(since) <= patience:
+			case lastLook.Sub(delayedAt[key]) <= patience:
+				o.excuse(FailedKill, id)
+			default:
 				o.violate(violation.Kind, violation.Detail)
 				o.reported[id] = true
 				delete(state.wrong, id)
