@@ -33,6 +33,8 @@ type settings struct {
 	Options
 	Role, TLSDir, Image, PodmanProgram, PodmanSocket, CNIPlugins, CNIVersion string
 	FailoverTTL                                                              time.Duration
+	// PodmanPrefix is where that Podman is installed. Version 5 does not start without the netavark below it.
+	PodmanPrefix string
 }
 
 // DiskPath returns where the machine keeps a path of the host that is under /opt, /root, /tmp,
@@ -54,7 +56,7 @@ func (h *Host) formatDisk() error {
 	}
 	view := settings{
 		Options: h.opts, Role: "client", TLSDir: TLSDir, Image: Image,
-		PodmanProgram: h.tools.podman, PodmanSocket: h.driverSocket(),
+		PodmanProgram: h.tools.podman, PodmanPrefix: filepath.Dir(filepath.Dir(h.tools.podman)), PodmanSocket: h.driverSocket(),
 		CNIPlugins: h.tools.cniPlugins, CNIVersion: h.tools.cniVersion,
 	}
 	writeUnits(d, view)
