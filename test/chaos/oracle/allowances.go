@@ -57,6 +57,9 @@ const (
 	// EmptyShell lets a file under /run/netns or an empty cgroup stay, if the allocation has nothing
 	// else and reaper never began on it. Neither holds an address or a port, and nothing ties them to this agent.
 	EmptyShell Allowance = "empty shell"
+	// NotAdded lets a directory stay, without secrets, if the client has recorded the allocation and then
+	// failed to take it on. It tracks such a one, and does not collect it, until the agent starts again.
+	NotAdded Allowance = "not added"
 	// FailedKill gives the client's own allocations more time, while it retries the kill of a task and so
 	// collects none of them. They must still go, within the usual time after its last try.
 	FailedKill Allowance = "failed kill"
@@ -102,6 +105,9 @@ func (o *Oracle) leftoverAllowance(ctx context.Context, id string, things []thin
 	case only(aNamespaceFile, aCgroup) && !o.saw(id, stepRelease, stepRemoveCgroup, stepDelete):
 		return EmptyShell, nil
 	case only(aDirectory, aNamespaceFile) && !only(aNamespaceFile):
+		if failed, err := o.ledger.failedToAdd(id); failed || err != nil {
+			return NotAdded, err
+		}
 		if heir, err := o.hasHeir(ctx, id, wanted); heir || err != nil {
 			return InheritedDisk, err
 		}

@@ -42,7 +42,9 @@ type life struct {
 	running bool
 	// waiting holds while the client puts its set-up off until an allocation on another node has ended.
 	waiting bool
-	tasks   map[string]taskLife
+	// notAdded holds while the client has recorded the allocation in its state, and failed to take it on.
+	notAdded bool
+	tasks    map[string]taskLife
 }
 
 type taskLife struct {
@@ -117,6 +119,11 @@ func (l *ledger) waits(allocID string) (waiting bool, err error) {
 	return waiting, err
 }
 
+func (l *ledger) failedToAdd(allocID string) (failed bool, err error) {
+	err = l.ask(func() { failed = l.lives[allocID] != nil && l.lives[allocID].notAdded })
+	return failed, err
+}
+
 func (l *ledger) setUpAt(allocID string) (at time.Time, err error) {
 	err = l.ask(func() { at = l.setUp[allocID] })
 	return at, err
@@ -187,8 +194,9 @@ func (l *ledger) apply(line *logLine) {
 	switch line.Module {
 	case "client":
 		if strings.HasPrefix(line.Message, "found an alloc without any local state") || line.Message == "error restoring alloc" {
-			alloc.running = false
+			alloc.running, alloc.notAdded = false, false
 		}
+		alloc.notAdded = alloc.notAdded || line.Message == "error adding alloc"
 	case "client.alloc_migrator":
 		alloc.waiting = alloc.waiting || line.Message == "waiting for remote previous alloc to terminate"
 	case "client.alloc_runner":
@@ -196,7 +204,7 @@ func (l *ledger) apply(line *logLine) {
 		case "finished pre-run hook":
 			alloc.waiting = false
 		case "running pre-run hooks":
-			alloc.running, l.setUp[line.AllocID] = true, time.Now()
+			alloc.running, alloc.notAdded, l.setUp[line.AllocID] = true, false, time.Now()
 		case "running post-run hooks":
 			alloc.running, l.ended[line.AllocID] = false, true
 		}

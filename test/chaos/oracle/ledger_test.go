@@ -98,3 +98,22 @@ func TestLedgerKnowsAFailedKill(t *testing.T) {
 		}
 	}
 }
+
+func TestLedgerKnowsAnAllocationThatWasNotAdded(t *testing.T) {
+	l := newLedger(os.DevNull)
+	for _, line := range []struct {
+		module, message string
+		want            bool
+	}{
+		{"client", "error adding alloc", true},
+		{"client", "something else", true},
+		{"client", "found an alloc without any local state, deleting from client state db", false},
+		{"client", "error adding alloc", true},
+		{"client.alloc_runner", "running pre-run hooks", false},
+	} {
+		l.apply(&logLine{Module: line.module, Message: line.message, AllocID: testID})
+		if failed, err := l.failedToAdd(testID); err != nil || failed != line.want {
+			t.Errorf("after %q: failed is %t, %v", line.message, failed, err)
+		}
+	}
+}
