@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -35,6 +36,7 @@ const SharedPort Allowance = "shared port"
 
 // NotStarted lets a wanted allocation stay out of reach, if the client does not start it until the server
 // says that its predecessor on an old node ID has ended. Nothing on the host has a bearing on that.
+// The oracle first waits the usual time for it, and one that starts meanwhile must answer.
 const NotStarted Allowance = "not started"
 
 // The allowances for what an unwanted allocation leaves.
@@ -45,11 +47,11 @@ const (
 	OnlyCopy Allowance = "only copy"
 	// StrandedPending lets a system job's allocation stay that the server calls pending on a disconnected
 	// node. The server never calls that one unknown or lost while the node stays so. A wanted allocation
-	// on its port may be out of reach meanwhile.
+	// on its port may be out of reach, while the old one has a task or a NAT rule.
 	StrandedPending Allowance = "stranded pending"
 	// InheritedDisk lets a directory stay, without secrets, while the server wants an allocation
 	// that replaces it and is pending or has a sticky disk. One that names no predecessor may replace
-	// any that has its name, or tasks of its tasks' names. A file under /run/netns goes with the directory.
+	// any that has its name, or a forgotten one with its tasks' names. A file under /run/netns goes with the directory.
 	InheritedDisk Allowance = "inherited disk"
 	// MaybeForeign lets a wired pause container or network stay, or firewall rules with no network,
 	// if the allocation has no task and no directory, and the server does not know it.
@@ -57,11 +59,11 @@ const (
 	// EmptyShell lets a file under /run/netns or an empty cgroup stay, if the allocation has nothing
 	// else and reaper never began on it. Neither holds an address or a port, and nothing ties them to this agent.
 	EmptyShell Allowance = "empty shell"
-	// NotAdded lets a directory stay, without secrets, if the client has recorded the allocation and then
+	// NotAdded lets a directory and a file under /run/netns stay, if the client has recorded the allocation and then
 	// failed to take it on. It tracks such a one, and does not collect it, until the agent starts again.
 	NotAdded Allowance = "not added"
-	// FailedKill gives the client's own allocations more time, while it retries the kill of a task and so
-	// collects none of them. They must still go, within the usual time after its last try.
+	// FailedKill gives more time to the client's own allocations that still have a directory, while it retries
+	// the kill of a task and so collects none of them. They must go within the usual time after it gives up.
 	FailedKill Allowance = "failed kill"
 )
 
@@ -140,15 +142,12 @@ func (o *Oracle) silenceAllowance(ctx context.Context, id string, port int, shar
 	if split, err := o.splitNetwork(ctx, id); split || err != nil {
 		return SplitNetwork, err
 	}
-	if waiting, err := o.ledger.waits(id); waiting || err != nil {
-		return NotStarted, err
-	}
 	if shared {
 		return SharedPort, nil
 	}
 	var stranded []string
 	for other, allowance := range state.allowed {
-		if allowance == StrandedPending && other != id {
+		if allowance == StrandedPending && state.has(other, aRule, aTask) {
 			stranded = append(stranded, other)
 		}
 	}
@@ -160,4 +159,18 @@ func (o *Oracle) silenceAllowance(ctx context.Context, id string, port int, shar
 		return StrandedPending, nil
 	}
 	return "", err
+}
+
+// delay returns the allowance for a wait of Nomad's own that the allocation is in, or "".
+func (o *Oracle) delay(id string, kind Kind, state *calm) (Allowance, error) {
+	if kind == Unreachable {
+		if waiting, err := o.ledger.waits(id); waiting || err != nil {
+			return NotStarted, err
+		}
+	} else if state.has(id, aDirectory) {
+		if behind, err := o.ledger.behindFailedKill(id, time.Now()); behind || err != nil {
+			return FailedKill, err
+		}
+	}
+	return "", nil
 }

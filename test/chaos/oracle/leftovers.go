@@ -66,13 +66,12 @@ func (o *Oracle) leftovers(ctx context.Context, state *calm) error {
 	if err != nil {
 		return err
 	}
-	left := map[string][]thing{}
 	for _, t := range things {
 		if t.allocID != "" && !slices.Contains(wanted, t.allocID) {
-			left[t.allocID] = append(left[t.allocID], t)
+			state.left[t.allocID] = append(state.left[t.allocID], t)
 		}
 	}
-	for id, things := range left {
+	for id, things := range state.left {
 		allowance, err := o.leftoverAllowance(ctx, id, things, wanted)
 		if err != nil {
 			return err

@@ -65,8 +65,10 @@ func (o *Oracle) hasHeir(ctx context.Context, allocID string, wanted []string) (
 			return sticky(heir) || heir.ClientStatus == api.AllocClientStatusPending
 		case !inherits(heir, "") || !sticky(heir):
 			return false
+		case old != nil:
+			return old.Name == heir.Name
 		}
-		return old != nil && old.Name == heir.Name || o.hasTasksOf(heir, allocID)
+		return o.hasTasksOf(heir, allocID)
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -29,7 +30,14 @@ type calm struct {
 	reported map[string]bool
 	wrong    map[string]Violation
 	allowed  map[string]Allowance
+	// left holds the things of each unwanted allocation.
+	left     map[string][]thing
 	answered int
+}
+
+// has reports whether an unwanted allocation has a thing of one of the sorts.
+func (c *calm) has(allocID string, sorts ...sort) bool {
+	return slices.ContainsFunc(c.left[allocID], func(t thing) bool { return slices.Contains(sorts, t.sort) })
 }
 
 // note takes in something that is wrong with an allocation, unless there is an allowance for it.
@@ -46,9 +54,9 @@ func (c *calm) note(allocID string, allowance Allowance, kind Kind, detail strin
 // others. Jobs go on ending and starting by themselves, so each allocation has the patience from when
 // it is first seen to be wrong. After that it is a violation, once. It is for one goroutine at a time.
 func (o *Oracle) AwaitSettled(ctx context.Context, patience time.Duration) error {
-	wrongSince, delayedAt := map[string]time.Time{}, map[string]time.Time{}
+	deadlines := map[string]deadline{}
 	for lastLook := time.Now(); ; time.Sleep(time.Second) {
-		state := &calm{reported: o.reported, wrong: map[string]Violation{}, allowed: map[string]Allowance{}}
+		state := &calm{reported: o.reported, wrong: map[string]Violation{}, allowed: map[string]Allowance{}, left: map[string][]thing{}}
 		if err := errors.Join(o.leftovers(ctx, state), o.callListeners(ctx, state)); err != nil {
 			if ctx.Err() != nil || time.Since(lastLook) > testhost.Patience {
 				return fmt.Errorf("see whether the host has settled: %w", err)
@@ -57,24 +65,21 @@ func (o *Oracle) AwaitSettled(ctx context.Context, patience time.Duration) error
 		}
 		lastLook = time.Now()
 		for id, violation := range state.wrong {
-			key := string(violation.Kind) + id
-			delayed, err := o.ledger.behindFailedKill(id, lastLook)
+			delay, err := o.delay(id, violation.Kind, state)
 			if err != nil {
 				return err
 			}
-			if delayed && violation.Kind == Leftover {
-				delayedAt[key] = lastLook
-			}
-			since, seen := wrongSince[key]
-			switch {
-			case !seen:
-				wrongSince[key] = lastLook
-			case lastLook.Sub(since) <= patience:
-			case lastLook.Sub(delayedAt[key]) <= patience:
-				o.excuse(FailedKill, id)
-			default:
+			key := string(violation.Kind) + id
+			timed := deadlines[key]
+			wait, used := timed.look(lastLook, delay, patience)
+			deadlines[key] = timed
+			if used != "" {
+				o.excuse(used, id)
+			} else if !wait {
 				o.violate(violation.Kind, violation.Detail)
 				o.reported[id] = true
+			}
+			if !wait {
 				delete(state.wrong, id)
 			}
 		}
