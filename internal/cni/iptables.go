@@ -58,12 +58,28 @@ func (f iptablesFamily) read(ctx context.Context) ([]rule, error) {
 		return nil, fmt.Errorf("%s-save cannot show the nat table, because nft has put rules into it", f.program)
 	}
 	var rules []rule
+	anyAddress := forwardingChains(saved)
 	for line := range strings.Lines(saved) {
 		if r, ok := parseRule(line); ok {
+			r.AnyAddress = anyAddress[r.Chains[0]]
 			rules = append(rules, r)
 		}
 	}
 	return rules, nil
+}
+
+// forwardingChains says of each chain of the portmap plugin's that forwards a port whether it does
+// so from every address of the host. The rules that jump to it name the allocation and the ports.
+func forwardingChains(saved string) map[string]bool {
+	anyAddress := map[string]bool{}
+	for line := range strings.Lines(saved) {
+		if strings.HasPrefix(line, "-A CNI-DN-") && strings.Contains(line, " -j DNAT ") {
+			chain := strings.Fields(line)[1]
+			soFar, seen := anyAddress[chain]
+			anyAddress[chain] = (soFar || !seen) && !strings.Contains(line, " -d ")
+		}
+	}
+	return anyAddress
 }
 
 var iptablesComment = regexp.MustCompile(`^(?:dnat |snat )?name: \\"([^"]*)\\" id: \\"(` + uuid + `)\\""`)

@@ -86,6 +86,9 @@ func gather(rules []rule) map[inventory.AllocID][]inventory.RuleSet {
 		}
 		set := &sets[r.alloc][i]
 		set.Count++
+		if len(r.Ports) > 0 {
+			set.AnyAddress = r.AnyAddress && (set.AnyAddress || len(set.Ports) == 0)
+		}
 		set.Addresses, set.Ports, set.Chains = union(set.Addresses, r.Addresses), union(set.Ports, r.Ports), union(set.Chains, r.Chains)
 	}
 	return sets

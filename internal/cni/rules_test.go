@@ -41,6 +41,32 @@ func TestRulesJoinsBothFamiliesByNetwork(t *testing.T) {
 	}
 }
 
+func TestRulesKnowsWhetherPortsAreForwardedFromEveryAddress(t *testing.T) {
+	const (
+		unbound = "-A CNI-DN-1f -p tcp -m tcp --dport 8080 -j DNAT --to-destination 172.26.64.2:80\n"
+		bound   = "-A CNI-DN-1f -d 192.0.2.1/32 -p tcp -m tcp --dport 443 -j DNAT --to-destination 172.26.64.2:443\n"
+	)
+	for name, test := range map[string]struct {
+		ipv4, ipv6 string
+		want       bool
+	}{
+		"both families are":    {unbound, unbound, true},
+		"nothing is forwarded": {"", "", false},
+		"the first is bound":   {bound + unbound, unbound, false},
+		"the last is bound":    {unbound + bound, unbound, false},
+		"IPv6 is bound":        {unbound, bound, false},
+	} {
+		f := cnitest.New(t)
+		f.UseIPTables()
+		f.Firewall.Listed = append(f.Firewall.Listed, ipv6NAT)
+		f.Write("rules", cnitest.SavedRules("nomad", sample.ID(1), "172.26.64.2/32")+test.ipv4)
+		f.Write("rules6", cnitest.SavedRules("nomad", sample.ID(1), "fd00::2/128")+test.ipv6)
+		if got, err := f.Rules(t.Context()); err != nil || got[sample.ID(1)][0].AnyAddress != test.want {
+			t.Errorf("%s: %+v, %v", name, got, err)
+		}
+	}
+}
+
 func TestRulesReadsThePluginsNativeTables(t *testing.T) {
 	native := func(comment string, base expr.PayloadBase, offset uint32, data ...byte) *nftables.Rule {
 		return &nftables.Rule{

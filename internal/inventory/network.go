@@ -60,6 +60,8 @@ type RuleSet struct {
 	// Addresses are those that its rules masquerade, and Ports the host's ports that they forward.
 	Addresses []string `json:"addresses,omitempty"`
 	Ports     []int    `json:"ports,omitempty"`
+	// AnyAddress reports that iptables forwards the ports from every address of the host.
+	AnyAddress bool `json:"any_address,omitempty"`
 	// NativeTable names the nftables table that holds the rules, if they are not iptables rules.
 	NativeTable string `json:"native_table,omitempty"`
 	// Interface is the allocation's interface, where the rules name it.

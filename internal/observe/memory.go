@@ -114,7 +114,8 @@ func (ob *observation) remember(asked []policy.Suspect) {
 }
 
 // firewallRules reads the rules again only when the networks have changed, or after maxBackoff.
-// A failure is not remembered. Nor is what was read before an action, which may change it.
+// A failure is not remembered. Nor is what was read before an action, which may change it, or beside
+// a half-made network, whose plugins may still be adding rules.
 func (ob *observation) firewallRules(ctx context.Context, networks []inventory.Network, afresh bool) (map[inventory.AllocID][]inventory.RuleSet, error) {
 	m := &ob.memory
 	var files []string
@@ -126,7 +127,7 @@ func (ob *observation) firewallRules(ctx context.Context, networks []inventory.N
 	}
 	rules, err := ob.Networks.Rules(ctx)
 	m.rules, m.rulesRead, m.rulesNetworks = rules, time.Now(), files
-	if err != nil || afresh {
+	if err != nil || afresh || slices.ContainsFunc(networks, func(n inventory.Network) bool { return n.HalfMade }) {
 		m.rulesRead = time.Time{}
 	}
 	return rules, err

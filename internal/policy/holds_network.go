@@ -139,8 +139,17 @@ func (t *trial) collides(rules Rules) bool {
 // shadowsLivePort reports whether --repair-networks must take the network away, because it swallows
 // the traffic of a live allocation here. Earlier rows have kept it if any task or process uses it.
 func (t *trial) shadowsLivePort() bool {
+	shadows := func(ports []int, anyAddress bool) bool {
+		return anyAddress && slices.ContainsFunc(ports, func(port int) bool { return t.livePorts[port] })
+	}
 	return t.RepairNetworks && slices.ContainsFunc(t.networks, func(n inventory.Network) bool {
-		return n.AnyAddress && slices.ContainsFunc(n.Ports, func(port int) bool { return t.livePorts[port] })
+		if !n.HalfMade {
+			return shadows(n.Ports, n.AnyAddress)
+		}
+		// With no cache entry, only the firewall shows its ports.
+		return slices.ContainsFunc(t.traces.Rules, func(rules inventory.RuleSet) bool {
+			return rules.Network == n.Name && shadows(rules.Ports, rules.AnyAddress)
+		})
 	})
 }
 

@@ -17,6 +17,28 @@ import (
 	"reaper/internal/testhost"
 )
 
+// An agent that is killed after the last plugin leaves this, once it has collected the allocation.
+func TestAHalfMadeNetworkOnALivePort(t *testing.T) {
+	h := boot(t, testhost.Options{})
+	dead := h.abandon(testhost.Web("shadow", docker, 8080), testhost.Web("harmless", docker, 8081))
+	for _, alloc := range dead {
+		h.run("rm", h.traces(alloc).Cache[0])
+		h.run("docker", "rm", "--force", "web-"+alloc)
+		h.run("mv", directoryOf(alloc), "/opt/"+alloc)
+	}
+	h.must(h.Forget(h.ctx, dead...))
+	live := h.start(testhost.Web("live", docker, 8080))[0]
+	if page, err := h.Get(h.ctx, testhost.Neighbour, 8080); err == nil {
+		t.Fatalf("want a dead port, got %q", page)
+	}
+
+	h.changesNothing(func() { h.sweep(complete).expectNetwork(kept("maybe-foreign"), dead...) })
+	r := h.sweep(complete, repairFlag)
+	r.expectNetwork(released("forgotten"), dead[0])
+	r.expectNetwork(kept("maybe-foreign"), dead[1])
+	h.expectServing(8080, live)
+}
+
 func TestRulesWithNoCacheEntry(t *testing.T) {
 	// The leases of older versions are in another place, and outlast their network.
 	h := boot(t, testhost.Options{Nomad: testhost.DefaultNomad})
