@@ -58,6 +58,7 @@ const (
 	MaybeForeign Allowance = "maybe foreign"
 	// EmptyShell lets a file under /run/netns or an empty cgroup stay, if the allocation has nothing
 	// else and reaper never began on it. Neither holds an address or a port, and nothing ties them to this agent.
+	// The release of a network does not count for a cgroup, which only a directory or a helper ties.
 	EmptyShell Allowance = "empty shell"
 	// NotAdded lets a directory and a file under /run/netns stay, if the client has recorded the allocation and then
 	// failed to take it on. It tracks such a one, and does not collect it, until the agent starts again.
@@ -104,7 +105,7 @@ func (o *Oracle) leftoverAllowance(ctx context.Context, id string, things []thin
 	switch {
 	case o.hasKeptFiles(id) || o.keptTask() != "" && (slices.ContainsFunc(things, keptContainer) || slices.ContainsFunc(things, keptCgroup)):
 		return Kept, nil
-	case only(aNamespaceFile, aCgroup) && !o.saw(id, stepRelease, stepRemoveCgroup, stepDelete):
+	case only(aNamespaceFile, aCgroup) && !o.saw(id, stepRemoveCgroup, stepDelete) && (only(aCgroup) || !o.saw(id, stepRelease)):
 		return EmptyShell, nil
 	case only(aDirectory, aNamespaceFile) && !only(aNamespaceFile):
 		if failed, err := o.ledger.failedToAdd(id); failed || err != nil {
