@@ -105,7 +105,7 @@ func (o *Oracle) leftoverAllowance(ctx context.Context, id string, things []thin
 	switch {
 	case o.hasKeptFiles(id) || o.keptTask() != "" && (slices.ContainsFunc(things, keptContainer) || slices.ContainsFunc(things, keptCgroup)):
 		return Kept, nil
-	case only(aNamespaceFile, aCgroup) && !o.saw(id, stepRemoveCgroup, stepDelete) && (only(aCgroup) || !o.saw(id, stepRelease)):
+	case only(aNamespaceFile, aCgroup) && !o.saw(id, stepRemoveCgroup, stepDelete) && (only(aCgroup) && !o.saw(id, stepSignal) || !o.saw(id, stepRelease)):
 		return EmptyShell, nil
 	case only(aDirectory, aNamespaceFile) && !only(aNamespaceFile):
 		if failed, err := o.ledger.failedToAdd(id); failed || err != nil {
@@ -127,7 +127,7 @@ func (o *Oracle) leftoverAllowance(ctx context.Context, id string, things []thin
 		if stranded, err := o.disconnected(ctx, alloc.NodeID); stranded || err != nil {
 			return StrandedPending, err
 		}
-	case alloc == nil && only(aRule, aCgroup):
+	case alloc == nil && only(aRule, aCgroup) && !only(aCgroup):
 		return MaybeForeign, nil
 	case alloc == nil && only(aPause, aNetworkRecord, aNamespaceFile, aRule, aCgroup):
 		if signs, err := o.signsOfLife(ctx, id); signs.wired || err != nil {
