@@ -215,7 +215,14 @@ func (h *host) removesOnly(suffixes []string, act func()) {
 		}
 	}
 	act()
-	if got := h.containers(); !slices.Equal(got, want) {
+	// Podman calls a container that has ended "stopped", until it has cleaned up after it.
+	same := func(now, before testhost.Container) bool {
+		if before.State == "stopped" && now.State == "exited" {
+			before.State = now.State
+		}
+		return now == before
+	}
+	if got := h.containers(); !slices.EqualFunc(got, want, same) {
 		h.t.Errorf("containers afterwards (-want +got):\n%s", cmp.Diff(want, got))
 	}
 }
