@@ -68,10 +68,14 @@ func TestAnAllocationThatNomadHasNotStoppedIsReported(t *testing.T) {
 	h.must(h.Heal())
 	newer := h.running("next")
 	h.expectServing(8080, old)
-	outlastStuckAfter()
 
 	h.changesNothing(func() {
-		r := h.sweepEverything(complete, stuckSoon)
+		// Each report of the client's about the old allocation, such as of its health, begins --stuck-after again.
+		var r leftoverReport
+		h.await("a finding", func() error {
+			r = h.sweepEverything(complete, stuckSoon)
+			return unless(len(r.Findings) > 0, "there is none")
+		})
 		r.expect(kept("tracked"), old)
 		r.expectFindingSays("port-held", old, "port 8080", newer[:8])
 		h.startService("REAPER_STUCK_AFTER=1s").awaitMetric(`reaper_findings{code="port-held"}`, 1)
