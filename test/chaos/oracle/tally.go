@@ -19,8 +19,8 @@ type Tally struct {
 	Answered int
 	// Changes counts what reaper's audit log says was done, as "KIND OUTCOME, REASON".
 	Changes map[string]int
-	// Unlogged counts the judged changes that the audit log did not announce. A power cut can take
-	// the journal's last lines.
+	// Unlogged counts the judged changes that the audit log did not announce. A namespace file that
+	// goes with its directory is one, and a power cut can take the journal's last lines.
 	Unlogged int
 	// Allowances counts the allocations that needed each.
 	Allowances map[Allowance]int
