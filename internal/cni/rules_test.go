@@ -2,6 +2,7 @@ package cni_test
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -64,6 +65,16 @@ func TestRulesKnowsWhetherPortsAreForwardedFromEveryAddress(t *testing.T) {
 		if got, err := f.Rules(t.Context()); err != nil || got[sample.ID(1)][0].AnyAddress != test.want {
 			t.Errorf("%s: %+v, %v", name, got, err)
 		}
+	}
+}
+
+func TestOnlyPortmapsChainsShowAForwardFromEveryAddress(t *testing.T) {
+	f := cnitest.New(t)
+	f.UseIPTables()
+	saved := cnitest.SavedRules("nomad", sample.ID(1), "172.26.64.2/32") + "-A CNI-DN-1f -j DNAT --to-destination 172.26.64.2\n"
+	f.Write("rules", strings.ReplaceAll(saved, "CNI-DN-", "CNI-OTHER-"))
+	if got, err := f.Rules(t.Context()); err != nil || got[sample.ID(1)][0].AnyAddress {
+		t.Errorf("%+v, %v", got, err)
 	}
 }
 

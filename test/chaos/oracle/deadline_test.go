@@ -1,6 +1,7 @@
 package oracle
 
 import (
+	"os"
 	"testing"
 	"time"
 )
@@ -30,6 +31,17 @@ func TestDeadline(t *testing.T) {
 				}
 				break
 			}
+		}
+	}
+}
+
+func TestAFailedKillDelaysOnlyWhatStillHasADirectory(t *testing.T) {
+	o := &Oracle{ledger: newLedger(os.DevNull)}
+	o.ledger.apply(&logLine{Module: "client.alloc_runner.task_runner", Message: "failed to kill task", AllocID: testID, Time: time.Now(), Backoff: time.Hour})
+	for left, want := range map[sort]Allowance{aDirectory: FailedKill, aRule: ""} {
+		state := &calm{left: map[string][]thing{testID: {{sort: left}}}}
+		if got, err := o.delay(testID, Leftover, state); got != want || err != nil {
+			t.Errorf("with a %s left: got %q, %v, want %q", left, got, err, want)
 		}
 	}
 }
