@@ -89,11 +89,12 @@ func TestWhatARepairRefuses(t *testing.T) {
 		arrange func(*outage)
 		problem string
 	}{
-		"no entry":          {func(o *outage) { o.run(o.tearDown()) }, inventory.ErrGone.Error()},
-		"another entry":     {func(o *outage) { o.edit(o.entry, "netns/old", "netns/other") }, "has changed"},
-		"no lease":          {func(o *outage) { o.Remove(lostLease) }, "lease"},
-		"another's lease":   {func(o *outage) { o.Write(lostLease, string(sample.ID(2))+"\r\neth0") }, "lease"},
-		"another namespace": {func(o *outage) { o.pause.Namespace.Inode++ }, "not in the namespace that was judged"},
+		"no entry":            {func(o *outage) { o.run(o.tearDown()) }, inventory.ErrGone.Error()},
+		"another entry":       {func(o *outage) { o.edit(o.entry, "netns/old", "netns/other") }, "has changed"},
+		"no lease":            {func(o *outage) { o.Remove(lostLease) }, "lease"},
+		"another's lease":     {func(o *outage) { o.Write(lostLease, string(sample.ID(2))+"\r\neth0") }, "lease"},
+		"an unreadable lease": {func(o *outage) { o.Remove(lostLease); o.Write(lostLease+"/directory", "") }, "is a directory"},
+		"another namespace":   {func(o *outage) { o.pause.Namespace.Inode++ }, "not in the namespace that was judged"},
 		"the host's namespace": {func(o *outage) {
 			o.pause.PID = os.Getpid()
 			host.Host{}.Locate(&o.pause)

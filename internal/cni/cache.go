@@ -34,14 +34,13 @@ type Cache struct {
 	Kernel Kernel
 	// Parsed, unless nil, is what earlier listings have read.
 	Parsed *Parsed
-
-	index index
 }
 
 // Address is the directory of the cache's entries.
 func (c *Cache) Address() string { return filepath.Join(c.Dir, "results") }
 
-func (c *Cache) files() ([]string, error) {
+// files reads the whole cache, which Podman and containerd share.
+func (c *Cache) files() ([]cachedFile, error) {
 	entries, err := os.ReadDir(c.Address())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -53,7 +52,7 @@ func (c *Cache) files() ([]string, error) {
 			files = append(files, filepath.Join(c.Address(), e.Name()))
 		}
 	}
-	return files, nil
+	return cmp.Or(c.Parsed, new(Parsed)).read(files), nil
 }
 
 const uuid = `[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}`
@@ -72,21 +71,15 @@ func (c *Cache) List() ([]inventory.Network, error) {
 	if err != nil {
 		return nil, err
 	}
-	parsed := cmp.Or(c.Parsed, new(Parsed))
-	parsed.keepOnly(files)
 	var networks []inventory.Network
 	// Nearly every entry has the same configuration.
 	checked := map[string]inventory.Network{}
-	for _, file := range files {
+	for _, f := range files {
+		file, e, err := f.path, f.entry, f.err
 		match := entryName.FindStringSubmatch(filepath.Base(file))
 		if match == nil {
 			continue
 		}
-		info, err := os.Stat(file)
-		if err != nil {
-			continue
-		}
-		e, err := parsed.read(file, info)
 		switch {
 		case errors.Is(err, fs.ErrNotExist): // Nomad has just released it.
 			continue
@@ -103,7 +96,7 @@ func (c *Cache) List() ([]inventory.Network, error) {
 			n = c.check(e.Config)
 			checked[string(e.Config)] = n
 		}
-		n.Alloc, n.File, n.Created = inventory.AllocID(e.ContainerID), file, info.ModTime().UTC()
+		n.Alloc, n.File, n.Created = inventory.AllocID(e.ContainerID), file, f.info.ModTime().UTC()
 		n.Name, n.Interface, n.Addresses, n.NamespacePath = e.NetworkName, e.IfName, e.Addresses(), e.NamespacePath()
 		n.Job = inventory.Job{ID: e.arg("NOMAD_JOB_ID"), Namespace: e.arg("NOMAD_NAMESPACE")}
 		n.Ports, n.AnyAddress = e.ports()

@@ -21,9 +21,11 @@ import (
 // reverse, so the lease is the last thing to go.
 func (c *Cache) OwnsAddresses(e Entry, file string, list *libcni.NetworkConfigList) bool {
 	addresses := e.Addresses()
-	others, err := c.entriesWith(addresses...)
-	delete(others, file)
-	if err != nil || len(others) > 0 {
+	files, err := c.files()
+	shares := func(other cachedFile) bool {
+		return other.path != file && slices.ContainsFunc(other.entry.Addresses(), func(a string) bool { return slices.Contains(addresses, a) })
+	}
+	if err != nil || slices.ContainsFunc(files, shares) {
 		return false
 	}
 
@@ -46,12 +48,12 @@ func (c *Cache) OwnsAddresses(e Entry, file string, list *libcni.NetworkConfigLi
 // Attached reports whether the allocation has an entry for the network that the rules are of, or
 // the lease that marks a half-made one. Such rules go with that network, and not by themselves.
 func (c *Cache) Attached(id inventory.AllocID, rules inventory.RuleSet) (bool, error) {
-	entries, err := c.entriesWith(string(id))
+	files, err := c.files()
 	if err != nil {
 		return false, err
 	}
-	for _, e := range entries {
-		if rules.Network == "" || rules.Network == e.NetworkName {
+	for _, f := range files {
+		if f.entry.ContainerID == string(id) && (rules.Network == "" || rules.Network == f.entry.NetworkName) {
 			return true, nil
 		}
 	}
