@@ -20,6 +20,10 @@ func main() {
 	// After the first signal, a second ends the process at once.
 	context.AfterFunc(ctx, stop)
 
+	// Go would end the process at a write to a closed stderr, as after journald was stopped. Ignoring
+	// the signal instead would be handed down to the CNI plugins.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
 	// Most passes then need no garbage collection. The daemon collects after each pass.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(300)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -54,7 +55,7 @@ func Run(ctx context.Context, args []string, env Environment) int {
 	if !ok { // Cobra has refused the command line. It puts suggestions on lines of their own.
 		ended = exit{exitUsage, fmt.Errorf("%s; see \"%s --help\"", strings.Join(strings.Fields(err.Error()), " "), command.CommandPath())}
 	}
-	if ended.err != nil {
+	if ended.err != nil && !errors.Is(ended.err, syscall.EPIPE) { // A reader such as head has seen enough.
 		env.complain(ended.err.Error())
 	}
 	return ended.code

@@ -2,9 +2,12 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"strings"
+	"syscall"
 
 	"github.com/coreos/go-systemd/v22/journal"
 
@@ -49,6 +52,9 @@ type prefixed struct {
 
 func (p prefixed) Write(line []byte) (int, error) {
 	_, err := fmt.Fprintf(p.to, "<%d>%s", p.priority, line)
+	if errors.Is(err, syscall.EPIPE) { // The stream ends for good when journald is stopped, but its socket comes back.
+		err = journal.Send(strings.TrimSuffix(string(line), "\n"), p.priority, nil)
+	}
 	return len(line), err
 }
 
