@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -55,7 +56,7 @@ func (c taskCgroup) remove(ctx context.Context) error {
 		return nil
 	}
 	return inHostMounts(func() error {
-		var hierarchies []host.Hierarchy
+		var copies []taskCgroup
 		if !c.hierarchy.V2 {
 			entries, err := os.ReadDir(host.CgroupRoot)
 			if err != nil {
@@ -63,17 +64,21 @@ func (c taskCgroup) remove(ctx context.Context) error {
 			}
 			for _, entry := range entries {
 				if root := host.CgroupRoot + "/" + entry.Name(); entry.IsDir() && root != c.hierarchy.Root {
-					hierarchies = append(hierarchies, host.Hierarchy{Root: root})
+					copies = append(copies, taskCgroup{host.Hierarchy{Root: root}, c.path})
 				}
 			}
+			// While this one stays, Nomad cannot take the cores back, and fails every new allocation.
+			if cpusets, parent := host.ReservedCores(); path.Dir(c.path) == path.Dir(parent) {
+				copies = append(copies, taskCgroup{cpusets, path.Join(parent, path.Base(c.path))})
+			}
 		}
-		for _, hierarchy := range append(hierarchies, c.hierarchy) {
-			subtree, err := hierarchy.Subtree(c.path)
+		for _, each := range append(copies, c) {
+			subtree, err := each.hierarchy.Subtree(each.path)
 			if err != nil {
 				return err
 			}
 			for _, cgroup := range subtree {
-				if err := removeCgroup(ctx, hierarchy.Root+cgroup); err != nil {
+				if err := removeCgroup(ctx, each.hierarchy.Root+cgroup); err != nil {
 					return err
 				}
 			}

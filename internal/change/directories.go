@@ -36,7 +36,10 @@ func (Directories) RemoveSecrets(ctx context.Context, dir string, secrets []stri
 		found := false
 		var failures []error
 		for _, name := range names {
-			err := d.removeSecrets(ctx, name)
+			err := d.unbind(ctx, name)
+			if err == nil {
+				err = d.removeSecrets(ctx, name)
+			}
 			if errors.Is(err, inventory.ErrGone) {
 				continue
 			}
@@ -57,6 +60,9 @@ func (Directories) RemoveDirectory(ctx context.Context, dir string) error {
 			return d.foreign(d.mounts.Foreign[0])
 		}
 		// The binds go first: if one is busy, nothing has been deleted yet.
+		if err := d.unbind(ctx, ""); err != nil {
+			return err
+		}
 		for _, secrets := range []bool{false, true} {
 			for _, mount := range d.mounts.Own {
 				if mount.Secrets != secrets {
@@ -168,6 +174,7 @@ func (d allocDir) emptyOnDisk(ctx context.Context, name string) error {
 // empties secrets first, since a copy of the mount in another namespace would keep them readable.
 func (d allocDir) unmount(ctx context.Context, mount host.Mount) error {
 	above, name := path.Split(mount.Path)
+	above = path.Clean(above)
 	how := unix.OpenHow{Flags: dirFlags, Resolve: unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_BENEATH}
 	if mount.Secrets {
 		how.Resolve |= unix.RESOLVE_NO_XDEV // Only a bind may sit on another mount, a task's alloc/logs on its alloc.

@@ -40,8 +40,9 @@ func (e *Engine) stalled(c inventory.Container) bool {
 
 // Stop stops a container, gracefully for as long as the timeout, and returns it with its new
 // state and exit code. Success means that it was then seen to be stopped, or gone.
-// A stalled container counts as stopped, and is returned as exited.
-func (e *Engine) Stop(ctx context.Context, c inventory.Container, timeout time.Duration) (inventory.Container, error) {
+// A stalled container counts as stopped, and is returned as exited. An empty signal is the
+// container's own stop signal.
+func (e *Engine) Stop(ctx context.Context, c inventory.Container, signal string, timeout time.Duration) (inventory.Container, error) {
 	if e.stalled(c) {
 		c.State = inventory.StateExited
 		return c, nil
@@ -51,6 +52,12 @@ func (e *Engine) Stop(ctx context.Context, c inventory.Container, timeout time.D
 	if c.State == inventory.StatePaused {
 		// Podman refuses to stop a frozen container. If this fails, so will the stop.
 		_ = e.control.Unpause(ctx, c.ID)
+	}
+	if signal != "" {
+		if err := e.ask(ctx, c.ID, signal, timeout); err != nil {
+			return c, err
+		}
+		timeout = 0
 	}
 	stopErr := e.control.Stop(ctx, c.ID, timeout)
 	// Someone else may be stopping it too, in which case Podman answers before it has ended.
@@ -72,6 +79,26 @@ func (e *Engine) Stop(ctx context.Context, c inventory.Container, timeout time.D
 			c.State, c.ExitCode = now.State, now.ExitCode
 			return c, nil
 		}
+	}
+}
+
+// ask sends the signal, and waits for the container's end for as long as the timeout. It does not
+// leave that to a stop, which takes a signal only from Docker 23 on.
+func (e *Engine) ask(ctx context.Context, id, signal string, timeout time.Duration) error {
+	refusal := e.control.Signal(ctx, id, signal)
+	deadline := time.Now().Add(timeout)
+	for pause := enginePoll; ; pause = min(2*pause, time.Second) {
+		switch now, found, err := e.engine.Inspect(ctx, id); {
+		case err != nil:
+			return err
+		case !found || !now.State.Running():
+			return nil
+		case refusal != nil:
+			return fmt.Errorf("send the job's kill_signal %s: %w", signal, refusal)
+		case !time.Now().Before(deadline):
+			return nil
+		}
+		time.Sleep(min(pause, time.Until(deadline)))
 	}
 }
 

@@ -3,6 +3,7 @@ package change_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -63,7 +64,7 @@ func TestAStopSucceedsOnlyOnceTheContainerIsSeenStopped(t *testing.T) {
 		f := &enginetest.Fake{Headers: enginetest.Podman("4.3.1"), Replies: map[string][]string{"POST /containers/c/stop": {test.reply}, "GET /containers/c/json": test.states}}
 		engine := change.NewEngine(f.Start(t))
 		engine.HasProcess = func(inventory.Container) (bool, error) { return true, nil }
-		stopped, err := engine.Stop(t.Context(), inventory.Container{ID: "c", State: inventory.StatePaused}, 1500*time.Millisecond)
+		stopped, err := engine.Stop(t.Context(), inventory.Container{ID: "c", State: inventory.StatePaused}, "", 1500*time.Millisecond)
 		if got := fmt.Sprint(stopped.ExitCode, err); got != test.want {
 			t.Errorf("got %s, want %s", got, test.want)
 		}
@@ -107,8 +108,32 @@ func TestAStalledContainerIsNotWaitedFor(t *testing.T) {
 	}}
 	engine := change.NewEngine(f.Start(t))
 	engine.HasProcess = func(inventory.Container) (bool, error) { return false, nil }
-	stopped, err := engine.Stop(t.Context(), inventory.Container{ID: "c", State: inventory.StateStopping}, time.Second)
+	stopped, err := engine.Stop(t.Context(), inventory.Container{ID: "c", State: inventory.StateStopping}, "", time.Second)
 	if err != nil || stopped.State.Running() || len(f.Requests) > 2 {
 		t.Errorf("%s and %v after %v", stopped.State, err, f.Requests)
+	}
+}
+
+func TestAContainerGetsTheJobsSignalAndThenItsTime(t *testing.T) {
+	const timeout, kill, stop = 300 * time.Millisecond, "POST /v1.41/containers/c/kill?signal=SIGUSR1", "POST /v1.41/containers/c/stop?t=0"
+	for name, test := range map[string]struct {
+		reply, state string
+		want         []string
+		waits, fails bool
+	}{
+		"it ends":              {"204 ", "exited", []string{kill, stop}, false, false},
+		"it had ended":         {`409 {"message": "not running"}`, "exited", []string{kill, stop}, false, false},
+		"it takes no notice":   {"204 ", "running", []string{kill, stop}, true, true},
+		"it could not be sent": {`400 {"message": "invalid signal"}`, "running", []string{kill}, false, true},
+	} {
+		f := &enginetest.Fake{Headers: enginetest.Docker("20.10.24", "1.41"), Replies: map[string][]string{
+			"POST /containers/c/kill": {test.reply}, "GET /containers/c/json": {enginetest.Described(test.state)},
+		}}
+		start := time.Now()
+		_, err := change.NewEngine(f.Start(t)).Stop(t.Context(), inventory.Container{ID: "c"}, "SIGUSR1", timeout)
+		changes := slices.DeleteFunc(f.Requests, func(request string) bool { return strings.HasPrefix(request, "GET") })
+		if !slices.Equal(changes, test.want) || (err != nil) != test.fails || test.waits && time.Since(start) < timeout {
+			t.Errorf("%s: %v after %v and %s", name, err, changes, time.Since(start))
+		}
 	}
 }

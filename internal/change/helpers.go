@@ -43,6 +43,7 @@ func (p Processes) stopHelper(ctx context.Context, helper inventory.Helper, sign
 		}
 		return err
 	}
+	defer pluginSockets(helper.PID)()
 	for _, signal := range signals {
 		if err := process.signal(signal); err != nil {
 			return fmt.Errorf("stop process %d: %w", helper.PID, err)

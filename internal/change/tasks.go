@@ -16,8 +16,8 @@ import (
 	"reaper/internal/inventory"
 )
 
-// StopTask stops a task as Nomad would: signal to its main processes, and after they have ended, or
-// after timeout, SIGKILL to all that is left. Then it ends the executor and removes the cgroup.
+// StopTask stops a task as its driver would: it asks the task to end, and after it has, or after
+// timeout, sends SIGKILL to all that is left. Then it ends the executor and removes the cgroup.
 // An empty signal is SIGINT, as for Nomad's own process drivers.
 //
 // It acts on a fresh look of its own. task only says which task is meant, and as what it was judged.
@@ -132,18 +132,43 @@ func (s *taskStop) signalNew(members []inventory.Member, signal unix.Signal) err
 	return nil
 }
 
-// ask gives the main processes their chance to end.
+// ask gives the task its chance to end.
 func (s *taskStop) ask(ctx context.Context, signal unix.Signal, timeout time.Duration) error {
 	defer s.close()
-	mains := slices.DeleteFunc(slices.Clone(s.task.Members), func(m inventory.Member) bool { return !m.Main })
-	if err := s.signalNew(mains, signal); err != nil {
+	if err := s.cgroup.thaw(); err != nil {
 		return err
 	}
-	if err := s.cgroup.thaw(); err != nil {
+	var asked, awaited []inventory.Member
+	for _, main := range s.task.Members {
+		if !main.Main {
+			continue
+		}
+		manner, err := host.Host{}.MannerOf(main.PID)
+		if err == nil && manner.Monitor != nil {
+			err = shutDownGuest(ctx, main.ProcessID, manner.Monitor, timeout)
+		}
+		if err != nil {
+			return err
+		}
+		asked = append(asked, main)
+		if manner.Group {
+			asked, awaited = append(asked, s.groupOf(main)...), s.task.Members
+		}
+	}
+	// The null signal only takes a handle.
+	if err := cmp.Or(s.signalNew(asked, signal), s.signalNew(awaited, 0)); err != nil {
 		return err
 	}
 	_, err := awaitEnd(ctx, timeout, slices.Collect(maps.Values(s.members))...)
 	return err
+}
+
+// groupOf lists the members in the process group that the leader heads.
+func (s *taskStop) groupOf(leader inventory.Member) []inventory.Member {
+	return slices.DeleteFunc(slices.Clone(s.task.Members), func(m inventory.Member) bool {
+		group, err := unix.Getpgid(m.PID)
+		return err != nil || group != leader.PID
+	})
 }
 
 // killAll returns once the task has no member.

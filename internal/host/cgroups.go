@@ -47,6 +47,23 @@ func (h Hierarchy) parents(scope Scope) []string {
 	return parents
 }
 
+// ReservedCores is where cgroup v1 has the cpuset of a task with cores of its own: one level deeper
+// than the task's other cgroups, under the same name.
+func ReservedCores() (cpusets Hierarchy, parent string) {
+	return Hierarchy{Root: CgroupRoot + "/cpuset"}, "/nomad/reserve"
+}
+
+// tasksIn lists the names of the cgroups in one of the parents, even those of which only the cpuset is left.
+func (h Hierarchy) tasksIn(parent string) ([]string, error) {
+	names, err := h.children(parent)
+	cpusets, reserve := ReservedCores()
+	if err != nil || h.V2 || parent != path.Dir(reserve) {
+		return names, err
+	}
+	reserved, err := cpusets.children(reserve)
+	return append(names, reserved...), err
+}
+
 // taskOf takes apart a cgroup's name of the form <allocation ID>.<task>, with .scope after it on v2.
 func (h Hierarchy) taskOf(name string) (id inventory.AllocID, task string, ok bool) {
 	if h.V2 {

@@ -28,6 +28,9 @@ type Mounts struct {
 	Own []Mount
 	// Foreign are all others. One on the directory itself is "".
 	Foreign []string
+	// Outside are the binds that Nomad makes in alloc_mounts_dir for an exec2 task, each before the one
+	// that it is mounted on.
+	Outside []Bind
 }
 
 // Mount is a mount that Nomad made.
@@ -37,6 +40,14 @@ type Mount struct {
 	Secrets bool
 	Device  uint64
 	depth   int
+}
+
+// Bind is a part of an allocation's directory that Nomad has mounted somewhere else.
+type Bind struct {
+	// Dir is alloc_mounts_dir, and Path the mount point from there.
+	Dir, Path string
+	// As is the name that the mount point has in the allocation's directory.
+	As string
 }
 
 // IsSecrets reports whether a path within an allocation's directory is a task's secrets or private
@@ -84,10 +95,25 @@ func locateDirectories(table *mountTable, dirs map[inventory.AllocID]string) (ma
 			}
 		}
 	}
+	for _, m := range table.all {
+		for _, name := range []string{m.Mountpoint, path.Dir(m.Mountpoint)} {
+			if d := directories[leadingID(path.Base(name))]; d != nil {
+				if bind, ok := d.asBind(m); ok {
+					d.Outside = append(d.Outside, bind)
+				}
+			}
+		}
+	}
 	for _, d := range directories {
+		slices.SortStableFunc(d.Outside, func(a, b Bind) int { return cmp.Compare(b.Path, a.Path) })
 		slices.SortStableFunc(d.Own, func(a, b Mount) int { return cmp.Compare(b.depth, a.depth) })
 	}
 	return directories, nil
+}
+
+// leadingID is the start of a name, which is an allocation's ID if the name is of Nomad's making.
+func leadingID(name string) inventory.AllocID {
+	return inventory.AllocID(name[:min(len(name), inventory.AllocIDLength)])
 }
 
 // resolve follows the links in as much of a path as exists.
@@ -116,6 +142,24 @@ func (d *directory) addMount(table *mountTable, m *mountinfo.Info) {
 		mount.depth++
 	}
 	d.Own = append(d.Own, mount)
+}
+
+// asBind reports whether a mount is one of the three that Nomad makes for an exec2 task: the task's
+// directory on <allocation ID>-<task>, and the shared directory and the secrets in that.
+func (d *directory) asBind(m *mountinfo.Info) (Bind, bool) {
+	dir, name, ok := strings.Cut(m.Mountpoint, "/"+string(d.id)+"-")
+	task, leaf, _ := strings.Cut(name, "/")
+	switch source := sourceOf(m); {
+	case !ok || !isTaskDir(task):
+		return Bind{}, false
+	case leaf == "":
+		ok = source == place{d.place.device, path.Join(d.place.path, task)}
+	case leaf == "secrets":
+		ok = d.likeNomads(name, m) && slices.ContainsFunc(d.Own, func(own Mount) bool { return own.Path == name && own.Device == source.device })
+	default:
+		ok = leaf == "alloc" && d.likeNomads(name, m)
+	}
+	return Bind{Dir: dir + "/", Path: string(d.id) + "-" + name, As: name}, ok
 }
 
 // likeNomads reports whether a mount has the type and source of what Nomad mounts at that name.

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"fmt"
 	"os"
 	"regexp"
 	"slices"
@@ -124,6 +125,32 @@ func (Host) IsHelper(scope Scope, helper inventory.Helper) (bool, error) {
 	now, ours, err := known.helper(pid, scope)
 	same := now.ProcessID == helper.ProcessID && now.Program == helper.Program && now.Task == helper.Task
 	return ours && same, unlessEnded(pid, err)
+}
+
+var pluginSocket = regexp.MustCompile(`^/(.+/)?plugin\d+$`)
+
+// PluginSockets lists the sockets on which a helper serves the agent, as far as they can be read.
+// The paths lead through the helper's own root, since the agent may have a /tmp of its own.
+func (Host) PluginSockets(pid int) (paths []string) {
+	own, err := procfs.NewFS(procPath(pid, ""))
+	if err != nil {
+		return nil
+	}
+	sockets, err := own.NetUNIX()
+	if err != nil {
+		return nil
+	}
+	open := map[string]bool{}
+	_ = eachOpenFile(pid, func(_, name string) bool {
+		open[name] = true
+		return true
+	})
+	for _, socket := range sockets.Rows {
+		if open[fmt.Sprintf("socket:[%d]", socket.Inode)] && pluginSocket.MatchString(socket.Path) {
+			paths = append(paths, procPath(pid, "root"+socket.Path))
+		}
+	}
+	return paths
 }
 
 // nomadProcess is what has been read of a process that is named like Nomad.

@@ -57,7 +57,7 @@ func readMounts(pid int, root string) (*mountTable, error) {
 		return nil, err
 	}
 	t := &mountTable{byID: map[int]*mountinfo.Info{}, byPoint: map[string][]*mountinfo.Info{}, byDevice: map[uint64][]*mountinfo.Info{}}
-	if t.all, err = mountinfo.GetMountsFromReader(bytes.NewReader(content), nil); err != nil {
+	if t.all, err = mountinfo.GetMountsFromReader(bytes.NewReader(shortened(content)), nil); err != nil {
 		return nil, err
 	}
 	for _, m := range t.all {
@@ -68,6 +68,26 @@ func readMounts(pid int, root string) (*mountTable, error) {
 		t.byDevice[device] = append(t.byDevice[device], m)
 	}
 	return t, nil
+}
+
+// shortened cuts the two paths in each line of a mount table down to PATH_MAX, since the parser
+// refuses a whole table for one very long line. The start of a path says whose it is.
+func shortened(table []byte) []byte {
+	const root, point = 3, 4
+	var short []byte
+	for line := range bytes.Lines(table) {
+		if len(line) > unix.PathMax {
+			fields := bytes.Split(line, []byte(" "))
+			for i := root; i <= point && i < len(fields); i++ {
+				if len(fields[i]) > unix.PathMax {
+					fields[i] = fields[i][:bytes.LastIndexByte(fields[i][:unix.PathMax], '/')+1]
+				}
+			}
+			line = bytes.Join(fields, []byte(" "))
+		}
+		short = append(short, line...)
+	}
+	return short
 }
 
 // readHostMounts reads the mounts of process 1. Under systemd, reaper's own are only a copy.

@@ -155,7 +155,7 @@ func eachOpenFile(pid int, visit func(fd, name string) bool) error {
 		if errors.Is(err, unix.ENOENT) {
 			continue // It was closed meanwhile.
 		}
-		if err != nil || !visit(fd, undeleted(string(name[:n]))) {
+		if target, err := linkTarget(string(name[:max(n, 0)]), err); err != nil || !visit(fd, target) {
 			return err
 		}
 	}
@@ -164,7 +164,13 @@ func eachOpenFile(pid int, visit func(fd, name string) bool) error {
 
 // readLink reads a link such as cwd, without following it.
 func readLink(pid int, link string) (string, error) {
-	name, err := os.Readlink(procPath(pid, link))
+	return linkTarget(os.Readlink(procPath(pid, link)))
+}
+
+func linkTarget(name string, err error) (string, error) {
+	if errors.Is(err, unix.ENAMETOOLONG) {
+		return tooLong, nil
+	}
 	return undeleted(name), err
 }
 

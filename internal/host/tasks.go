@@ -67,7 +67,7 @@ func addTasks(found map[inventory.AllocID]inventory.Running, scope Scope) error 
 func (l taskLook) namedCgroups(found map[inventory.AllocID]inventory.Running) (map[taskKey]string, error) {
 	cgroups := map[taskKey]string{}
 	for _, parent := range l.hierarchy.parents(l.scope) {
-		names, err := l.hierarchy.children(parent)
+		names, err := l.hierarchy.tasksIn(parent)
 		if err != nil {
 			return nil, err
 		}

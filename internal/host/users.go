@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -32,13 +33,15 @@ type userLook struct {
 	host      view
 	hostNS    uint64
 	views     map[viewKey]view
+	// deep has the uses that a file whose name is too long to read may stand for.
+	deep func() []use
 }
 
-// Users finds every process, mount and container that uses the directories, which may be deleted.
+// Users finds every process, mount, container and volume that uses the directories, which may be deleted.
 // That includes an allocation's own helpers and tasks, but not reaper. It fails if any process
 // cannot be looked at. It compares places in mount tables and opens no file of any process, so
 // other names for a directory do not hide a user, and a dead mount does not hang it.
-func (Host) Users(dirs map[inventory.AllocID]string, containers []inventory.Container) (map[inventory.AllocID][]inventory.User, error) {
+func (Host) Users(dirs map[inventory.AllocID]string, containers []inventory.Container, volumes ...inventory.Volume) (map[inventory.AllocID][]inventory.User, error) {
 	users := map[inventory.AllocID][]inventory.User{}
 	if len(dirs) == 0 {
 		return users, nil
@@ -80,7 +83,10 @@ func (Host) Users(dirs map[inventory.AllocID]string, containers []inventory.Cont
 		}
 	}
 	for _, c := range containers {
-		add(look.binds(c), "container "+c.Name, inventory.User{Container: c.ID})
+		add(look.sources("binds", c.Binds...), "container "+c.Name, inventory.User{Container: c.ID})
+	}
+	for _, v := range volumes {
+		add(look.sources("mounts", append(overlayLayers(v.Options), v.Device)...), "volume "+v.Name, inventory.User{})
 	}
 	return users, nil
 }
@@ -112,6 +118,7 @@ func newUserLook(dirs map[inventory.AllocID]string) (*userLook, error) {
 			}
 		}
 	}
+	l.host.table, l.deep = table, sync.OnceValue(l.deepUses)
 	l.host = l.viewOf(table)
 	return l, nil
 }
@@ -200,12 +207,13 @@ func lastThread(pid int) int {
 	return pid
 }
 
-// mentioned finds the directory whose ID is a part of the path. A file in a directory has such a
-// name unless it was reached through a mount whose source is in there, which is a use of its own.
+// mentioned finds the directory whose ID starts a part of the path. A file in a directory has such a
+// name unless it was reached through a mount whose source is in there and that Nomad did not make,
+// which is a use of its own.
 func (l *userLook) mentioned(name string) *directory {
 	for part := range strings.SplitSeq(name, "/") {
-		if len(part) == inventory.AllocIDLength && l.directories[inventory.AllocID(part)] != nil {
-			return l.directories[inventory.AllocID(part)]
+		if d := l.directories[leadingID(part)]; d != nil {
+			return d
 		}
 	}
 	return nil
@@ -214,6 +222,9 @@ func (l *userLook) mentioned(name string) *directory {
 // named judges a file of which only the name is known. A process can hold a file of the host's
 // from inside another namespace, so the name counts if it leads into a directory in either.
 func (l *userLook) named(seen view, name, how string) []use {
+	if name == tooLong {
+		return l.deep()
+	}
 	d := l.mentioned(name)
 	if d == nil {
 		return nil
@@ -231,6 +242,9 @@ func (l *userLook) named(seen view, name, how string) []use {
 
 // opened judges an open file, for which the kernel also tells the mount.
 func (l *userLook) opened(seen view, pid int, fd, name string) []use {
+	if name == tooLong {
+		return l.deep()
+	}
 	d := l.mentioned(name)
 	if d == nil && !strings.HasSuffix(name, ".fifo") {
 		return nil
@@ -254,6 +268,6 @@ func (l *userLook) opened(seen view, pid int, fd, name string) []use {
 
 // byNameAlone gives the benefit of the doubt to a file whose mount is in no table at hand.
 func byNameAlone(d *directory, name, how string) []use {
-	_, rest, _ := strings.Cut(name, "/"+string(d.id)+"/")
-	return []use{{d.id, kindOfUse(rest), how}}
+	_, rest, _ := strings.Cut(name, string(d.id))
+	return []use{{d.id, kindOfUse(rest[min(1, len(rest)):]), how}}
 }

@@ -1,6 +1,7 @@
 package host_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -203,6 +204,81 @@ func TestWhichContainerAProcessBelongsTo(t *testing.T) {
 			if has, err := (host.Host{}).HasProcess(c); has != (i < 4) || err != nil {
 				t.Errorf("container %d: has a process: %v, %v", i, has, err)
 			}
+		}
+	})
+}
+
+func TestAnOverlayUsesItsLayers(t *testing.T) {
+	sandbox.Run(t, func(b *box) {
+		b.Tmpfs(b.Dir + "/data") // An overlay's upper directory cannot be on just any file system.
+		dir, spare := b.Alloc(dead), b.Dir+"/data/spare"
+		b.Mkdir(b.Dir+"/mnt", b.Dir+"/view", spare+"/l", spare+"/u", spare+"/w", dir+"/u", dir+"/w", dir+"/l")
+		b.Must(os.Symlink(dir+"/l", b.Dir+"/a link: odd"))
+		expand := strings.NewReplacer("DIR", dir, "ALLOCS", b.AllocDir, "SPARE", spare, "BOX", b.Dir, "ID", string(dead)).Replace
+		for _, test := range []struct{ first, options, want string }{
+			{"", "lowerdir=SPARE/l,upperdir=DIR/u,workdir=SPARE/w", "files"},
+			{"", "lowerdir=SPARE/l,upperdir=SPARE/u,workdir=DIR/w", "files"},
+			{"", "lowerdir=SPARE/l:DIR/l", "files"},
+			{"", `lowerdir=SPARE/l:BOX/a link\: odd`, "files"},
+			{"cd ALLOCS", "lowerdir=SPARE/l:ID/l", "files"},
+			{"mount --bind ALLOCS BOX/view", "lowerdir=SPARE/l:BOX/view/ID/l", "files"},
+			{"", "lowerdir=SPARE/l,upperdir=SPARE/u,workdir=SPARE/w", ""},
+		} {
+			pid := b.Start(&program{Under: ownMounts, Setup: expand(test.first + "\nmount -t overlay -o '" + test.options + "' overlay BOX/mnt")})
+			if got := usesOf(usersOf(b, dir), pid); got != test.want {
+				t.Errorf("%s: got %q, want %q", test.options, got, test.want)
+			}
+			b.Kill(pid)
+		}
+		b.Must(unix.Mount("overlay", b.Dir+"/mnt", "overlay", 0, expand("lowerdir=SPARE/l,upperdir=DIR/u,workdir=DIR/w")))
+		if got := usesOf(usersOf(b, dir), 1); got != "files" {
+			t.Errorf("an overlay on the host: %q", got)
+		}
+	})
+}
+
+func TestAVolumeUsesWhatItWouldMount(t *testing.T) {
+	sandbox.Run(t, func(b *box) {
+		dir := b.Alloc(dead)
+		for volume, want := range map[inventory.Volume]int{
+			{Device: dir + "/alloc/data", Options: "bind"}:                  1,
+			{Device: "overlay", Options: "lowerdir=/usr:" + dir + "/alloc"}: 1,
+			{Device: b.Alloc(other), Options: "bind"}:                       0,
+			{Device: "//server/share", Options: "username=a,password=b"}:    0,
+			{}: 0,
+		} {
+			if users, err := (host.Host{}).Users(map[inventory.AllocID]string{dead: dir}, nil, volume); len(users[dead]) != want || err != nil {
+				t.Errorf("%+v: %+v, %v", volume, users, err)
+			}
+		}
+	})
+}
+
+// startDeep starts a process that works, has a file open and has a mount 5,000 directories below top.
+func startDeep(b *box, top string) int {
+	const name = "one-level-deeper"
+	b.Must(unix.Chdir(top))
+	for range 5000 {
+		b.Must(errors.Join(os.Mkdir(name, 0o700), unix.Chdir(name)))
+	}
+	b.Must(os.Mkdir("mount", 0o700))
+	b.Must(unix.Mount("tmpfs", "mount", "tmpfs", 0, ""))
+	file, err := os.Create("file")
+	b.Must(err)
+	deep := exec.CommandContext(b.T.Context(), "sleep", "3600")
+	deep.Stdout = file
+	b.Must(errors.Join(deep.Start(), file.Close(), unix.Chdir("/")))
+	return deep.Process.Pid
+}
+
+func TestADeepProcessKeepsOnlyWhereItCanBe(t *testing.T) {
+	sandbox.Run(t, func(b *box) {
+		b.Tmpfs(b.AllocDir)
+		dirs := map[inventory.AllocID]string{dead: b.Alloc(dead), other: b.Alloc(other)}
+		pid := startDeep(b, dirs[other]+"/web/local")
+		users, err := host.Host{}.Users(dirs, nil)
+		if err != nil || len(users[dead]) > 0 || usesOf(users[other], pid) != "files" {
+			t.Errorf("%+v, %v", users, err)
 		}
 	})
 }

@@ -38,14 +38,30 @@ func (l *userLook) viewFrom(pid int, root string) (view, error) {
 func (l *userLook) viewOf(table *mountTable) view {
 	v := view{table: table}
 	for _, m := range table.all {
+		if m.FSType == "overlay" {
+			v.uses = append(v.uses, l.overlay(v, m)...)
+		}
 		for _, u := range l.useOf(sourceOf(m), "") {
-			if !l.directories[u.alloc].isOwnOrCopy(table, m) {
+			d := l.directories[u.alloc]
+			if _, isBind := d.asBind(m); !isBind && !d.isOwnOrCopy(table, m) {
 				u.how = "has a part of it mounted on " + m.Mountpoint
 				v.uses = append(v.uses, u)
 			}
 		}
 	}
 	return v
+}
+
+// overlay finds the uses of an overlay's layers. The table gives only their names, which may be
+// those of this view, of the host, or of neither.
+func (l *userLook) overlay(seen view, m *mountinfo.Info) []use {
+	verb := "has an overlay on " + m.Mountpoint + " with the layer"
+	layers := overlayLayers(m.VFSOptions)
+	uses := l.sources(verb, layers...)
+	for _, layer := range layers {
+		uses = append(uses, l.named(seen, layer, verb+" "+layer)...)
+	}
+	return uses
 }
 
 // isOwnOrCopy reports whether a mount is like Nomad's, and sits where Nomad's does in the directory

@@ -88,6 +88,14 @@ type Container struct {
 	CSIMounted Fact      `json:"csi_mounted,omitempty"`
 }
 
+// Volume is a volume of an engine's local driver, which may mount any path of the host when a
+// container starts. Options may hold a password, so it is never shown or stored.
+type Volume struct {
+	Name string
+	// Device and Options are what it gives to mount(8), if anything.
+	Device, Options string
+}
+
 // The labels that reaper reads.
 const (
 	AllocLabel = "com.hashicorp.nomad.alloc_id"

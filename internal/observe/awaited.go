@@ -2,6 +2,7 @@ package observe
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
 	"slices"
 
@@ -31,7 +32,7 @@ func (ob *observation) readAwaited(ctx context.Context, suspects []policy.Suspec
 	}
 	ob.readLinks(ctx, awaited)
 	if len(awaited.Users) > 0 {
-		ob.readHost(func() error { return ob.readUsers(awaited.Users) })
+		ob.readHost(func() error { return ob.readUsers(ctx, awaited.Users, awaited.Binds) })
 	}
 	return awaited.Actions
 }
@@ -65,13 +66,35 @@ func (ob *observation) readLinks(ctx context.Context, awaited policy.Outstanding
 	}
 }
 
-func (ob *observation) readUsers(ids map[inventory.AllocID]bool) error {
+// listVolumes leaves out an engine that has failed already, which keeps every directory as it is.
+func (ob *observation) listVolumes(ctx context.Context) (all []inventory.Volume, err error) {
+	for _, engine := range ob.Engines {
+		source := sourceOf(engine)
+		if ob.snapshot.Failed(source.Name) {
+			continue
+		}
+		volumes, err := engine.Volumes(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("list the volumes of %s: %w", source.Name, err)
+		}
+		all = append(all, volumes...)
+	}
+	return all, nil
+}
+
+func (ob *observation) readUsers(ctx context.Context, ids map[inventory.AllocID]bool, withVolumes bool) (err error) {
+	var volumes []inventory.Volume
+	if withVolumes {
+		if volumes, err = ob.listVolumes(ctx); err != nil {
+			return err
+		}
+	}
 	s := ob.snapshot
 	dirs := map[inventory.AllocID]string{}
 	for id := range ids { // Helpers keep the files of a deleted directory open.
 		dirs[id] = filepath.Join(s.Agent.AllocDirs[0], string(id))
 	}
-	users, err := ob.Host.Users(dirs, s.Containers)
+	users, err := ob.Host.Users(dirs, s.Containers, volumes...)
 	if err != nil {
 		return err
 	}

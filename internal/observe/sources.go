@@ -45,6 +45,7 @@ type Engine interface {
 	Identity() (kind inventory.Engine, version string)
 	List(ctx context.Context) ([]inventory.Container, error)
 	Inspect(ctx context.Context, id string) (described inventory.Container, found bool, err error)
+	Volumes(ctx context.Context) ([]inventory.Volume, error)
 	// StorageRecords lists the containers with a name of Nomad's making that only Podman's storage holds.
 	StorageRecords(ctx context.Context) ([]inventory.Container, error)
 	// Probe repeats Inspect, or List if id is empty, on a connection that may outlive the pass.
@@ -83,7 +84,7 @@ type Host interface {
 	Processes(namespaces map[uint64][]inventory.AllocID, bearers bool, containers []inventory.Container) (map[inventory.AllocID][]inventory.Process, error)
 	Directories(allocDir string) (map[inventory.AllocID]string, error)
 	Contents(dirs map[inventory.AllocID]string) (map[inventory.AllocID]inventory.Contents, error)
-	Users(dirs map[inventory.AllocID]string, containers []inventory.Container) (map[inventory.AllocID][]inventory.User, error)
+	Users(dirs map[inventory.AllocID]string, containers []inventory.Container, volumes ...inventory.Volume) (map[inventory.AllocID][]inventory.User, error)
 	Mounts() (below func(dir string) []string, err error)
 }
 

@@ -154,7 +154,7 @@ func (w *world) Contents(dirs map[inventory.AllocID]string) (map[inventory.Alloc
 	return all, nil
 }
 
-func (w *world) Users(map[inventory.AllocID]string, []inventory.Container) (map[inventory.AllocID][]inventory.User, error) {
+func (w *world) Users(map[inventory.AllocID]string, []inventory.Container, ...inventory.Volume) (map[inventory.AllocID][]inventory.User, error) {
 	return nil, w.call("users")
 }
 
@@ -202,6 +202,8 @@ func (e engine) Inspect(_ context.Context, id string) (inventory.Container, bool
 	c := e.containers[slices.IndexFunc(e.containers, func(c inventory.Container) bool { return c.ID == id })]
 	return c, c.Image != "vanishes", e.call("inspect " + id)
 }
+
+func (e engine) Volumes(context.Context) ([]inventory.Volume, error) { return nil, nil }
 
 func (e engine) StorageRecords(context.Context) ([]inventory.Container, error) { return nil, nil }
 

@@ -21,6 +21,11 @@ func (c Control) Unpause(ctx context.Context, id string) error {
 	return c.engine.call(ctx, ChangeTimeout, func(ctx context.Context, api client) error { return api.Unpause(ctx, id) })
 }
 
+// Signal sends a signal, given by its name, to the container's first process.
+func (c Control) Signal(ctx context.Context, id, signal string) error {
+	return c.engine.call(ctx, ChangeTimeout, func(ctx context.Context, api client) error { return api.Signal(ctx, id, signal) })
+}
+
 // Stop sends the container's stop signal, and SIGKILL after the timeout.
 func (c Control) Stop(ctx context.Context, id string, timeout time.Duration) error {
 	return c.engine.call(ctx, timeout+ChangeTimeout, func(ctx context.Context, api client) error {

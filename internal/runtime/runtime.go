@@ -33,7 +33,9 @@ type Endpoint struct {
 type client interface {
 	List(ctx context.Context) ([]inventory.Container, error)
 	Inspect(ctx context.Context, id string) (inventory.Container, bool, error)
+	Volumes(ctx context.Context) ([]inventory.Volume, error)
 	Unpause(ctx context.Context, id string) error
+	Signal(ctx context.Context, id, signal string) error
 	Stop(ctx context.Context, id string, seconds int) error
 	Remove(ctx context.Context, id string, volumes bool) error
 	ForceRemove(ctx context.Context, id string, volumes bool) error
@@ -130,9 +132,29 @@ type errTimeout struct{}
 func (errTimeout) Error() string { return "no answer in time" }
 func (errTimeout) Unwrap() error { return context.DeadlineExceeded }
 
+// metRemoval reports whether Podman failed because something was removed while it was describing it.
+// It answers 500 then, in these words, through either API.
+func metRemoval(err error) bool {
+	says := func(words string) bool { return strings.Contains(err.Error(), words) }
+	return err != nil && slices.ContainsFunc([]string{"no such container", "no such volume", "has already been removed"}, says)
+}
+
+// listing runs a listing, and again if it met a removal.
+func (e *Engine) listing(ctx context.Context, list func(context.Context, client) error) error {
+	const tries = 3
+	return e.call(ctx, readTimeout, func(ctx context.Context, c client) (err error) {
+		for range tries {
+			if err = list(ctx, c); !metRemoval(err) {
+				break
+			}
+		}
+		return err
+	})
+}
+
 // List lists every container, running or not.
 func (e *Engine) List(ctx context.Context) (containers []inventory.Container, err error) {
-	err = e.call(ctx, readTimeout, func(ctx context.Context, c client) error {
+	err = e.listing(ctx, func(ctx context.Context, c client) error {
 		containers, err = c.List(ctx)
 		return err
 	})
@@ -143,6 +165,15 @@ func (e *Engine) List(ctx context.Context) (containers []inventory.Container, er
 		e.stamp(&containers[i])
 	}
 	return containers, nil
+}
+
+// Volumes lists the volumes of the local driver.
+func (e *Engine) Volumes(ctx context.Context) (volumes []inventory.Volume, err error) {
+	err = e.listing(ctx, func(ctx context.Context, c client) error {
+		volumes, err = c.Volumes(ctx)
+		return err
+	})
+	return volumes, err
 }
 
 // explain replaces the SDK's advice, which speaks of Docker whatever the engine.
@@ -165,6 +196,13 @@ func (e *Engine) Inspect(ctx context.Context, id string) (described inventory.Co
 		described, found, err = c.Inspect(ctx, id)
 		return err
 	})
+	if metRemoval(err) {
+		// What went may be a container that this one depends on. The listing tells.
+		listed, unlisted := e.List(ctx)
+		if unlisted == nil && !slices.ContainsFunc(listed, func(c inventory.Container) bool { return c.ID == id }) {
+			return inventory.Container{}, false, nil
+		}
+	}
 	if err == nil && found && described.ID != id {
 		// An engine that has no container of that ID tries it as a name.
 		return inventory.Container{}, false, nil

@@ -133,3 +133,44 @@ func TestLocksAreCountedWherePodmanDoesNotTell(t *testing.T) {
 		}
 	}
 }
+
+const removedMeanwhile = `500 {"cause": "no such container", "message": "no container with ID c found in DB: no such container"}`
+
+func TestAContainerThatIsRemovedDuringItsInspectionIsGone(t *testing.T) {
+	for _, headers := range []map[string]string{enginetest.Podman("3.4.4"), enginetest.Podman("4.3.1")} {
+		for listing, gone := range map[string]bool{`200 [{"Id": "d"}]`: true, `200 [{"Id": "c"}]`: false, `500 {"message": "locked"}`: false} {
+			f := &enginetest.Fake{Headers: headers, Replies: map[string][]string{"GET /containers/c/json": {removedMeanwhile}, "GET /containers/json": {listing}}}
+			if _, found, err := f.Start(t).Inspect(t.Context(), "c"); found || (err == nil) != gone {
+				t.Errorf("%v, with the listing %s: found=%t, %v", headers, listing, found, err)
+			}
+		}
+	}
+}
+
+func TestAListingThatMeetsARemovalIsRepeated(t *testing.T) {
+	f := &enginetest.Fake{Headers: enginetest.Podman("4.3.1"), Replies: map[string][]string{
+		"GET /containers/json": {removedMeanwhile, `200 [{"Id": "d"}]`, removedMeanwhile},
+	}}
+	engine := f.Start(t)
+	if got, err := engine.List(t.Context()); len(got) != 1 || err != nil {
+		t.Error(got, err)
+	}
+	if got, err := engine.List(t.Context()); err == nil {
+		t.Errorf("a listing that always fails gave %v", got)
+	}
+}
+
+func TestVolumesSayWhatTheyMount(t *testing.T) {
+	const volumes = `[{"Name": "v", "Options": {"device": "/srv", "o": "bind"}}]`
+	for _, headers := range []map[string]string{enginetest.Docker("24.0.0", "1.43"), enginetest.Podman("4.3.1")} {
+		engine := (&enginetest.Fake{Headers: headers, Replies: map[string][]string{
+			"GET /volumes": {`200 {"Volumes": ` + volumes + `}`, "404 {}"}, "GET /volumes/json": {"200 " + volumes, "404 {}"},
+		}}).Start(t)
+		if got, err := engine.Volumes(t.Context()); fmt.Sprint(got) != "[{v /srv bind}]" || err != nil {
+			t.Error(got, err)
+		}
+		if _, err := engine.Volumes(t.Context()); err == nil {
+			t.Errorf("%v: a 404 passes for a listing", headers)
+		}
+	}
+}

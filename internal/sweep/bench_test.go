@@ -83,7 +83,7 @@ func (b *bench) retrace(change func(*inventory.Traces)) func() {
 	}
 }
 
-func (b *bench) Stop(_ context.Context, c inventory.Container, timeout time.Duration) (inventory.Container, error) {
+func (b *bench) Stop(_ context.Context, c inventory.Container, _ string, timeout time.Duration) (inventory.Container, error) {
 	err := b.do("stop "+c.ID, func() {
 		c.State, c.ExitCode, c.Finished, b.timeouts = inventory.StateExited, 143, time.Now(), append(b.timeouts, timeout)
 		b.host.Containers[slices.IndexFunc(b.host.Containers, func(known inventory.Container) bool { return known.ID == c.ID })] = c

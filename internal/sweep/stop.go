@@ -73,12 +73,16 @@ func (j *job) stop(ctx context.Context, a policy.Allocation, it policy.Item) Ste
 		step.Timeout = j.stopTimeout(a.Record.Tasks[it.Name])
 		return j.attempt(step, func(*Step) error { return j.change(ctx, a, it) })
 	}
-	step.Timeout = j.stopTimeout(a.Record.Tasks[c.Identity.Task])
+	task := a.Record.Tasks[c.Identity.Task]
+	step.Timeout = j.stopTimeout(task)
+	if task.Driver == string(inventory.Podman) {
+		task.KillSignal = "" // That driver sends the container's own stop signal, whatever the job says.
+	}
 	if c.IsPause() {
 		step.Timeout = min(step.Timeout, pauseStopTimeout)
 	}
 	return j.attempt(step, func(step *Step) (err error) {
-		c.Container, err = j.Changers.Engines[c.Socket].Stop(ctx, c.Container, step.Timeout)
+		c.Container, err = j.Changers.Engines[c.Socket].Stop(ctx, c.Container, task.KillSignal, step.Timeout)
 		step.Item.Subject = c
 		return err
 	})

@@ -13,7 +13,7 @@ import (
 
 // Engine is the part of a container engine that changes things.
 type Engine interface {
-	Stop(ctx context.Context, c inventory.Container, timeout time.Duration) (stopped inventory.Container, err error)
+	Stop(ctx context.Context, c inventory.Container, signal string, timeout time.Duration) (stopped inventory.Container, err error)
 	Remove(ctx context.Context, c inventory.Container, volumes bool) error
 }
 

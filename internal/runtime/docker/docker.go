@@ -12,7 +12,9 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/mount"
+	"github.com/docker/docker/api/types/volume"
 	"github.com/docker/docker/client"
 	"github.com/docker/go-connections/sockets"
 	"github.com/docker/go-connections/tlsconfig"
@@ -38,7 +40,9 @@ type Client struct {
 type calls struct {
 	list    func(context.Context, container.ListOptions) ([]container.Summary, error)
 	inspect func(context.Context, string) (container.InspectResponse, error)
+	volumes func(context.Context, volume.ListOptions) (volume.ListResponse, error)
 	unpause func(context.Context, string) error
+	signal  func(context.Context, string, string) error
 	stop    func(context.Context, string, container.StopOptions) error
 	remove  func(context.Context, string, container.RemoveOptions) error
 }
@@ -78,7 +82,7 @@ func Connect(ctx context.Context, address string, files TLS) (*Client, error) {
 		return nil, err
 	}
 	sdk.NegotiateAPIVersionPing(ping)
-	c.api = calls{sdk.ContainerList, sdk.ContainerInspect, sdk.ContainerUnpause, sdk.ContainerStop, sdk.ContainerRemove}
+	c.api = calls{sdk.ContainerList, sdk.ContainerInspect, sdk.VolumeList, sdk.ContainerUnpause, sdk.ContainerKill, sdk.ContainerStop, sdk.ContainerRemove}
 	return c, nil
 }
 
@@ -157,6 +161,22 @@ func (c *Client) Inspect(ctx context.Context, id string) (described inventory.Co
 		described.ReadMount(string(m.Type), m.Name, m.Source)
 	}
 	return described, true, nil
+}
+
+// Volumes lists the volumes of the local driver. Asking for those alone spares Docker its plugins.
+func (c *Client) Volumes(ctx context.Context) (volumes []inventory.Volume, err error) {
+	listed, err := c.api.volumes(ctx, volume.ListOptions{Filters: filters.NewArgs(filters.Arg("driver", "local"))})
+	for _, v := range listed.Volumes {
+		if v != nil {
+			volumes = append(volumes, inventory.Volume{Name: v.Name, Device: v.Options["device"], Options: v.Options["o"]})
+		}
+	}
+	return volumes, err
+}
+
+// Signal sends a signal to the container's first process.
+func (c *Client) Signal(ctx context.Context, id, signal string) error {
+	return unlessGone(c.api.signal(ctx, id, signal))
 }
 
 // Unpause lets a frozen container take signals again.

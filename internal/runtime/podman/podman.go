@@ -134,6 +134,29 @@ func (c *Client) Inspect(ctx context.Context, id string) (described inventory.Co
 	return described, true, nil
 }
 
+// Volumes lists the volumes of the local driver.
+func (c *Client) Volumes(ctx context.Context) (volumes []inventory.Volume, err error) {
+	var listed []struct {
+		Name    string
+		Options struct{ Device, O string }
+	}
+	found, err := c.call(ctx, http.MethodGet, "/volumes/json", url.Values{"filters": {`{"driver": ["local"]}`}},
+		func(body *json.Decoder) error { return body.Decode(&listed) })
+	if err == nil && !found {
+		err = fmt.Errorf("the volume list gave %d", http.StatusNotFound)
+	}
+	for _, v := range listed {
+		volumes = append(volumes, inventory.Volume{Name: v.Name, Device: v.Options.Device, Options: v.Options.O})
+	}
+	return volumes, err
+}
+
+// Signal sends a signal to the container's first process.
+func (c *Client) Signal(ctx context.Context, id, signal string) error {
+	_, err := c.call(ctx, http.MethodPost, "/containers/"+id+"/kill", url.Values{"signal": {signal}}, nil)
+	return err
+}
+
 // Unpause lets a frozen container take signals again.
 func (c *Client) Unpause(ctx context.Context, id string) error {
 	_, err := c.call(ctx, http.MethodPost, "/containers/"+id+"/unpause", nil, nil)
