@@ -13,6 +13,7 @@ import (
 	"github.com/coreos/go-systemd/v22/journal"
 
 	"reaper/internal/cli"
+	"reaper/internal/config"
 )
 
 func main() {
@@ -38,5 +39,7 @@ func main() {
 		variables[name] = value
 	}
 	toJournal, _ := journal.StderrIsJournalStream() // Anything else gets plain lines.
-	os.Exit(cli.Run(ctx, os.Args[1:], cli.Environment{Stdout: os.Stdout, Stderr: os.Stderr, Variables: variables, StderrIsJournal: toJournal}))
+	os.Exit(cli.Run(ctx, os.Args[1:], cli.Environment{
+		Stdout: os.Stdout, Stderr: os.Stderr, Variables: variables, StderrIsJournal: toJournal, Services: config.SystemdServices,
+	}))
 }

@@ -82,8 +82,8 @@ func (e *Engine) Stop(ctx context.Context, c inventory.Container, signal string,
 	}
 }
 
-// ask sends the signal, and waits for the container's end for as long as the timeout. It does not
-// leave that to a stop, which takes a signal only from Docker 23 on.
+// ask sends the signal, and SIGKILL after the timeout. It does not leave that to a stop, which takes
+// a signal only from Docker 23 on.
 func (e *Engine) ask(ctx context.Context, id, signal string, timeout time.Duration) error {
 	refusal := e.control.Signal(ctx, id, signal)
 	deadline := time.Now().Add(timeout)
@@ -96,6 +96,7 @@ func (e *Engine) ask(ctx context.Context, id, signal string, timeout time.Durati
 		case refusal != nil:
 			return fmt.Errorf("send the job's kill_signal %s: %w", signal, refusal)
 		case !time.Now().Before(deadline):
+			_ = e.control.Signal(ctx, id, "SIGKILL") // The stop that follows tells whether it worked.
 			return nil
 		}
 		time.Sleep(min(pause, time.Until(deadline)))

@@ -123,7 +123,7 @@ func TestAContainerGetsTheJobsSignalAndThenItsTime(t *testing.T) {
 	}{
 		"it ends":              {"204 ", "exited", []string{kill, stop}, false, false},
 		"it had ended":         {`409 {"message": "not running"}`, "exited", []string{kill, stop}, false, false},
-		"it takes no notice":   {"204 ", "running", []string{kill, stop}, true, true},
+		"it takes no notice":   {"204 ", "running", []string{kill, "POST /v1.41/containers/c/kill?signal=SIGKILL", stop}, true, true},
 		"it could not be sent": {`400 {"message": "invalid signal"}`, "running", []string{kill}, false, true},
 	} {
 		f := &enginetest.Fake{Headers: enginetest.Docker("20.10.24", "1.41"), Replies: map[string][]string{

@@ -31,6 +31,8 @@ type Environment struct {
 	Variables      map[string]string
 	// StderrIsJournal reports that systemd has connected standard error to the journal.
 	StderrIsJournal bool
+	// Services, unless nil, says how the host's init starts reaper.
+	Services func(context.Context) ([]config.Service, error)
 }
 
 // exit ends a command with a code. Its error, if there is one, is yet to be printed.
@@ -130,6 +132,19 @@ func (r recorder) Set(value string) error {
 	return nil
 }
 
+func (env Environment) heedServices(ctx context.Context, settings *config.Settings) error {
+	services, err := env.Services(ctx)
+	if err != nil {
+		return exit{exitIncomplete, err}
+	}
+	for _, service := range services {
+		if err := settings.Heed(service); err != nil {
+			return usage(err)
+		}
+	}
+	return nil
+}
+
 // bind gives a command its flags and its work. An error from run that is not an exit means exit 1.
 func (env Environment) bind(command *cobra.Command, groups config.Group, run func(context.Context, invocation) error) *cobra.Command {
 	var given []config.Given
@@ -143,6 +158,12 @@ func (env Environment) bind(command *cobra.Command, groups config.Group, run fun
 		settings, err := load()
 		if err != nil {
 			return usage(err)
+		}
+		// The daemon is the service, and a replay is not about this host.
+		if env.Services != nil && groups&config.Rules != 0 && groups&config.Daemon == 0 && settings.From == "" {
+			if err := env.heedServices(command.Context(), settings); err != nil {
+				return err
+			}
 		}
 		err = run(command.Context(), invocation{env, command.Name(), args, settings, load})
 		if _, coded := errors.AsType[exit](err); err != nil && !coded {

@@ -17,6 +17,9 @@ func settingsTopic() *cobra.Command {
 /etc/reaper/reaper.env, and the Nomad agent's own configuration. --keep is the
 exception: the patterns from flags, the environment and the file all count.
 
+A command also heeds what reaper's systemd units set: their patterns to keep, and
+any longer wait or switch turned off that its own flags and environment leave open.
+
 NOMAD_ADDR, NOMAD_TOKEN, NOMAD_HTTP_AUTH and Nomad's TLS variables work in the
 environment and in the file. So does a variable for each flag, with commas
 between the values of a repeatable one:

@@ -62,9 +62,9 @@ func TestLinksAddNamesThatAreNotTheContainers(t *testing.T) {
 
 func TestPodmanFivesShapesDecode(t *testing.T) {
 	f := &enginetest.Fake{Headers: enginetest.Podman("5.0.3"), Replies: map[string][]string{"GET /containers/c/json": {
-		`200 {"Id": "c", "Dependencies": ["d"], "State": {"Status": "exited"}, "Config": {"StopSignal": "SIGTERM", "Entrypoint": ["sh"], "Env": ["NOMAD_JOB_NAME=shop"]}}`,
+		`200 {"Id": "c", "Dependencies": ["d"], "Rootfs": "/srv", "State": {"Status": "exited"}, "Config": {"StopSignal": "SIGTERM", "Entrypoint": ["sh"], "Env": ["NOMAD_JOB_NAME=shop"]}}`,
 	}}}
-	if got, found, err := f.Start(t).Inspect(t.Context(), "c"); !found || got.Job.Name != "shop" || len(got.DependsOn) != 1 {
+	if got, found, err := f.Start(t).Inspect(t.Context(), "c"); !found || got.Job.Name != "shop" || len(got.DependsOn) != 1 || len(got.Binds) != 1 {
 		t.Error(got, err)
 	}
 }

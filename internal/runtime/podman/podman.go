@@ -99,10 +99,10 @@ func (c *Client) list(ctx context.Context, query url.Values) ([]inventory.Contai
 // Inspect describes a container in full. found is false if it no longer exists.
 func (c *Client) Inspect(ctx context.Context, id string) (described inventory.Container, found bool, err error) {
 	var details struct {
-		ID, Name, ImageName string
-		Created             time.Time
-		Dependencies        []string
-		State               struct {
+		ID, Name, ImageName, Rootfs string
+		Created                     time.Time
+		Dependencies                []string
+		State                       struct {
 			Status                inventory.State
 			Pid, ExitCode         int
 			StartedAt, FinishedAt time.Time
@@ -130,6 +130,9 @@ func (c *Client) Inspect(ctx context.Context, id string) (described inventory.Co
 	described.ReadNamespaceModes(details.HostConfig.NetworkMode)
 	for _, mount := range details.Mounts {
 		described.ReadMount(mount.Type, mount.Name, mount.Source)
+	}
+	if details.Rootfs != "" { // A directory of the host's, in place of an image.
+		described.Binds = append(described.Binds, details.Rootfs)
 	}
 	return described, true, nil
 }

@@ -1,0 +1,114 @@
+package config
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	systemd "github.com/coreos/go-systemd/v22/dbus"
+	"github.com/godbus/dbus/v5"
+	"github.com/hashicorp/go-envparse"
+
+	"reaper/internal/limit"
+)
+
+const systemdTimeout = 10 * time.Second
+
+// SystemdServices asks systemd how it starts reaper's units, whether or not they run. There are
+// none without systemd, or for a user who has no way to ask it.
+func SystemdServices(ctx context.Context) (services []Service, err error) {
+	if _, err := os.Stat("/run/systemd/system"); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, systemdTimeout)
+	defer cancel()
+	connect := systemd.NewSystemdConnectionContext // This needs no message bus, but is for root alone.
+	if os.Geteuid() != 0 {
+		connect = systemd.NewSystemConnectionContext
+	}
+	connection, err := connect(ctx)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("ask systemd what reaper's service keeps: %w", err)
+	}
+	defer connection.Close()
+	for _, name := range []string{"reaper.service", "reaper-sweep.service"} {
+		service, err := readUnit(ctx, connection, name)
+		if err != nil {
+			return nil, fmt.Errorf("find out what %s keeps: %w", name, err)
+		}
+		if len(service.Args) > 0 {
+			services = append(services, service)
+		}
+	}
+	return services, nil
+}
+
+func readUnit(ctx context.Context, connection *systemd.Conn, name string) (Service, error) {
+	service := Service{Name: name, Variables: map[string]string{}}
+	read := func(property string, into any) error {
+		value, err := connection.GetServicePropertyContext(ctx, name, property)
+		if err != nil {
+			return err
+		}
+		return dbus.Store([]any{value.Value.Value()}, into)
+	}
+	// The shapes are those of org.freedesktop.systemd1(5).
+	var commands []struct {
+		Path                                           string
+		Args                                           []string
+		MayFail                                        bool
+		Started, StartedMonotonic, Ended, EndMonotonic uint64
+		PID                                            uint32
+		Code, Status                                   int32
+	}
+	var variables []string
+	var files []struct {
+		Pattern  string
+		Optional bool
+	}
+	if err := read("ExecStart", &commands); err != nil || len(commands) == 0 {
+		return service, err
+	}
+	if err := errors.Join(read("Environment", &variables), read("EnvironmentFiles", &files)); err != nil {
+		return service, err
+	}
+	for _, command := range commands {
+		service.Args = append(service.Args, command.Args...)
+	}
+	for _, variable := range variables {
+		name, value, _ := strings.Cut(variable, "=")
+		service.Variables[name] = value
+	}
+	for _, file := range files {
+		paths, _ := filepath.Glob(file.Pattern) // A bad pattern matches nothing for systemd either.
+		for _, path := range paths {
+			if err := readEnvironmentFile(path, service.Variables); err != nil {
+				return service, err
+			}
+		}
+	}
+	return service, nil
+}
+
+// readEnvironmentFile passes over lines that it cannot read, unless they are about reaper: the file
+// may be another program's too.
+func readEnvironmentFile(path string, into map[string]string) error {
+	text, err := limit.ReadText(path, limit.SmallFile)
+	for line := range strings.Lines(strings.ReplaceAll(string(text), "\\\n", "")) {
+		parsed, unreadable := envparse.Parse(strings.NewReader(line))
+		if unreadable != nil && strings.HasPrefix(strings.TrimSpace(line), "REAPER_") {
+			return fmt.Errorf("%s has a REAPER_ line that is not of the form NAME=value; check its quotes", path)
+		}
+		maps.Copy(into, parsed)
+	}
+	return err
+}
