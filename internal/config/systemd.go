@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	systemd "github.com/coreos/go-systemd/v22/dbus"
 	"github.com/godbus/dbus/v5"
 	"github.com/hashicorp/go-envparse"
 
@@ -28,20 +27,16 @@ func SystemdServices(ctx context.Context) (services []Service, err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, systemdTimeout)
 	defer cancel()
-	connect := systemd.NewSystemdConnectionContext // This needs no message bus, but is for root alone.
-	if os.Geteuid() != 0 {
-		connect = systemd.NewSystemConnectionContext
-	}
-	connection, err := connect(ctx)
+	connection, err := connectToSystemd(ctx)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("ask systemd what reaper's service keeps: %w", err)
 	}
-	defer connection.Close()
+	defer func() { _ = connection.Close() }()
 	for _, name := range []string{"reaper.service", "reaper-sweep.service"} {
-		service, err := readUnit(ctx, connection, name)
+		service, err := readUnit(connection, name)
 		if err != nil {
 			return nil, fmt.Errorf("find out what %s keeps: %w", name, err)
 		}
@@ -52,15 +47,24 @@ func SystemdServices(ctx context.Context) (services []Service, err error) {
 	return services, nil
 }
 
-func readUnit(ctx context.Context, connection *systemd.Conn, name string) (Service, error) {
-	service := Service{Name: name, Variables: map[string]string{}}
-	read := func(property string, into any) error {
-		value, err := connection.GetServicePropertyContext(ctx, name, property)
-		if err != nil {
-			return err
-		}
-		return dbus.Store([]any{value.Value.Value()}, into)
+// connectToSystemd makes a connection that ends with ctx.
+func connectToSystemd(ctx context.Context) (*dbus.Conn, error) {
+	if os.Geteuid() != 0 {
+		return dbus.ConnectSystemBus(dbus.WithContext(ctx))
 	}
+	// This socket needs no message bus, but is for root alone.
+	connection, err := dbus.Dial("unix:path=/run/systemd/private", dbus.WithContext(ctx))
+	if err != nil {
+		return nil, err
+	}
+	return connection, connection.Auth([]dbus.Auth{dbus.AuthExternal("0")})
+}
+
+func readUnit(connection *dbus.Conn, name string) (Service, error) {
+	service := Service{Name: name, Variables: map[string]string{}}
+	path := "/org/freedesktop/systemd1/unit/" + strings.NewReplacer("-", "_2d", ".", "_2e").Replace(name)
+	unit := connection.Object("org.freedesktop.systemd1", dbus.ObjectPath(path))
+	const property = "org.freedesktop.systemd1.Service."
 	// The shapes are those of org.freedesktop.systemd1(5).
 	var commands []struct {
 		Path                                           string
@@ -75,10 +79,10 @@ func readUnit(ctx context.Context, connection *systemd.Conn, name string) (Servi
 		Pattern  string
 		Optional bool
 	}
-	if err := read("ExecStart", &commands); err != nil || len(commands) == 0 {
+	if err := unit.StoreProperty(property+"ExecStart", &commands); err != nil || len(commands) == 0 {
 		return service, err
 	}
-	if err := errors.Join(read("Environment", &variables), read("EnvironmentFiles", &files)); err != nil {
+	if err := errors.Join(unit.StoreProperty(property+"Environment", &variables), unit.StoreProperty(property+"EnvironmentFiles", &files)); err != nil {
 		return service, err
 	}
 	for _, command := range commands {
