@@ -1,6 +1,7 @@
 package sweep_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"reaper/internal/inventory"
 	"reaper/internal/inventory/sample"
 	"reaper/internal/policy"
+	"reaper/internal/sweep"
 )
 
 func TestATaskGetsItsOwnKillTimeout(t *testing.T) {
@@ -127,4 +129,33 @@ func TestAStalledContainerIsNotTakenForOneThatStartedAgain(t *testing.T) {
 			"lock, stop web, release network, unmount, stop pause, remove pause, remove web, unlock | network=released pause=removed web=removed | 0"},
 		"started again": {secondLookSees(inventory.StateRunning), "lock, stop web, unlock | network=skipped pause=skipped web=stopped | 0"},
 	})
+}
+
+// signalNoter is an engine that notes the signal of each stop.
+type signalNoter struct {
+	sweep.Engine
+	signals *[]string
+}
+
+func (n signalNoter) Stop(ctx context.Context, c inventory.Container, signal string, timeout time.Duration) (inventory.Container, error) {
+	*n.signals = append(*n.signals, signal)
+	return n.Engine.Stop(ctx, c, signal, timeout)
+}
+
+func TestOnlyDockersTasksGetTheirKillSignal(t *testing.T) {
+	for driver, want := range map[string]string{"docker": "SIGUSR1", "podman": ""} {
+		b := newBench(inventory.StateRunning)
+		lost := sample.Allocation(sample.ID(1), "stop", "lost", "running")
+		lost.Tasks["web"] = inventory.Task{Driver: driver, KillSignal: "SIGUSR1"}
+		b.host.Witnesses[lost.ID] = inventory.Witnesses{Servers: inventory.Found, Allocation: lost, Tracked: inventory.No}
+		var signals []string
+		pass := b.pass()
+		for socket, engine := range pass.Changers.Engines {
+			pass.Changers.Engines[socket] = signalNoter{engine, &signals}
+		}
+		// The second stop is the pause container's.
+		if pass.Run(t.Context()); !slices.Equal(signals, []string{want, ""}) {
+			t.Errorf("%s: got %q", driver, signals)
+		}
+	}
 }
