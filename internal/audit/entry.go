@@ -67,7 +67,7 @@ func subjectFields(step sweep.Step) []Field {
 		return []Field{{"task", s.Name}, {"processes", s.Summary()}, {"cgroup", s.Cgroup}}
 	case policy.Network:
 		return networkFields(s.Network)
-	case policy.Rules:
+	case policy.FirewallRules:
 		return []Field{{"network", s.Network}, {"rules", strconv.Itoa(s.Count)}, {"addresses", strings.Join(s.Addresses, ",")}}
 	case policy.Helper:
 		return []Field{{"program", string(s.Program)}, {"task", s.Task}, {"pid", strconv.Itoa(s.PID)}}

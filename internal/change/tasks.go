@@ -82,12 +82,12 @@ func (p Processes) confirmTask(id inventory.AllocID, judged inventory.ProcessTas
 	if newExecutor || len(judged.Members) == 0 && len(now.Members) > 0 {
 		return now, nil, errors.New("the task has been started again since it was judged")
 	}
-	return now, found[id].Helpers, checkShelter(now)
+	return now, found[id].Helpers, checkProtected(now)
 }
 
-func checkShelter(task inventory.ProcessTask) error {
-	if task.Shelters != "" {
-		return fmt.Errorf("the task now includes %s", task.Shelters)
+func checkProtected(task inventory.ProcessTask) error {
+	if task.Protected != "" {
+		return fmt.Errorf("the task now includes %s", task.Protected)
 	}
 	return nil
 }
@@ -200,7 +200,7 @@ func (s *taskStop) killOnce(ctx context.Context, deadline time.Time) error {
 }
 
 func (s *taskStop) halt(ctx context.Context, deadline time.Time) error {
-	// The first look comes before the freezer, which would halt a sheltered process too, even reaper.
+	// The first look comes before the freezer, which would halt a protected process too, even reaper.
 	if err := s.look(); err != nil {
 		return err
 	}
@@ -228,5 +228,5 @@ func (s *taskStop) look() error {
 		return err
 	}
 	s.task = now
-	return checkShelter(now)
+	return checkProtected(now)
 }

@@ -30,7 +30,7 @@ Podman, and always ends within --deadline.
 ` + exitCodes,
 		Example: "  ExecStartPre=-/usr/bin/reaper prestart",
 		Args:    cobra.NoArgs,
-	}, config.Sources|config.Rules|config.Acting|config.Report|config.Prestart, runPrestart)
+	}, config.Sources|config.Deciding|config.Acting|config.Report|config.Prestart, runPrestart)
 }
 
 func runPrestart(ctx context.Context, in invocation) error {

@@ -34,7 +34,7 @@ A removal needs the whole ID.
   reaper sweep --keep 'db-*' --json
   reaper sweep --dry-run --from snapshot.json`,
 		ValidArgsFunction: cobra.NoFileCompletions,
-	}, config.Sources|config.Rules|config.Repair|config.Acting|config.Report|config.Sweep|config.Replay, runSweep)
+	}, config.Sources|config.Deciding|config.Repair|config.Acting|config.Report|config.Sweep|config.Replay, runSweep)
 }
 
 func runSweep(ctx context.Context, in invocation) error {

@@ -35,7 +35,7 @@ func load(t *testing.T, text string, environment env, flags ...string) (*config.
 		name, value, _ := strings.Cut(flag, "=")
 		given = append(given, config.Given{Name: name, Value: value})
 	}
-	return config.Load(config.Sources|config.Rules|config.Repair|config.Acting|config.Daemon, given, environment)
+	return config.Load(config.Sources|config.Deciding|config.Repair|config.Acting|config.Daemon, given, environment)
 }
 
 func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {

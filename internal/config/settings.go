@@ -59,10 +59,10 @@ type Group uint
 
 // The groups.
 const (
-	// Sources say where Nomad and the engines are, and Rules how to judge. Every command that
+	// Sources say where Nomad and the engines are, and Deciding how to judge. Every command that
 	// looks at the host has both.
 	Sources Group = 1 << iota
-	Rules
+	Deciding
 	// Repair is for the commands that can judge a repair, which prestart never makes.
 	Repair
 	Acting
@@ -90,7 +90,7 @@ func defaults(groups Group) *Settings {
 		define func(*pflag.FlagSet)
 	}{
 		{Acting, s.acting}, {Report, s.report}, {Sweep, s.sweep}, {Replay, s.replay}, {Prestart, s.prestart},
-		{Daemon, s.daemon}, {Repair, s.repair}, {Rules, s.rules}, {Sources, s.sources},
+		{Daemon, s.daemon}, {Repair, s.repair}, {Deciding, s.deciding}, {Sources, s.sources},
 	} {
 		if groups&g.group != 0 {
 			g.define(s.flags)
@@ -135,7 +135,7 @@ func (s *Settings) daemon(f *pflag.FlagSet) {
 	f.StringVar(&s.WebConfig, "web.config.file", "", "exporter-toolkit `file` that turns on TLS and authentication")
 }
 
-func (s *Settings) rules(f *pflag.FlagSet) {
+func (s *Settings) deciding(f *pflag.FlagSet) {
 	f.Var(duration(&s.Grace, time.Minute, 0), "grace", "leave alone what was created, or has finished, less than this long ago")
 	f.Var(duration(&s.StuckAfter, 2*time.Minute, 0), "stuck-after", "time that Nomad gets to notice that a container has exited, and to stop an old allocation before that is a finding")
 	f.Var(&list{&s.Keep, "pattern", checkPattern}, "keep", "never touch a container, task or job whose name matches this shell pattern, or a container or allocation with this ID; repeatable, and adds to REAPER_KEEP")

@@ -60,7 +60,7 @@ func (h *history) notePass(r sweep.Result, now time.Time) {
 
 // noteSteps takes in the steps of one attempt on each of their allocations.
 func (h *history) noteSteps(steps []sweep.Step, now time.Time) {
-	stopped := sweep.Stopped(steps)
+	stopped := sweep.StoppedTasks(steps)
 	maps.Copy(stopped, h.Stopped)
 	errs := map[inventory.AllocID]map[string]string{}
 	for _, step := range steps {

@@ -37,7 +37,7 @@ func (l taskLook) fill(task *inventory.ProcessTask, key taskKey, roots []invento
 		}
 	}
 	if slices.Contains(pids, 0) {
-		task.Shelters = "a process outside reaper's PID namespace"
+		task.Protected = "a process outside reaper's PID namespace"
 	}
 	maps.DeleteFunc(members, func(_ int, p process) bool { return l.executorOf(p) == key })
 	return l.describe(task, key, members)
@@ -100,8 +100,8 @@ func (l taskLook) describe(task *inventory.ProcessTask, key taskKey, members map
 				return unlessEnded(pid, err)
 			}
 		}
-		if what != "" && task.Shelters == "" {
-			task.Shelters = fmt.Sprintf("process %d (%s), which is %s", pid, p.name, what)
+		if what != "" && task.Protected == "" {
+			task.Protected = fmt.Sprintf("process %d (%s), which is %s", pid, p.name, what)
 		}
 	}
 	return nil

@@ -189,7 +189,7 @@ func TestATaskIsItsCgroupAndItsExecutorsDescendants(t *testing.T) {
 
 		task := b.Task(dead)
 		expectMembers(b, task, main.PID, escaped.PID, daemon)
-		if task.Name != "web" || task.Cgroup != b.Cgroup(dead) || task.Executor.PID != executor.PID || task.Job.ID != "shop" || task.Shelters != "" || task.Started.IsZero() {
+		if task.Name != "web" || task.Cgroup != b.Cgroup(dead) || task.Executor.PID != executor.PID || task.Job.ID != "shop" || task.Protected != "" || task.Started.IsZero() {
 			b.T.Fatalf("%+v", task)
 		}
 		if m := task.Members; !m[0].Main || m[1].Main || !m[2].Main {
@@ -354,7 +354,7 @@ func TestWhatSheltersATask(t *testing.T) {
 			sandbox.Run(t, func(b *box) {
 				b.Alloc(dead)
 				test.add(b, b.Join(b.Cgroup(dead)))
-				if got := b.Task(dead).Shelters; !strings.Contains(got, test.want) {
+				if got := b.Task(dead).Protected; !strings.Contains(got, test.want) {
 					t.Errorf("got %q, want %q", got, test.want)
 				}
 			})
@@ -370,7 +370,7 @@ func TestANumberAloneMakesNoMember(t *testing.T) {
 		// The list stands for one that is out of date. 0 is how the kernel lists a process that reaper cannot see.
 		b.Must(os.WriteFile(b.Dir+"/procs", fmt.Appendf(nil, "%d\n0\n", stranger), 0o600))
 		b.Must(unix.Mount(b.Dir+"/procs", b.Hierarchy.Root+b.Cgroup(dead)+"/cgroup.procs", "", unix.MS_BIND, ""))
-		if task := b.Task(dead); task.Members != nil || !strings.Contains(task.Shelters, "PID namespace") {
+		if task := b.Task(dead); task.Members != nil || !strings.Contains(task.Protected, "PID namespace") {
 			t.Errorf("by the cgroup: %+v", task)
 		}
 		earlier := inventory.Member{ProcessID: inventory.ProcessID{PID: stranger, StartTicks: 1}}

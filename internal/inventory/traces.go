@@ -103,8 +103,8 @@ type ProcessTask struct {
 	// Ports are the TCP ports that it listens on.
 	Ports []int `json:"ports,omitempty"`
 	Job   Job   `json:"job,omitzero"`
-	// Shelters describes a member that must never be signalled, such as the running agent.
-	Shelters string `json:"shelters,omitempty"`
+	// Protected describes a member that must never be signalled, such as the running agent.
+	Protected string `json:"shelters,omitempty"`
 }
 
 // Member is one process of a ProcessTask.

@@ -55,7 +55,7 @@ func code(words ...string) string {
 func commands() string {
 	p := newPage("Commands", "Every flag is also a variable: `--max-stops` is `REAPER_MAX_STOPS`. A long flag may be typed with one dash.\n"+
 		"[Settings](settings.md) says where values come from.")
-	shared := config.Flags(config.Sources | config.Rules)
+	shared := config.Flags(config.Sources | config.Deciding)
 	for _, command := range Root().Commands() {
 		if !command.IsAvailableCommand() {
 			continue

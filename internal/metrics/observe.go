@@ -64,7 +64,7 @@ func (m *Metrics) countSteps(steps []sweep.Step) {
 			m.stops.WithLabelValues(string(item.Kind)).Inc()
 		}
 		// The stop of a container is only the way to its removal.
-		if status != sweep.Halted || step.Action == item.Action {
+		if status != sweep.Stopped || step.Action == item.Action {
 			m.outcomes.WithLabelValues(string(item.Kind), string(status)).Inc()
 		}
 		switch c, isContainer := item.Subject.(policy.Container); {
@@ -99,7 +99,7 @@ func (m *Metrics) countItems(accounts []sweep.Account) {
 				helperBytes += subject.Bytes
 			case policy.Process:
 				helperBytes += subject.ExecutorBytes
-			case policy.Container, policy.Network, policy.Rules, policy.Secrets, policy.Repair:
+			case policy.Container, policy.Network, policy.FirewallRules, policy.Secrets, policy.Repair:
 			}
 		}
 	}

@@ -25,7 +25,7 @@ type pauseMemory struct {
 }
 
 // readPause looks at the three pause switches. actsSoon says that the plan will have an action.
-func (ob *observation) readPause(ctx context.Context, heard hearing, actsSoon bool) {
+func (ob *observation) readPause(ctx context.Context, heard newAnswers, actsSoon bool) {
 	s := ob.snapshot
 	switch present, path := ob.Agent.PauseFile(); present {
 	case inventory.Yes:

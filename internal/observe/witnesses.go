@@ -51,8 +51,8 @@ type client struct {
 	err     error
 }
 
-// hearing is what one snapshot has newly learnt from the witnesses.
-type hearing struct {
+// newAnswers is what one snapshot has newly learnt from the witnesses.
+type newAnswers struct {
 	// asked are the suspects whose answers are not remembered ones, and askedServers reports that
 	// the servers were among those asked.
 	asked        []policy.Suspect
@@ -60,7 +60,7 @@ type hearing struct {
 	client       *client
 }
 
-func (ob *observation) askWitnesses(ctx context.Context, suspects []policy.Suspect) hearing {
+func (ob *observation) askWitnesses(ctx context.Context, suspects []policy.Suspect) newAnswers {
 	s := ob.snapshot
 	unknown := ob.recall(suspects)
 	answers := make([]inventory.Witnesses, len(unknown))
@@ -84,7 +84,7 @@ func (ob *observation) askWitnesses(ctx context.Context, suspects []policy.Suspe
 		s.Witnesses[suspect.ID] = answers[i]
 	}
 	ob.remember(unknown)
-	return hearing{unknown, askServers, local}
+	return newAnswers{unknown, askServers, local}
 }
 
 // serversReachable reports whether the servers have answered, or could not be asked for a list

@@ -23,7 +23,7 @@ func command(fixed string, names ...string) string {
 }
 
 // sweep is the command that deals with just this allocation, under all of reaper's guards.
-func (t *trial) sweep(flags string) string { return command("reaper sweep "+flags, string(t.ID)) }
+func (v *allocView) sweep(flags string) string { return command("reaper sweep "+flags, string(v.ID)) }
 
 // inspect is the engine's own command to describe a container.
 func inspect(c inventory.Container) string {
@@ -38,9 +38,9 @@ func inspect(c inventory.Container) string {
 }
 
 // nomad writes a command of Nomad's CLI in the job's namespace, or "".
-func (t *trial) nomad(verb string, names ...string) string {
+func (v *allocView) nomad(verb string, names ...string) string {
 	fixed := "nomad " + verb
-	if namespace := t.Job.Namespace; namespace != "" && namespace != "default" {
+	if namespace := v.Job.Namespace; namespace != "" && namespace != "default" {
 		if fixed = command(fixed+" -namespace", namespace); fixed == "" {
 			return ""
 		}
@@ -51,22 +51,22 @@ func (t *trial) nomad(verb string, names ...string) string {
 // advice is what to run, the ACL capabilities that it needs, and what the operator should know first.
 type advice struct{ next, needs, caveat string }
 
-func (t *trial) lookInNomad() advice {
-	return advice{next: t.nomad("alloc status", string(t.ID)), needs: "read-job"}
+func (v *allocView) lookInNomad() advice {
+	return advice{next: v.nomad("alloc status", string(v.ID)), needs: "read-job"}
 }
 
-func (t *trial) readLogs(task string) advice {
-	if next := t.nomad("alloc logs", string(t.ID), task); next != "" {
+func (v *allocView) readLogs(task string) advice {
+	if next := v.nomad("alloc logs", string(v.ID), task); next != "" {
 		return advice{next: next, needs: "read-logs"}
 	}
-	return t.lookInNomad()
+	return v.lookInNomad()
 }
 
 // replace advises how to get a fresh allocation. What stopping one leads to depends on the job's type.
-func (t *trial) replace() advice {
-	stop, evaluate := t.nomad("alloc stop", string(t.ID)), t.nomad("job eval", t.Job.ID)
-	look := t.lookInNomad()
-	switch t.Record.JobType {
+func (v *allocView) replace() advice {
+	stop, evaluate := v.nomad("alloc stop", string(v.ID)), v.nomad("job eval", v.Job.ID)
+	look := v.lookInNomad()
+	switch v.Record.JobType {
 	case "service":
 		return advice{next: stop, needs: "alloc-lifecycle"}
 	case "system":

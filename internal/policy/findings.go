@@ -10,34 +10,34 @@ import (
 )
 
 // findings lists the trouble with one allocation, once its items have their decisions.
-func (t *trial) findings() []Finding {
+func (v *allocView) findings() []Finding {
 	var found []Finding
-	switch w := t.Witnesses; w.Servers {
+	switch w := v.Witnesses; w.Servers {
 	case inventory.Found:
-		found = slices.Concat(t.brokenNetwork(w.Allocation), t.missingContainers(w.Allocation), t.unreplacedCopy(), t.strandedCopy(), t.heldPort())
+		found = slices.Concat(v.brokenNetwork(w.Allocation), v.missingContainers(w.Allocation), v.unreplacedCopy(), v.strandedCopy(), v.heldPort())
 	case inventory.Hidden:
-		found = append(found, t.finding(UnreadableAllocation,
+		found = append(found, v.finding(UnreadableAllocation,
 			"the allocation exists, but the token lacks read-job in its namespace", advice{next: "nomad acl token self"}))
 	}
-	for _, c := range t.containers {
+	for _, c := range v.containers {
 		if c.NoStorage && c.candidate() {
-			found = append(found, t.finding(StorageRecord,
+			found = append(found, v.finding(StorageRecord,
 				"Podman lists "+c.Name+" but has lost its files, and no container of that name can be made while it does", advice{next: command("podman rm", c.ID)}))
 		}
-		if t.provedStuck(c) && !t.mayRunTwice(c) {
-			found = append(found, t.finding(StuckTask, t.stuckEvidence(c)+"; removing it could make Nomad run the task again", t.readLogs(c.Identity.Task)))
+		if v.provedStuck(c) && !v.mayRunTwice(c) {
+			found = append(found, v.finding(StuckTask, v.stuckEvidence(c)+"; removing it could make Nomad run the task again", v.readLogs(c.Identity.Task)))
 		}
 	}
-	waitsOnClient := t.first(func(it *Item) bool { return !it.Acts() && !it.settled }) != nil
-	if t.staleInClient() && waitsOnClient && !t.forced() {
-		found = append(found, t.finding(StaleClientState,
-			"the servers have no such allocation and its directory is gone, but the client's state still lists it", advice{next: t.sweep("--force")}))
+	waitsOnClient := v.first(func(it *Item) bool { return !it.Acts() && !it.settled }) != nil
+	if v.staleInClient() && waitsOnClient && !v.forced() {
+		found = append(found, v.finding(StaleClientState,
+			"the servers have no such allocation and its directory is gone, but the client's state still lists it", advice{next: v.sweep("--force")}))
 	}
-	return slices.Concat(found, t.obstacles(), t.leftovers())
+	return slices.Concat(found, v.obstacles(), v.leftovers())
 }
 
 // hostFindings lists the trouble that belongs to no allocation in the plan.
-func (h *hearing) hostFindings() []Finding {
+func (h *hostView) hostFindings() []Finding {
 	var found []Finding
 	if endpoint := h.snapshot.DockerIsPodman; endpoint != "" && len(h.Only) == 0 {
 		found = append(found, Allocation{}.finding(DockerIsPodman,
@@ -57,54 +57,54 @@ func (h *hearing) hostFindings() []Finding {
 }
 
 // longSince reports whether the moment, and the agent's start, are longer ago than the wait.
-func (t *trial) longSince(moment time.Time, wait time.Duration) bool {
-	return !t.Prestart && !moment.IsZero() && t.now.Sub(latest(moment, t.snapshot.Agent.Started)) > wait
+func (v *allocView) longSince(moment time.Time, wait time.Duration) bool {
+	return !v.Prestart && !moment.IsZero() && v.now.Sub(latest(moment, v.snapshot.Agent.Started)) > wait
 }
 
 // brokenNetwork finds a wanted allocation that Nomad calls running while its ports are dead.
-func (t *trial) brokenNetwork(a inventory.Allocation) []Finding {
-	pause, found := t.pause()
+func (v *allocView) brokenNetwork(a inventory.Allocation) []Finding {
+	pause, found := v.pause()
 	if !a.Live() || !a.Attached || !found || !pause.Inspected {
 		return nil
 	}
-	shouldWork := a.Status == inventory.StatusRunning && t.longSince(pause.Created, t.Grace)
+	shouldWork := a.Status == inventory.StatusRunning && v.longSince(pause.Created, v.Grace)
 	switch {
-	case t.repairBegun() && !t.Prestart && !t.Busy[t.ID]:
-		return t.networkLost("a repair of its network was begun and not finished")
+	case v.repairBegun() && !v.Prestart && !v.Busy[v.ID]:
+		return v.networkLost("a repair of its network was begun and not finished")
 	case !shouldWork:
 		return nil
 	case !pause.State.Running():
-		return t.networkLost("Nomad calls it running, but its pause container is " + string(pause.State))
+		return v.networkLost("Nomad calls it running, but its pause container is " + string(pause.State))
 	case pause.Namespace.Wired == inventory.No:
-		return t.networkLost("Nomad calls it running, but its pause container has only loopback")
+		return v.networkLost("Nomad calls it running, but its pause container has only loopback")
 	}
 	var outside []Finding
-	for _, c := range t.containers {
+	for _, c := range v.containers {
 		bothSeen := c.Namespace.Inode != 0 && pause.Namespace.Inode != 0
 		if c.isTask() && c.joinsGroupNetwork() && bothSeen && c.Namespace.Inode != pause.Namespace.Inode {
-			outside = append(outside, t.finding(TaskOutsideNetwork,
-				"task "+c.Identity.Task+" runs outside the network namespace of its pause container", t.replace()))
+			outside = append(outside, v.finding(TaskOutsideNetwork,
+				"task "+c.Identity.Task+" runs outside the network namespace of its pause container", v.replace()))
 		}
 	}
 	return outside
 }
 
 // networkLost advises a repair where one would work, and else a replacement.
-func (t *trial) networkLost(evidence string) []Finding {
-	repair := t.first(func(it *Item) bool { return it.Kind == KindRepair })
-	advised := advice{next: t.sweep("--repair-networks")}
+func (v *allocView) networkLost(evidence string) []Finding {
+	repair := v.first(func(it *Item) bool { return it.Kind == KindRepair })
+	advised := advice{next: v.sweep("--repair-networks")}
 	switch {
 	case repair == nil:
-		advised = t.replace()
-	case repair.settled && repair.objection.onPurpose:
-		evidence, advised = evidence+"; it is not repaired in place, because "+repair.Evidence, t.replace()
+		advised = v.replace()
+	case repair.settled && repair.cause.onPurpose:
+		evidence, advised = evidence+"; it is not repaired in place, because "+repair.Evidence, v.replace()
 	}
-	return []Finding{t.finding(NetworkLost, evidence, advised)}
+	return []Finding{v.finding(NetworkLost, evidence, advised)}
 }
 
 // missingContainers finds tasks that Nomad waits on although no container is there.
-func (t *trial) missingContainers(a inventory.Allocation) []Finding {
-	if !a.Active() || a.NodeID != t.snapshot.Agent.NodeID || t.snapshot.EngineSilent() {
+func (v *allocView) missingContainers(a inventory.Allocation) []Finding {
+	if !a.Active() || a.NodeID != v.snapshot.Agent.NodeID || v.snapshot.EngineSilent() {
 		return nil
 	}
 	var found []Finding
@@ -112,31 +112,31 @@ func (t *trial) missingContainers(a inventory.Allocation) []Finding {
 		task := a.Tasks[name]
 		engine := inventory.SourceName(task.Driver)
 		isEngine := engine == inventory.SourceDocker || engine == inventory.SourcePodman
-		if !isEngine || !t.snapshot.Answered(engine) || t.hasContainer(func(c Container) bool { return c.Identity.Task == name }) {
+		if !isEngine || !v.snapshot.Answered(engine) || v.hasContainer(func(c Container) bool { return c.Identity.Task == name }) {
 			continue
 		}
 		toldToStop := task.State == inventory.TaskPending && a.Stopping() && !task.Poststop() && !task.Started.IsZero()
 		switch {
-		case task.State == inventory.TaskRunning && t.longSince(task.Started, t.Grace):
-			found = append(found, t.finding(ContainerMissing,
-				fmt.Sprintf("Nomad calls task %s running, but %s has no container for it", name, engine), t.lookInNomad()))
-		case toldToStop && t.longSince(a.Modified, t.StuckAfter):
-			found = append(found, t.finding(ContainerMissing,
-				fmt.Sprintf("task %s has been stopping for %s, and %s has no container for it", name, t.ago(a.Modified), engine), t.lookInNomad()))
+		case task.State == inventory.TaskRunning && v.longSince(task.Started, v.Grace):
+			found = append(found, v.finding(ContainerMissing,
+				fmt.Sprintf("Nomad calls task %s running, but %s has no container for it", name, engine), v.lookInNomad()))
+		case toldToStop && v.longSince(a.Modified, v.StuckAfter):
+			found = append(found, v.finding(ContainerMissing,
+				fmt.Sprintf("task %s has been stopping for %s, and %s has no container for it", name, v.ago(a.Modified), engine), v.lookInNomad()))
 		}
 	}
 	return found
 }
 
 // obstacles finds what keeps the allocation's networks from being released.
-func (t *trial) obstacles() []Finding {
+func (v *allocView) obstacles() []Finding {
 	var found []Finding
-	for _, n := range t.networks {
+	for _, n := range v.networks {
 		switch {
 		case len(n.MissingPlugins) > 0:
-			found = append(found, t.finding(CNIPluginMissing, obstacle(n), advice{next: "reaper doctor"}))
-		case n.Damage != "" && (t.verdict.Orphan || t.blocked):
-			found = append(found, t.finding(CNICacheDamaged, obstacle(n), advice{next: command("rm", n.File)}))
+			found = append(found, v.finding(CNIPluginMissing, obstacle(n), advice{next: "reaper doctor"}))
+		case n.Damage != "" && (v.verdict.Orphan || v.blocked):
+			found = append(found, v.finding(CNICacheDamaged, obstacle(n), advice{next: command("rm", n.File)}))
 		}
 	}
 	return found

@@ -11,63 +11,63 @@ import (
 // The findings here are of old allocations that reaper must keep, although they may take a newer one's traffic.
 
 // unreplacedCopy finds a disconnected copy that still runs, and that no replacement is about to supersede.
-func (t *trial) unreplacedCopy() []Finding {
-	if !t.verdict.Wanted || !t.verdict.Until.IsZero() || !t.disconnectedCopy() || !t.runsTask() {
+func (v *allocView) unreplacedCopy() []Finding {
+	if !v.verdict.Wanted || !v.verdict.Until.IsZero() || !v.disconnectedCopy() || !v.runsTask() {
 		return nil
 	}
 	why := "no replacement is on this node"
-	if newer := t.replacements(); len(newer) > 0 {
+	if newer := v.replacements(); len(newer) > 0 {
 		why = "the main tasks of its replacement " + inventory.Short(newer[0].ID) + " are not all running"
 	}
-	return []Finding{t.finding(DisconnectedCopy,
-		"it still runs here, under the old node ID "+inventory.Short(t.Record.NodeID)+" and with no agent looking after it; it stays because "+why, t.lookInNomad())}
+	return []Finding{v.finding(DisconnectedCopy,
+		"it still runs here, under the old node ID "+inventory.Short(v.Record.NodeID)+" and with no agent looking after it; it stays because "+why, v.lookInNomad())}
 }
 
 // strandedCopy finds an allocation that was pending when the client lost its state. The servers never
 // call a system job's one unknown, so it cannot be superseded. Any other changes once they miss the old node.
-func (t *trial) strandedCopy() []Finding {
-	a := t.Witnesses.Allocation
-	if a.Status != inventory.StatusPending || !t.wantedOnOldNode() || !t.longSince(a.Modified, t.StuckAfter) {
+func (v *allocView) strandedCopy() []Finding {
+	a := v.Witnesses.Allocation
+	if a.Status != inventory.StatusPending || !v.wantedOnOldNode() || !v.longSince(a.Modified, v.StuckAfter) {
 		return nil
 	}
 	what := "it still runs here"
-	if port, newer, contested := t.contestedPort(); contested {
+	if port, newer, contested := v.contestedPort(); contested {
 		what = fmt.Sprintf("it still has port %d of allocation %s", port, inventory.Short(newer))
-	} else if !t.runsTask() {
+	} else if !v.runsTask() {
 		return nil
 	}
-	return []Finding{t.finding(DisconnectedCopy,
-		what+", under the old node ID "+inventory.Short(a.NodeID)+" and with no agent looking after it; it stays because the servers call it pending", t.lookInNomad())}
+	return []Finding{v.finding(DisconnectedCopy,
+		what+", under the old node ID "+inventory.Short(a.NodeID)+" and with no agent looking after it; it stays because the servers call it pending", v.lookInNomad())}
 }
 
 // heldPort finds an allocation that the client has long failed to stop, while a newer one runs on its port.
-func (t *trial) heldPort() []Finding {
-	a := t.Witnesses.Allocation
-	overdue := !t.verdict.Wanted && t.longSince(a.Modified, t.StuckAfter)
-	if !overdue || t.Witnesses.Tracked != inventory.Yes || t.verdict.Acts() || !t.runsTask() {
+func (v *allocView) heldPort() []Finding {
+	a := v.Witnesses.Allocation
+	overdue := !v.verdict.Wanted && v.longSince(a.Modified, v.StuckAfter)
+	if !overdue || v.Witnesses.Tracked != inventory.Yes || v.verdict.Acts() || !v.runsTask() {
 		return nil
 	}
-	port, newer, contested := t.contestedPort()
+	port, newer, contested := v.contestedPort()
 	if !contested {
 		return nil
 	}
-	return []Finding{t.finding(PortHeld,
+	return []Finding{v.finding(PortHeld,
 		fmt.Sprintf("the servers have said %s for %s, but it still runs and has port %d of allocation %s; it stays because the client tracks it",
-			a, t.ago(a.Modified), port, inventory.Short(newer)), t.lookInNomad())}
+			a, v.ago(a.Modified), port, inventory.Short(newer)), v.lookInNomad())}
 }
 
 // contestedPort finds a port of the host that this allocation has, and that a live one here has begun to need.
-func (t *trial) contestedPort() (port int, of inventory.AllocID, found bool) {
-	held := t.forwardedPorts()
+func (v *allocView) contestedPort() (port int, of inventory.AllocID, found bool) {
+	held := v.forwardedPorts()
 	// In a group's own network, a task listens on ports that are not the host's.
-	if a := t.Witnesses.Allocation; !a.Attached {
-		held = append(held, t.listeningPorts()...)
-		if t.runsMoreThanPoststop() {
+	if a := v.Witnesses.Allocation; !a.Attached {
+		held = append(held, v.listeningPorts()...)
+		if v.runsMoreThanPoststop() {
 			held = append(held, a.Ports...)
 		}
 	}
-	for _, id := range slices.Sorted(maps.Keys(t.snapshot.Listed)) {
-		other := t.snapshot.Listed[id]
+	for _, id := range slices.Sorted(maps.Keys(v.snapshot.Listed)) {
+		other := v.snapshot.Listed[id]
 		i := slices.IndexFunc(other.Ports, func(port int) bool { return slices.Contains(held, port) })
 		if i >= 0 && other.Live() && hasStarted(other) {
 			return other.Ports[i], id, true
@@ -81,8 +81,8 @@ func hasStarted(a inventory.Allocation) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(a.Tasks)), func(task inventory.Task) bool { return !task.Started.IsZero() })
 }
 
-func (t *trial) runsMoreThanPoststop() bool {
-	tasks := t.Witnesses.Allocation.Tasks
-	return t.hasContainer(func(c Container) bool { return c.RunningTask() && !tasks[c.Identity.Task].Poststop() }) ||
-		slices.ContainsFunc(t.traces.Tasks, func(p inventory.ProcessTask) bool { return len(p.Members) > 0 && !tasks[p.Name].Poststop() })
+func (v *allocView) runsMoreThanPoststop() bool {
+	tasks := v.Witnesses.Allocation.Tasks
+	return v.hasContainer(func(c Container) bool { return c.RunningTask() && !tasks[c.Identity.Task].Poststop() }) ||
+		slices.ContainsFunc(v.traces.Tasks, func(p inventory.ProcessTask) bool { return len(p.Members) > 0 && !tasks[p.Name].Poststop() })
 }

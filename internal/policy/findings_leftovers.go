@@ -13,11 +13,11 @@ import (
 
 // leftovers turns the items that a hold has left to the operator into findings. The advice is the
 // hold's own, so it never goes against a hold.
-func (t *trial) leftovers() []Finding {
+func (v *allocView) leftovers() []Finding {
 	var found []Finding
-	for _, it := range t.Items {
-		o := it.objection
-		if !o.report || t.Prestart {
+	for _, it := range v.Items {
+		o := it.cause
+		if !o.report || v.Prestart {
 			continue
 		}
 		code, evidence, advised := o.code, "", advice{next: o.next}
@@ -25,20 +25,20 @@ func (t *trial) leftovers() []Finding {
 		case Container:
 			evidence = "orphan " + subject.Name + " stays"
 			if it.alone {
-				evidence = t.stuckEvidence(subject) + "; it stays"
-				advised = t.replace()
+				evidence = v.stuckEvidence(subject) + "; it stays"
+				advised = v.replace()
 			}
 		case Process:
 			code, evidence = LeftoverProcess, fmt.Sprintf("task %s still runs, as %s", subject.Name, subject.Summary())
-		case Rules:
+		case FirewallRules:
 			code = cmp.Or(code, LeftoverFirewall)
 			evidence = fmt.Sprintf("%d NAT rules name it, with no CNI cache entry or lease behind them", subject.Count)
-			advised.next = cmp.Or(o.next, command("iptables-save -t nat | grep", string(t.ID)))
+			advised.next = cmp.Or(o.next, command("iptables-save -t nat | grep", string(v.ID)))
 		case Helper:
 			if slices.ContainsFunc(found, func(f Finding) bool { return f.Code == LeftoverHelpers }) {
 				continue
 			}
-			code, evidence = LeftoverHelpers, t.helpersSummary()
+			code, evidence = LeftoverHelpers, v.helpersSummary()
 		case Secrets:
 			code, evidence = LeftoverSecrets, "its secrets are still at "+strings.Join(subject.Paths, ", ")
 		case Directory:
@@ -49,15 +49,15 @@ func (t *trial) leftovers() []Finding {
 		case Network, Repair:
 			continue
 		}
-		found = append(found, t.finding(code, evidence+": "+o.why, advised))
+		found = append(found, v.finding(code, evidence+": "+o.why, advised))
 	}
 	return found
 }
 
-func (t *trial) helpersSummary() string {
+func (v *allocView) helpersSummary() string {
 	var bytes int64
 	var programs []string
-	for _, helper := range t.traces.Helpers {
+	for _, helper := range v.traces.Helpers {
 		bytes += helper.Bytes
 		programs = append(programs, fmt.Sprintf("%s %d", helper.Program, helper.PID))
 	}

@@ -18,29 +18,29 @@ type Hold struct {
 // hold is one row of the table.
 type hold struct {
 	Hold
-	reach reach
-	check func(*trial, *Item) *objection
+	scope scope
+	check func(*allocView, *Item) *keepCause
 }
 
-// reach says which items a hold is asked about.
-type reach int
+// scope says which items a hold is asked about.
+type scope int
 
 const (
-	// actions are the items that are still to be acted on.
-	actions reach = iota
-	// unasked adds those of an allocation that the servers were not asked about. Keeping them for
+	// actingItems are the items that are still to be acted on.
+	actingItems scope = iota
+	// actingOrUnasked adds those of an allocation that the servers were not asked about. Keeping them for
 	// this reason spares the servers the question.
-	unasked
-	// doubts are all items but those that are plainly live or not this agent's. A hold with this
-	// reach needs no witness, and has the last word.
-	doubts
-	// remainder are the items still to be acted on, after their stops have been taken off the
+	actingOrUnasked
+	// undecidedItems are all items but those that are plainly live or not this agent's. A hold with this
+	// scope needs no witness, and has the last word.
+	undecidedItems
+	// actingAfterBrake are the items still to be acted on, after their stops have been taken off the
 	// brake's budget. Such a hold only puts work off, so the plan shows what will happen after it.
-	remainder
+	actingAfterBrake
 )
 
-// objection is a hold's reason to keep an item.
-type objection struct {
+// keepCause is a hold's reason to keep an item.
+type keepCause struct {
 	why string
 	// until is when it ends by itself, if it does.
 	until time.Time
@@ -81,91 +81,91 @@ func holds() []hold {
 	const free = "These come first because they need no answer from Nomad, so what they keep costs no request."
 	const wiringOnly = " Of the containers, this keeps only the pause container."
 	return []hold{
-		{Hold{KeepLabel, []Kind{KindContainer, KindRepair}, "The container has the label `reaper.keep=true`. A repair is not made if any container of the allocation has it.", free}, doubts, (*trial).keptByLabel},
-		{Hold{KeepPattern, nil, "A `--keep` pattern matches.", likeAbove}, doubts, (*trial).keptByPattern},
-		{Hold{Unverified, nil, "`--keep` is set, and a source that could name the job did not answer.", likeAbove}, doubts, (*trial).jobUnnamed},
-		{Hold{Unverified, containers, "The engine did not describe the container.", likeAbove}, doubts, (*trial).undescribed},
-		{Hold{Unrepairable, repairs, "A condition of a safe repair is not met.", likeAbove}, doubts, (*trial).unrepairable},
-		{Hold{Young, nil, "It was made less than `--grace` ago, unless prestart finds a pause container or network from before the boot. A repair waits until the pause container and the agent have been up for 10 s.", likeAbove}, doubts, (*trial).young},
-		{Hold{KeepExited, containers, "A task's container stopped less than `--keep-exited` ago, and is not `stuck`.", likeAbove}, doubts, (*trial).exitedLately},
+		{Hold{KeepLabel, []Kind{KindContainer, KindRepair}, "The container has the label `reaper.keep=true`. A repair is not made if any container of the allocation has it.", free}, undecidedItems, (*allocView).keptByLabel},
+		{Hold{KeepPattern, nil, "A `--keep` pattern matches.", likeAbove}, undecidedItems, (*allocView).keptByPattern},
+		{Hold{Unverified, nil, "`--keep` is set, and a source that could name the job did not answer.", likeAbove}, undecidedItems, (*allocView).jobUnnamed},
+		{Hold{Unverified, containers, "The engine did not describe the container.", likeAbove}, undecidedItems, (*allocView).undescribed},
+		{Hold{Unrepairable, repairs, "A condition of a safe repair is not met.", likeAbove}, undecidedItems, (*allocView).unrepairable},
+		{Hold{Young, nil, "It was made less than `--grace` ago, unless prestart finds a pause container or network from before the boot. A repair waits until the pause container and the agent have been up for 10 s.", likeAbove}, undecidedItems, (*allocView).young},
+		{Hold{KeepExited, containers, "A task's container stopped less than `--keep-exited` ago, and is not `stuck`.", likeAbove}, undecidedItems, (*allocView).exitedLately},
 
-		{Hold{SwitchedOff, []Kind{KindProcess, KindRepair}, "`--stop-processes` or `--repair-networks` is not set.", "These come before the brake, so that a task which stays anyway does not count against `--max-stops`."}, actions, (*trial).switchedOff},
-		{Hold{InUse, []Kind{KindProcess}, "The task's processes include reaper, the agent, an engine or another allocation's work.", likeAbove}, actions, (*trial).shelters},
-		{Hold{CSIMounted, containers, "A running CSI plugin has volumes mounted.", likeAbove}, actions, (*trial).servesVolumes},
-		{Hold{InUse, containers, "A container from outside the allocation has joined its namespaces.", likeAbove}, actions, (*trial).joinedFromOutside},
-		{Hold{Unverified, containers, "It runs, and a container that may have joined its namespaces could not be inspected.", likeAbove}, actions, (*trial).linksUnread},
-		{Hold{Unconfirmed, tasks, "The daemon has not yet seen the running task orphaned for the whole grace.", likeAbove}, actions, (*trial).unconfirmed},
-		{Hold{Brake, tasks, "The allocation's running tasks do not all fit in what is left of `--max-stops`.", "A task that the brake keeps may depend on another task, which the next row then keeps."}, actions, (*trial).braked},
-		{Hold{InUse, containers, "A task of the same allocation stays, and has joined this task's namespaces.", "This is the last hold on a single task."}, actions, (*trial).joinedBySibling},
+		{Hold{SwitchedOff, []Kind{KindProcess, KindRepair}, "`--stop-processes` or `--repair-networks` is not set.", "These come before the brake, so that a task which stays anyway does not count against `--max-stops`."}, actingItems, (*allocView).switchedOff},
+		{Hold{InUse, []Kind{KindProcess}, "The task's processes include reaper, the agent, an engine or another allocation's work.", likeAbove}, actingItems, (*allocView).includesProtected},
+		{Hold{CSIMounted, containers, "A running CSI plugin has volumes mounted.", likeAbove}, actingItems, (*allocView).servesVolumes},
+		{Hold{InUse, containers, "A container from outside the allocation has joined its namespaces.", likeAbove}, actingItems, (*allocView).joinedFromOutside},
+		{Hold{Unverified, containers, "It runs, and a container that may have joined its namespaces could not be inspected.", likeAbove}, actingItems, (*allocView).linksUnread},
+		{Hold{Unconfirmed, tasks, "The daemon has not yet seen the running task orphaned for the whole grace.", likeAbove}, actingItems, (*allocView).unconfirmed},
+		{Hold{Brake, tasks, "The allocation's running tasks do not all fit in what is left of `--max-stops`.", "A task that the brake keeps may depend on another task, which the next row then keeps."}, actingItems, (*allocView).braked},
+		{Hold{InUse, containers, "A task of the same allocation stays, and has joined this task's namespaces.", "This is the last hold on a single task."}, actingItems, (*allocView).joinedBySibling},
 
-		{Hold{TasksKept, wiring, "A running task container of the allocation stays, or a task may not be this agent's." + wiringOnly, "The network is decided after the tasks, because a task that stays needs it."}, unasked, (*trial).taskNeedsNetwork},
-		{Hold{Unverified, wiring, "The network namespace, the host's processes or the pause container could not be seen." + wiringOnly, "The next two rows need that evidence."}, actions, (*trial).namespaceUnseen},
-		{Hold{InUse, wiring, "A process that stays may be using the network namespace." + wiringOnly, "A process that is known to use the namespace is a clearer reason than a doubt about its owner."}, actions, (*trial).namespaceInUse},
-		{Hold{MaybeForeign, wiring, "Nothing shows that it belongs to this agent or its cluster." + wiringOnly, likeAbove}, actions, (*trial).maybeForeign},
-		{Hold{PauseKept, attached, "The pause container stays.", "This comes after every hold that can keep the pause container by itself."}, unasked, (*trial).pauseStays},
-		{Hold{Unreleasable, []Kind{KindRules}, "The agent's CNI plugins cannot delete the rules.", "This raises a finding, which is of use only for firewall rules that would otherwise go."}, actions, (*trial).unreleasable},
-		{Hold{Unverified, running, "The CNI cache could not be read.", "These keep the whole allocation. If only its firewall rules stayed, they would swallow its replacement's traffic."}, actions, (*trial).cacheUnread},
-		{Hold{NetworkBlocked, running, "A network of the allocation cannot be released.", likeAbove}, actions, (*trial).networkBlocked},
-		{Hold{NetworkKept, running, "A network of the allocation is `young`. Or it stays for another reason, and the tasks are the only proof that it is this agent's.", likeAbove}, actions, (*trial).networkStays},
+		{Hold{TasksKept, wiring, "A running task container of the allocation stays, or a task may not be this agent's." + wiringOnly, "The network is decided after the tasks, because a task that stays needs it."}, actingOrUnasked, (*allocView).taskNeedsNetwork},
+		{Hold{Unverified, wiring, "The network namespace, the host's processes or the pause container could not be seen." + wiringOnly, "The next two rows need that evidence."}, actingItems, (*allocView).namespaceUnseen},
+		{Hold{InUse, wiring, "A process that stays may be using the network namespace." + wiringOnly, "A process that is known to use the namespace is a clearer reason than a doubt about its owner."}, actingItems, (*allocView).namespaceInUse},
+		{Hold{MaybeForeign, wiring, "Nothing shows that it belongs to this agent or its cluster." + wiringOnly, likeAbove}, actingItems, (*allocView).maybeForeign},
+		{Hold{PauseKept, attached, "The pause container stays.", "This comes after every hold that can keep the pause container by itself."}, actingOrUnasked, (*allocView).pauseStays},
+		{Hold{Unreleasable, []Kind{KindRules}, "The agent's CNI plugins cannot delete the rules.", "This raises a finding, which is of use only for firewall rules that would otherwise go."}, actingItems, (*allocView).unreleasable},
+		{Hold{Unverified, running, "The CNI cache could not be read.", "These keep the whole allocation. If only its firewall rules stayed, they would swallow its replacement's traffic."}, actingItems, (*allocView).cacheUnread},
+		{Hold{NetworkBlocked, running, "A network of the allocation cannot be released.", likeAbove}, actingItems, (*allocView).networkBlocked},
+		{Hold{NetworkKept, running, "A network of the allocation is `young`. Or it stays for another reason, and the tasks are the only proof that it is this agent's.", likeAbove}, actingItems, (*allocView).networkStays},
 
-		{Hold{TasksKept, []Kind{KindProcess, KindHelper}, "A running task of the allocation stays. Of the process tasks, this keeps only those that are an empty cgroup.", "Helpers are decided after the tasks, because a task that stays needs them."}, unasked, (*trial).taskNeedsHelper},
-		{Hold{Unverified, helpers, "The processes, or an engine's containers, could not all be read.", "The next row needs that evidence."}, actions, (*trial).usersUnread},
-		{Hold{InUse, helpers, "A process that stays has one of the allocation's output FIFOs open.", "A process that is about to be stopped does not count as a user, so the tasks are decided first."}, actions, (*trial).usedByOthers},
+		{Hold{TasksKept, []Kind{KindProcess, KindHelper}, "A running task of the allocation stays. Of the process tasks, this keeps only those that are an empty cgroup.", "Helpers are decided after the tasks, because a task that stays needs them."}, actingOrUnasked, (*allocView).taskNeedsHelper},
+		{Hold{Unverified, helpers, "The processes, or an engine's containers, could not all be read.", "The next row needs that evidence."}, actingItems, (*allocView).usersUnread},
+		{Hold{InUse, helpers, "A process that stays has one of the allocation's output FIFOs open.", "A process that is about to be stopped does not count as a user, so the tasks are decided first."}, actingItems, (*allocView).usedByOthers},
 
-		{Hold{Migrating, directory, "A live allocation here replaces this one, and may be taking over its data.", "This is the first hold on a directory, so that no finding advises deleting that data."}, actions, (*trial).migrating},
-		{Hold{TasksKept, files, "A container, task or helper of the allocation stays.", "Files are decided last, because whatever stays may need them."}, actions, (*trial).stillOccupied},
-		{Hold{ForeignMount, directory, "It is a link or a mount point, or something that Nomad did not mount is mounted below it.", "This comes before the switch, so that the mount is reported even while the switch is off."}, actions, (*trial).foreignMount},
-		{Hold{SwitchedOff, files, "`--remove-secrets` or `--remove-dirs-after` is not set.", "These come before the rows that cost a request to Nomad or a look at every process."}, actions, (*trial).switchedOff},
-		{Hold{Retained, files, "Nothing runs there, but not yet for as long as `--remove-dirs-after`.", likeAbove}, actions, (*trial).retained},
-		{Hold{NetworkKept, directory, "A network or firewall rules of the allocation stay.", "The directory is the last proof that the network or the rules are this agent's."}, actions, (*trial).provesOwner},
-		{Hold{Unverified, files, "The servers were not asked, or the processes, mounts or containers could not all be read.", "The next row needs that evidence."}, actions, (*trial).usersUnread},
-		{Hold{InUse, files, "A process, mount or container that stays uses files there.", "What is about to be removed does not count as a user, so all of that is decided first."}, actions, (*trial).usedByOthers},
+		{Hold{Migrating, directory, "A live allocation here replaces this one, and may be taking over its data.", "This is the first hold on a directory, so that no finding advises deleting that data."}, actingItems, (*allocView).migrating},
+		{Hold{TasksKept, files, "A container, task or helper of the allocation stays.", "Files are decided last, because whatever stays may need them."}, actingItems, (*allocView).stillOccupied},
+		{Hold{ForeignMount, directory, "It is a link or a mount point, or something that Nomad did not mount is mounted below it.", "This comes before the switch, so that the mount is reported even while the switch is off."}, actingItems, (*allocView).foreignMount},
+		{Hold{SwitchedOff, files, "`--remove-secrets` or `--remove-dirs-after` is not set.", "These come before the rows that cost a request to Nomad or a look at every process."}, actingItems, (*allocView).switchedOff},
+		{Hold{Retained, files, "Nothing runs there, but not yet for as long as `--remove-dirs-after`.", likeAbove}, actingItems, (*allocView).retained},
+		{Hold{NetworkKept, directory, "A network or firewall rules of the allocation stay.", "The directory is the last proof that the network or the rules are this agent's."}, actingItems, (*allocView).provesOwner},
+		{Hold{Unverified, files, "The servers were not asked, or the processes, mounts or containers could not all be read.", "The next row needs that evidence."}, actingItems, (*allocView).usersUnread},
+		{Hold{InUse, files, "A process, mount or container that stays uses files there.", "What is about to be removed does not count as a user, so all of that is decided first."}, actingItems, (*allocView).usedByOthers},
 
-		{Hold{Busy, nil, "Another pass is still working on the allocation.", "These keep all of an allocation's items at once, so that nothing is left half done."}, remainder, (*trial).busy},
-		{Hold{RetryLater, nil, "The daemon's last attempts on the allocation failed, and the next is not yet due.", likeAbove}, remainder, (*trial).backingOff},
-		{Hold{Paused, nil, "reaper is paused.", "These come last, so that the evidence shows what reaper would do if it were not paused."}, remainder, (*trial).paused},
-		{Hold{Unverified, nil, "reaper could not find out whether it is paused.", likeAbove}, remainder, (*trial).pauseUnread},
+		{Hold{Busy, nil, "Another pass is still working on the allocation.", "These keep all of an allocation's items at once, so that nothing is left half done."}, actingAfterBrake, (*allocView).busy},
+		{Hold{RetryLater, nil, "The daemon's last attempts on the allocation failed, and the next is not yet due.", likeAbove}, actingAfterBrake, (*allocView).backingOff},
+		{Hold{Paused, nil, "reaper is paused.", "These come last, so that the evidence shows what reaper would do if it were not paused."}, actingAfterBrake, (*allocView).paused},
+		{Hold{Unverified, nil, "reaper could not find out whether it is paused.", likeAbove}, actingAfterBrake, (*allocView).pauseUnread},
 	}
 }
 
 // apply asks one row about every item. The row sees the decisions as they were before it, and is
 // asked again for as long as it keeps more, since one kept item may need the next.
-func (t *trial) apply(row *hold) {
+func (v *allocView) apply(row *hold) {
 	type keeping struct {
-		item      *Item
-		objection *objection
+		item  *Item
+		cause *keepCause
 	}
 	for again := true; again; {
 		again = false
 		var kept []keeping
-		for i := range t.Items {
-			if it := &t.Items[i]; t.reaches(row, it) {
-				if o := row.check(t, it); o != nil {
+		for i := range v.Items {
+			if it := &v.Items[i]; v.inScope(row, it) {
+				if o := row.check(v, it); o != nil {
 					kept = append(kept, keeping{it, o})
 				}
 			}
 		}
 		for _, k := range kept {
 			again = again || k.item.Acts()
-			k.item.keepFor(row, *k.objection)
+			k.item.keepFor(row, *k.cause)
 		}
 	}
 }
 
 func (h *hold) covers(kind Kind) bool { return h.Kinds == nil || slices.Contains(h.Kinds, kind) }
 
-func (t *trial) reaches(row *hold, it *Item) bool {
-	open := it.Acts() || row.reach == doubts || row.reach == unasked && !t.asked()
+func (v *allocView) inScope(row *hold, it *Item) bool {
+	open := it.Acts() || row.scope == undecidedItems || row.scope == actingOrUnasked && !v.asked()
 	return open && !it.settled && row.covers(it.Kind)
 }
 
 // keepFor turns the decision into a keep. Where that holds an action back, the evidence goes on
 // showing the verdict.
-func (it *Item) keepFor(row *hold, o objection) {
+func (it *Item) keepFor(row *hold, o keepCause) {
 	d := Decision{Action: Keep, Reason: row.Reason, Evidence: o.why, Until: o.until, Unsure: row.Reason == Unverified}
 	d.Orphan = it.Orphan && !o.onPurpose
-	if it.Acts() && row.reach != doubts && row.reach != unasked {
+	if it.Acts() && row.scope != undecidedItems && row.scope != actingOrUnasked {
 		d.Evidence += "; otherwise " + string(it.Reason) + ": " + it.Evidence
 	}
-	it.Decision, it.objection, it.settled = d, o, row.reach == doubts
+	it.Decision, it.cause, it.settled = d, o, row.scope == undecidedItems
 }

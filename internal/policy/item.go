@@ -22,8 +22,8 @@ type Item struct {
 	settled bool
 	// alone marks an item that goes although its allocation stays.
 	alone bool
-	// objection is that of the hold which keeps it.
-	objection objection
+	// cause is that of the hold which keeps it.
+	cause keepCause
 }
 
 // Kind is a kind of item. Tables, JSON, logs and metric labels all carry it.
@@ -101,8 +101,8 @@ type Process struct {
 // Network is a network attachment.
 type Network struct{ inventory.Network }
 
-// Rules is a set of firewall rules that no attachment accounts for.
-type Rules struct{ inventory.RuleSet }
+// FirewallRules is a set of firewall rules that no attachment accounts for.
+type FirewallRules struct{ inventory.RuleSet }
 
 // Helper is a process that Nomad started to serve a task.
 type Helper struct{ inventory.Helper }
@@ -137,7 +137,7 @@ func (n Network) item(inventory.AllocID) Item {
 	return Item{Key: n.File, Kind: KindNetwork, Name: n.Name, Since: n.Created}
 }
 
-func (r Rules) item(id inventory.AllocID) Item {
+func (r FirewallRules) item(id inventory.AllocID) Item {
 	return Item{Key: fmt.Sprintf("rules %s %s %s", id, r.Network, r.NativeTable), Kind: KindRules, Name: cmp.Or(r.Network, "unnamed")}
 }
 

@@ -103,7 +103,7 @@ func TestProcesses(t *testing.T) {
 		"tracked":              {steps(bare, rawExec, switchedOn, tracked(yes)), "process:tracked helper:tracked secrets:tracked directory:tracked"},
 		"kept by its name":     {steps(bare, rawExec, switchedOn, keeping("job")), "process:keep-pattern helper:tasks-kept secrets:keep-pattern directory:keep-pattern"},
 		"young":                {steps(bare, rawExec, switchedOn, processTask(func(p *inventory.ProcessTask) { p.Started = sample.Now() })), "process:young" + followers},
-		"sheltering the agent": {steps(bare, rawExec, switchedOn, processTask(func(p *inventory.ProcessTask) { p.Shelters = "the agent" })), "process:in-use" + followers},
+		"sheltering the agent": {steps(bare, rawExec, switchedOn, processTask(func(p *inventory.ProcessTask) { p.Protected = "the agent" })), "process:in-use" + followers},
 		"under the brake":      {steps(bare, rawExec, switchedOn, inputs(func(r *policy.Inputs) { r.MaxStops = 0 })), "process:brake" + followers},
 		"not yet seen twice":   {steps(bare, rawExec, switchedOn, inputs(func(r *policy.Inputs) { r.Daemon = true })), "process:unconfirmed" + followers},
 		"paused": {

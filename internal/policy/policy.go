@@ -19,13 +19,13 @@ import (
 
 // Decide judges a snapshot.
 func Decide(s *inventory.Snapshot, in Inputs, now time.Time) Plan {
-	h := newHearing(s, in, now)
-	trials := h.judge()
-	plan := Plan{Allocations: slices.Grow([]Allocation(nil), len(trials))}
-	for _, t := range trials {
-		plan.Findings = append(plan.Findings, t.findings()...)
-		if len(t.Items) > 0 {
-			plan.Allocations = append(plan.Allocations, t.Allocation)
+	h := newHostView(s, in, now)
+	allocViews := h.judge()
+	plan := Plan{Allocations: slices.Grow([]Allocation(nil), len(allocViews))}
+	for _, v := range allocViews {
+		plan.Findings = append(plan.Findings, v.findings()...)
+		if len(v.Items) > 0 {
+			plan.Allocations = append(plan.Allocations, v.Allocation)
 		}
 	}
 	plan.Held = h.held

@@ -165,7 +165,7 @@ func addRandomLeftovers(d dice, s *inventory.Snapshot, inputs *policy.Inputs) {
 		t.Contents = inventory.Contents{Real: pick(d, yes, yes, yes, no), Secrets: []string{"/d/web/secrets"}[:d.IntN(2)]}
 		if d.oneIn(3) {
 			task := sample.ProcessTask("job", 50)
-			task.Shelters = pick(d, "", "", "", "the agent")
+			task.Protected = pick(d, "", "", "", "the agent")
 			t.Tasks = append(t.Tasks, task)
 			t.Processes = append(t.Processes, inventory.Process{PID: 50, MountNS: 98, InNamespace: d.oneIn(2)})
 			t.Users = append(t.Users, inventory.User{PID: 50, Use: inventory.UsesFIFO, Who: "the task"})
@@ -226,7 +226,7 @@ func TestEverythingHasExactlyOneDecision(t *testing.T) {
 		decided := map[string]bool{}
 		for _, a := range policy.Decide(s, inputs, s.Taken).Allocations {
 			for _, it := range a.Items {
-				if decided[it.Key] || it.Action == "" || it.Evidence == "" || it.Reason.Rule().When == "" {
+				if decided[it.Key] || it.Action == "" || it.Evidence == "" || it.Reason.Info().When == "" {
 					t.Fatalf("seed %d: %s has the decision %+v", seed, it.Key, it.Decision)
 				}
 				decided[it.Key], seen[it.Reason] = true, true

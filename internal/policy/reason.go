@@ -45,8 +45,8 @@ const (
 	RetryLater     Reason = "retry-later"
 )
 
-// Rule describes a reason to people.
-type Rule struct {
+// ReasonInfo describes a reason to people.
+type ReasonInfo struct {
 	Reason Reason
 	// Acts reports that it is a reason to change the host.
 	Acts bool
@@ -55,10 +55,10 @@ type Rule struct {
 }
 
 // Catalogue lists every reason. The explain command, the metrics and the manual are built on it.
-func Catalogue() []Rule {
+func Catalogue() []ReasonInfo {
 	const toKeep = "To keep it, use `--keep` or the label `reaper.keep=true`."
 	const never = "Nothing: reaper never touches it."
-	return []Rule{
+	return []ReasonInfo{
 		{Finished, true, "The servers say complete or failed, and every task has been dead for longer than the grace.", toKeep},
 		{Stuck, true, "A task's container has exited, and the running agent has not noticed for longer than `--stuck-after`. Only that container goes.", "A longer `--stuck-after` delays it. " + toKeep},
 		{Forgotten, true, "The servers have ended, stopped, lost or forgotten the allocation, and the client does not track it.", toKeep},
@@ -100,12 +100,12 @@ func Catalogue() []Rule {
 	}
 }
 
-// Rule describes the reason.
-func (r Reason) Rule() Rule {
+// Info describes the reason.
+func (r Reason) Info() ReasonInfo {
 	for _, rule := range Catalogue() {
 		if rule.Reason == r {
 			return rule
 		}
 	}
-	return Rule{Reason: r}
+	return ReasonInfo{Reason: r}
 }

@@ -15,20 +15,20 @@ const repairWait = 10 * time.Second
 
 // repairBegun reports whether an earlier repair is unfinished. That stands in for the test for
 // loopback only, because even a failed repair leaves an interface behind.
-func (t *trial) repairBegun() bool {
-	return slices.ContainsFunc(t.networks, func(n inventory.Network) bool { return n.RepairBegun })
+func (v *allocView) repairBegun() bool {
+	return slices.ContainsFunc(v.networks, func(n inventory.Network) bool { return n.RepairBegun })
 }
 
 // repairSubjects lists the networks that a live allocation's pause container has lost, in the order
 // in which Nomad attached them.
-func (t *trial) repairSubjects() []Subject {
-	pause, found := t.pause()
-	if t.Prestart || !t.listed.Live() || !found || !pause.State.Running() {
+func (v *allocView) repairSubjects() []Subject {
+	pause, found := v.pause()
+	if v.Prestart || !v.listed.Live() || !found || !pause.State.Running() {
 		return nil
 	}
 	var repairs []Repair
-	for _, n := range t.networks {
-		unfinished := t.repairBegun() && (n.RepairBegun || n.Namespace.Exists == inventory.No)
+	for _, n := range v.networks {
+		unfinished := v.repairBegun() && (n.RepairBegun || n.Namespace.Exists == inventory.No)
 		if !n.HalfMade && (pause.Namespace.Wired == inventory.No || unfinished) {
 			repairs = append(repairs, Repair{n, pause.Container})
 		}
@@ -47,12 +47,12 @@ func WantedHere(w inventory.Witnesses, nodeID string) bool {
 	return w.Servers == inventory.Found && a.Live() && a.Active() && a.NodeID == nodeID && w.Tracked == inventory.Yes
 }
 
-func (t *trial) proposeRepair() Decision {
-	w := t.Witnesses
+func (v *allocView) proposeRepair() Decision {
+	w := v.Witnesses
 	switch {
-	case !WantedHere(w, t.snapshot.Agent.NodeID):
+	case !WantedHere(w, v.snapshot.Agent.NodeID):
 		return unsure("a repair needs both witnesses to want it here: " + w.BothSay())
-	case !t.traces.Scanned:
+	case !v.traces.Scanned:
 		return unsure("the host's processes could not be read")
 	}
 	return Decision{Action: Reconnect, Reason: Disconnected, Evidence: w.ServersSay() + ", and its pause container has lost this network"}
@@ -60,18 +60,18 @@ func (t *trial) proposeRepair() Decision {
 
 // unrepairable keeps all the allocation's repairs if one network is in doubt, since a group with
 // half of its networks would look healthy.
-func (t *trial) unrepairable(*Item) *objection {
-	if why := t.repairObstacle(); why != "" {
-		return &objection{why: why, onPurpose: true}
+func (v *allocView) unrepairable(*Item) *keepCause {
+	if why := v.repairObstacle(); why != "" {
+		return &keepCause{why: why, onPurpose: true}
 	}
 	return nil
 }
 
 // repairObstacle says which condition of a safe repair is not met, or is empty.
-func (t *trial) repairObstacle() string {
-	for _, it := range t.Items {
+func (v *allocView) repairObstacle() string {
+	for _, it := range v.Items {
 		if r, ok := it.Subject.(Repair); ok {
-			if why := cmp.Or(t.entryObstacle(r), t.taskObstacle(r.Pause)); why != "" {
+			if why := cmp.Or(v.entryObstacle(r), v.taskObstacle(r.Pause)); why != "" {
 				return why
 			}
 		}
@@ -79,8 +79,8 @@ func (t *trial) repairObstacle() string {
 	return ""
 }
 
-func (t *trial) entryObstacle(r Repair) string {
-	booted := t.snapshot.Booted
+func (v *allocView) entryObstacle(r Repair) string {
+	booted := v.snapshot.Booted
 	switch {
 	case r.Damage != "":
 		return obstacle(r.Network)
@@ -101,18 +101,18 @@ func (t *trial) entryObstacle(r Repair) string {
 }
 
 // taskObstacle finds a task that may still work in the old namespace, which a repair would cut off.
-func (t *trial) taskObstacle(pause inventory.Container) string {
-	if t.snapshot.EngineSilent() {
+func (v *allocView) taskObstacle(pause inventory.Container) string {
+	if v.snapshot.EngineSilent() {
 		return "an engine that did not answer may have a task of it"
 	}
-	for _, c := range t.containers {
+	for _, c := range v.containers {
 		outside := c.RunningTask() && c.Namespace.Inode != pause.Namespace.Inode
 		if outside && (!c.Inspected || c.joinsGroupNetwork()) {
 			return "task " + c.Identity.Task + " runs outside the pause container's namespace"
 		}
 	}
-	for _, p := range t.traces.Processes {
-		if !p.InNamespace && !t.hasContainer(func(c Container) bool { return c.owns(p) || c.ID == p.Container }) {
+	for _, p := range v.traces.Processes {
+		if !p.InNamespace && !v.hasContainer(func(c Container) bool { return c.owns(p) || c.ID == p.Container }) {
 			return fmt.Sprintf("process %d (%s) runs outside the pause container's namespace", p.PID, p.Command)
 		}
 	}
@@ -124,13 +124,50 @@ func (c Container) joinsGroupNetwork() bool {
 	return strings.HasPrefix(c.NetworkMode, "container:") || strings.HasPrefix(c.NetworkMode, "ns:")
 }
 
-func (t *trial) tooSoonToRepair(r Repair) *objection {
-	agent, wait := t.snapshot.Agent, min(repairWait, t.Grace)
+func (v *allocView) tooSoonToRepair(r Repair) *keepCause {
+	agent, wait := v.snapshot.Agent, min(repairWait, v.Grace)
 	if !agent.Up() {
-		return &objection{why: "the agent is not known to be running, and checks networks itself as it starts"}
+		return &keepCause{why: "the agent is not known to be running, and checks networks itself as it starts"}
 	}
-	if due := latest(r.Pause.Started, agent.Started).Add(wait); t.now.Before(due) {
-		return &objection{why: fmt.Sprintf("the pause container or the agent started less than %s ago", wait), until: due}
+	if due := latest(r.Pause.Started, agent.Started).Add(wait); v.now.Before(due) {
+		return &keepCause{why: fmt.Sprintf("the pause container or the agent started less than %s ago", wait), until: due}
 	}
 	return nil
+}
+
+// RepairFate is what is to become of repairs that have just been made.
+type RepairFate int
+
+// The fates of a repair.
+const (
+	// RepairInDoubt leaves the repair unfinished, for the next pass to go on from.
+	RepairInDoubt RepairFate = iota
+	RepairWanted
+	// RepairUnwanted must be taken back at once, or its port rules would shadow a replacement's.
+	RepairUnwanted
+	// RepairReplaced has given way to a network of Nomad's making.
+	RepairReplaced
+)
+
+// AfterRepair judges an allocation's repairs by a look taken after them, and says why.
+// complete reports that every source answered in that look.
+func AfterRepair(a Allocation, nodeID string, complete bool) (RepairFate, string) {
+	var cached, begun bool
+	for _, it := range a.Items {
+		if n, ok := it.Subject.(Network); ok && !n.HalfMade {
+			cached, begun = true, begun || n.RepairBegun
+		}
+	}
+	switch w := a.Witnesses; {
+	case w.Servers == inventory.Gone || w.Servers == inventory.Found && !w.Allocation.Live():
+		return RepairUnwanted, "the allocation was stopped meanwhile"
+	case complete && !cached:
+		return RepairUnwanted, "its network was torn down meanwhile"
+	case complete && !begun: // An agent does that as it starts.
+		return RepairReplaced, "Nomad has made its network afresh meanwhile"
+	case WantedHere(w, nodeID):
+		return RepairWanted, ""
+	default:
+		return RepairInDoubt, "the network is back, but it is not known whether the allocation is still wanted: " + w.BothSay()
+	}
 }

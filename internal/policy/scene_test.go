@@ -36,7 +36,7 @@ func (s *scene) fates(t *testing.T) string {
 	var fates []string
 	for _, a := range s.decide().Allocations {
 		for _, it := range a.Items {
-			if rule := it.Reason.Rule(); it.Evidence == "" || rule.When == "" || rule.Acts != it.Acts() {
+			if rule := it.Reason.Info(); it.Evidence == "" || rule.When == "" || rule.Acts != it.Acts() {
 				t.Errorf("%s has a decision that the catalogue does not explain: %+v", it.Key, it.Decision)
 			}
 			name := string(it.Kind)

@@ -10,31 +10,31 @@ import (
 // stuckFrom reports whether, by the record a, Nomad waits on a container that has exited, and
 // from when that counts as stuck. The wait runs only while the agent is up, because a starting
 // agent is about to read the exit codes of all that ended in its absence.
-func (t *trial) stuckFrom(c Container, a inventory.Allocation) (time.Time, bool) {
-	agent := t.snapshot.Agent
+func (v *allocView) stuckFrom(c Container, a inventory.Allocation) (time.Time, bool) {
+	agent := v.snapshot.Agent
 	task := a.Tasks[c.Identity.Task]
 	waits := task.State == inventory.TaskRunning || task.State == inventory.TaskPending && a.Stopping()
 	activeHere := a.Active() && a.NodeID == agent.NodeID
 	exited := c.Identity.Owner == inventory.Ours && c.State.Exited() && !c.Finished.IsZero()
-	return latest(c.Finished, agent.Started).Add(t.StuckAfter), waits && activeHere && exited && agent.Up()
+	return latest(c.Finished, agent.Started).Add(v.StuckAfter), waits && activeHere && exited && agent.Up()
 }
 
 // stuck reports whether, by the record a, the container is stuck now.
-func (t *trial) stuck(c Container, a inventory.Allocation) bool {
-	from, ok := t.stuckFrom(c, a)
-	return ok && t.now.After(from)
+func (v *allocView) stuck(c Container, a inventory.Allocation) bool {
+	from, ok := v.stuckFrom(c, a)
+	return ok && v.now.After(from)
 }
 
 // provedStuck is stuck by the word of both witnesses.
-func (t *trial) provedStuck(c Container) bool {
-	w := t.Witnesses
-	return w.Servers == inventory.Found && w.Tracked == inventory.Yes && t.snapshot.Listed != nil && t.stuck(c, w.Allocation)
+func (v *allocView) provedStuck(c Container) bool {
+	w := v.Witnesses
+	return w.Servers == inventory.Found && w.Tracked == inventory.Yes && v.snapshot.Listed != nil && v.stuck(c, w.Allocation)
 }
 
 // mayRunTwice reports whether losing the task's exit code is harmless. Nomad takes a missing
 // container for a failure, and runs the task again.
-func (t *trial) mayRunTwice(c Container) bool {
-	a := t.Witnesses.Allocation
+func (v *allocView) mayRunTwice(c Container) bool {
+	a := v.Witnesses.Allocation
 	task := a.Tasks[c.Identity.Task]
 	if task.Driver == "" || task.Poststop() || !a.Live() && !a.Stopping() {
 		return false
@@ -44,8 +44,8 @@ func (t *trial) mayRunTwice(c Container) bool {
 	return repeats || a.Stopping() && task.Killing
 }
 
-func (t *trial) stuckEvidence(c Container) string {
-	a := t.Witnesses.Allocation
+func (v *allocView) stuckEvidence(c Container) string {
+	a := v.Witnesses.Allocation
 	return fmt.Sprintf("Nomad calls task %s %s in a %s allocation, but its container exited with code %d, %s ago",
-		c.Identity.Task, a.Tasks[c.Identity.Task].State, a, c.ExitCode, t.ago(c.Finished))
+		c.Identity.Task, a.Tasks[c.Identity.Task].State, a, c.ExitCode, v.ago(c.Finished))
 }

@@ -11,34 +11,34 @@ import (
 
 // disconnectedCopy reports whether the servers wait for the allocation to reconnect. That is what a
 // disconnect block makes of a loss of state.
-func (t *trial) disconnectedCopy() bool {
-	return t.Witnesses.Allocation.Status == inventory.StatusUnknown && t.wantedOnOldNode()
+func (v *allocView) disconnectedCopy() bool {
+	return v.Witnesses.Allocation.Status == inventory.StatusUnknown && v.wantedOnOldNode()
 }
 
 // wantedOnOldNode reports whether the servers want the allocation under a node ID that this agent
 // no longer has, while it is still here.
-func (t *trial) wantedOnOldNode() bool {
-	w, a, here := t.Witnesses, t.Witnesses.Allocation, t.snapshot.Agent.NodeID
+func (v *allocView) wantedOnOldNode() bool {
+	w, a, here := v.Witnesses, v.Witnesses.Allocation, v.snapshot.Agent.NodeID
 	wanted := w.Servers == inventory.Found && a.Live()
 	onOldNode := here != "" && a.NodeID != here && w.Tracked == inventory.No
-	unproved := t.hasContainer(func(c Container) bool {
+	unproved := v.hasContainer(func(c Container) bool {
 		return c.Identity.Role == inventory.RoleTask && c.Identity.Owner != inventory.Ours
 	})
-	return wanted && onOldNode && t.tied() && !unproved && !t.snapshot.EngineSilent()
+	return wanted && onOldNode && v.tied() && !unproved && !v.snapshot.EngineSilent()
 }
 
 // weighDisconnectedCopy removes the old copy only once a newer one works on this very node.
 // Otherwise the old one may be the only copy that works.
-func (t *trial) weighDisconnectedCopy() Decision {
-	old := t.Witnesses.Allocation
-	d := t.live(old)
-	for _, newer := range t.replacements() {
+func (v *allocView) weighDisconnectedCopy() Decision {
+	old := v.Witnesses.Allocation
+	d := v.live(old)
+	for _, newer := range v.replacements() {
 		since, working := workingSince(newer)
-		working = working && t.containersRun(newer)
-		switch proved := since.Add(t.Grace); {
-		case working && t.now.After(proved):
+		working = working && v.containersRun(newer)
+		switch proved := since.Add(v.Grace); {
+		case working && v.now.After(proved):
 			return remove(Superseded, fmt.Sprintf("%s; %s, and its replacement %s has been running here for %s",
-				d.Evidence, t.Witnesses.ClientSays(), inventory.Short(newer.ID), t.ago(since)))
+				d.Evidence, v.Witnesses.ClientSays(), inventory.Short(newer.ID), v.ago(since)))
 		case working:
 			d = d.until(proved)
 		}
@@ -48,12 +48,12 @@ func (t *trial) weighDisconnectedCopy() Decision {
 
 // replacements lists the newer allocations on this node that have the same namespace, job and name.
 // The servers' own link to the next allocation is missing for system jobs, and goes stale.
-func (t *trial) replacements() []inventory.Allocation {
-	old := t.Witnesses.Allocation
+func (v *allocView) replacements() []inventory.Allocation {
+	old := v.Witnesses.Allocation
 	var found []inventory.Allocation
-	for _, id := range slices.Sorted(maps.Keys(t.snapshot.Listed)) {
-		a := t.snapshot.Listed[id]
-		if sameName(old, a) && a.CreateIndex > old.CreateIndex && a.NodeID == t.snapshot.Agent.NodeID && a.Live() {
+	for _, id := range slices.Sorted(maps.Keys(v.snapshot.Listed)) {
+		a := v.snapshot.Listed[id]
+		if sameName(old, a) && a.CreateIndex > old.CreateIndex && a.NodeID == v.snapshot.Agent.NodeID && a.Live() {
 			found = append(found, a)
 		}
 	}
@@ -82,7 +82,7 @@ func workingSince(a inventory.Allocation) (time.Time, bool) {
 
 // containersRun reports whether the engines show a running container for each main task that needs
 // one. Nomad goes on calling a task running if it has missed the exit.
-func (h *hearing) containersRun(a inventory.Allocation) bool {
+func (h *hostView) containersRun(a inventory.Allocation) bool {
 	for name, task := range a.Tasks {
 		engine := inventory.Engine(task.Driver)
 		runs := func(c inventory.Container) bool {

@@ -15,11 +15,11 @@ func Uninspected(s *inventory.Snapshot, in Inputs, thorough bool) map[string]boo
 	ids := map[string]bool{}
 	listings := *s
 	listings.Traces = nil // They have no bearing on this, and there can be hundreds.
-	for _, t := range newHearing(&listings, in, s.Taken).trials() {
-		if !thorough && !in.Prestart && t.listed.Live() && t.asExpected() {
+	for _, v := range newHostView(&listings, in, s.Taken).allocViews() {
+		if !thorough && !in.Prestart && v.listed.Live() && v.asExpected() {
 			continue
 		}
-		for _, c := range t.containers {
+		for _, c := range v.containers {
 			if c.Identity.Owner == inventory.Presumed {
 				ids[c.ID] = true
 			}
@@ -29,26 +29,26 @@ func Uninspected(s *inventory.Snapshot, in Inputs, thorough bool) map[string]boo
 }
 
 // asExpected reports whether the listings alone show a live allocation in good order.
-func (t *trial) asExpected() bool {
+func (v *allocView) asExpected() bool {
 	var shared inventory.Namespace
-	if len(t.networks) > 0 {
-		shared = t.networks[0].Namespace
+	if len(v.networks) > 0 {
+		shared = v.networks[0].Namespace
 	}
-	if t.listed.Attached && shared.Wired != inventory.Yes || t.repairBegun() {
+	if v.listed.Attached && shared.Wired != inventory.Yes || v.repairBegun() {
 		return false
 	}
-	pause, hasPause := t.pause()
-	return !t.hasContainer(func(c Container) bool {
+	pause, hasPause := v.pause()
+	return !v.hasContainer(func(c Container) bool {
 		switch {
 		case !c.candidate():
 			return false
 		case !c.State.Running():
 			return true
 		case c.IsPause():
-			return !t.listed.Attached
-		case t.listed.Tasks[c.Identity.Task].Driver != string(c.Engine):
+			return !v.listed.Attached
+		case v.listed.Tasks[c.Identity.Task].Driver != string(c.Engine):
 			return true
-		case !t.listed.Attached:
+		case !v.listed.Attached:
 			return false
 		case c.Engine == inventory.Docker:
 			return !hasPause || !c.Needs(pause.Container)
@@ -77,68 +77,68 @@ type Suspect struct {
 // has no witnesses yet. With everyone it lists them all, for a snapshot that other settings can replay.
 func Suspects(s *inventory.Snapshot, in Inputs, now time.Time, everyone bool) []Suspect {
 	var suspects []Suspect
-	for _, t := range newHearing(s, in, now).judge() {
-		if t.ID == "" {
+	for _, v := range newHostView(s, in, now).judge() {
+		if v.ID == "" {
 			continue
 		}
-		lacking := len(t.missingContainers(t.listed)) > 0
+		lacking := len(v.missingContainers(v.listed)) > 0
 		// The prestart rules look at every allocation, the live and the young ones too.
-		mayBeAtRest := t.Prestart && t.listed.Live() && len(t.Items) > 0 || t.first(t.youngAcrossBoot) != nil
+		mayBeAtRest := v.Prestart && v.listed.Live() && len(v.Items) > 0 || v.first(v.youngAcrossBoot) != nil
 		// Only the witnesses can say whether a repair is to be kept, even once its pause container is gone.
-		needsMending := len(t.brokenNetwork(t.listed)) > 0 || t.repairBegun()
+		needsMending := len(v.brokenNetwork(v.listed)) > 0 || v.repairBegun()
 		switch {
-		case everyone || lacking || mayBeAtRest || needsMending || t.first(t.needsServers) != nil:
-			suspects = append(suspects, t.suspect(false, lacking))
-		case t.first(func(it *Item) bool { return it.Unsure }) != nil:
-			suspects = append(suspects, t.suspect(true, false))
+		case everyone || lacking || mayBeAtRest || needsMending || v.first(v.needsServers) != nil:
+			suspects = append(suspects, v.suspect(false, lacking))
+		case v.first(func(it *Item) bool { return it.Unsure }) != nil:
+			suspects = append(suspects, v.suspect(true, false))
 		}
 	}
 	return suspects
 }
 
 // youngAcrossBoot reports whether wiring from before the boot waits only for its grace to end.
-func (t *trial) youngAcrossBoot(it *Item) bool {
-	return t.outlivedBoot(it) && !it.objection.until.IsZero()
+func (v *allocView) youngAcrossBoot(it *Item) bool {
+	return v.outlivedBoot(it) && !it.cause.until.IsZero()
 }
 
 // needsServers reports whether the servers' word could lead to an action on the item, or to a
 // finding that the client's word alone cannot.
-func (t *trial) needsServers(it *Item) bool {
+func (v *allocView) needsServers(it *Item) bool {
 	// A daemon's watch over a running orphan starts while the task is still young.
-	watched := t.Daemon && it.RunningTask() && it.settled && !it.objection.until.IsZero()
+	watched := v.Daemon && it.RunningTask() && it.settled && !it.cause.until.IsZero()
 	switch subject := it.Subject.(type) {
 	case Container:
-		return it.Unsure || watched || t.stuck(subject, t.listed) && t.mayBeFreed(*it)
+		return it.Unsure || watched || v.stuck(subject, v.listed) && v.mayBeFreed(*it)
 	case Secrets:
-		return it.Unsure && (t.RemoveSecrets || t.retentionOver())
+		return it.Unsure && (v.RemoveSecrets || v.retentionOver())
 	case Directory:
-		return it.Unsure && t.retentionOver()
+		return it.Unsure && v.retentionOver()
 	case Repair:
-		return it.Unsure && t.RepairNetworks
-	case Process, Network, Rules, Helper:
+		return it.Unsure && v.RepairNetworks
+	case Process, Network, FirewallRules, Helper:
 	}
 	return it.Unsure || watched
 }
 
 // mayBeFreed reports whether no setting keeps a stuck container.
-func (t *trial) mayBeFreed(it Item) bool {
+func (v *allocView) mayBeFreed(it Item) bool {
 	it.alone = true
 	return !slices.ContainsFunc(holds(), func(row hold) bool {
-		return row.reach == doubts && row.covers(it.Kind) && row.check(t, &it) != nil
+		return row.scope == undecidedItems && row.covers(it.Kind) && row.check(v, &it) != nil
 	})
 }
 
-func (t *trial) suspect(clientOnly, lacking bool) Suspect {
-	suspect := Suspect{ID: t.ID, ClientOnly: clientOnly, Lacking: lacking}
-	suspect.Situation = strconv.FormatBool(clientOnly) + strconv.FormatInt(t.listed.Modified.UnixNano(), 10)
-	for _, it := range t.Items {
+func (v *allocView) suspect(clientOnly, lacking bool) Suspect {
+	suspect := Suspect{ID: v.ID, ClientOnly: clientOnly, Lacking: lacking}
+	suspect.Situation = strconv.FormatBool(clientOnly) + strconv.FormatInt(v.listed.Modified.UnixNano(), 10)
+	for _, it := range v.Items {
 		suspect.Situation += it.Key
 		suspect.Bearers = suspect.Bearers || it.Kind == KindRules || it.Kind == KindRepair
 	}
-	for _, c := range t.containers {
+	for _, c := range v.containers {
 		suspect.Situation += string(c.State)
 	}
-	for _, ns := range t.namespaces() {
+	for _, ns := range v.namespaces() {
 		if ns.Exists == inventory.Yes && !slices.Contains(suspect.Namespaces, ns.Inode) {
 			suspect.Namespaces = append(suspect.Namespaces, ns.Inode)
 		}
@@ -160,11 +160,11 @@ type Outstanding struct {
 
 // Awaited lists the evidence that the actions on a snapshot with witnesses still wait for.
 func Awaited(s *inventory.Snapshot, in Inputs, now time.Time) Outstanding {
-	h := newHearing(s, in, now)
+	h := newHostView(s, in, now)
 	h.outstanding = &Outstanding{Links: map[string]bool{}, Users: map[inventory.AllocID]bool{}}
 	h.budget = math.MaxInt // What the evidence turns out to keep leaves its share of the brake to others.
-	for _, t := range h.judge() {
-		h.outstanding.Actions = h.outstanding.Actions || t.Work() > 0
+	for _, v := range h.judge() {
+		h.outstanding.Actions = h.outstanding.Actions || v.Work() > 0
 	}
 	return *h.outstanding
 }

@@ -8,28 +8,28 @@ import (
 )
 
 // weighWitnesses gives the verdict on the allocation as a whole.
-func (t *trial) weighWitnesses() Decision {
-	w, a := t.Witnesses, t.Witnesses.Allocation
+func (v *allocView) weighWitnesses() Decision {
+	w, a := v.Witnesses, v.Witnesses.Allocation
 	switch {
-	case t.listed.Live():
-		return t.live(t.listed)
-	case t.disconnectedCopy():
-		return t.weighDisconnectedCopy()
+	case v.listed.Live():
+		return v.live(v.listed)
+	case v.disconnectedCopy():
+		return v.weighDisconnectedCopy()
 	case w.Servers == inventory.Found && a.Live():
-		return t.live(a)
-	case w.Servers == inventory.NoAnswer && t.Prestart && w.Tracked == inventory.Yes:
+		return v.live(a)
+	case w.Servers == inventory.NoAnswer && v.Prestart && w.Tracked == inventory.Yes:
 		return keep(Tracked, w.BothSay())
-	case w.Servers == inventory.NoAnswer && t.Prestart:
+	case w.Servers == inventory.NoAnswer && v.Prestart:
 		return unsure(w.BothSay())
 	case w.Servers != inventory.Found && w.Servers != inventory.Gone:
 		return unsure(w.ServersSay())
-	case t.listMissing():
+	case v.listMissing():
 		return unsure("the node's allocation list, which might show it as live, could not be read")
 	}
 
 	ended, allDead := endedAt(a)
-	if allDead && t.now.Sub(ended) > t.Grace {
-		return remove(Finished, fmt.Sprintf("%s, with every task dead for %s", w.ServersSay(), t.ago(ended)))
+	if allDead && v.now.Sub(ended) > v.Grace {
+		return remove(Finished, fmt.Sprintf("%s, with every task dead for %s", w.ServersSay(), v.ago(ended)))
 	}
 
 	var d Decision
@@ -38,40 +38,40 @@ func (t *trial) weighWitnesses() Decision {
 		return unsure(w.ServersSay() + ", which reaper has no rule for")
 	case w.Tracked == inventory.No:
 		return remove(Forgotten, w.BothSay())
-	case t.forced() && t.staleInClient():
+	case v.forced() && v.staleInClient():
 		return remove(Forgotten, w.ServersSay()+", it has no directory, and --force overrules the client's state")
 	case w.Tracked == inventory.Yes:
 		d = keep(Tracked, w.BothSay())
-	case t.forced():
+	case v.forced():
 		return remove(Forgotten, w.ServersSay()+", and --force stands in for the client's state")
 	default:
 		d = unsure(w.BothSay())
 	}
 	if allDead {
-		return d.until(ended.Add(t.Grace))
+		return d.until(ended.Add(v.Grace))
 	}
 	return d
 }
 
 // listMissing reports whether the node's list should have been there. An agent that has lost its
 // node ID has none, and then the operator may vouch for the cluster.
-func (t *trial) listMissing() bool {
-	vouchedFor := t.forced() && t.snapshot.Agent.NodeID == ""
-	return t.snapshot.Listed == nil && !vouchedFor
+func (v *allocView) listMissing() bool {
+	vouchedFor := v.forced() && v.snapshot.Agent.NodeID == ""
+	return v.snapshot.Listed == nil && !vouchedFor
 }
 
 // staleInClient reports whether the client's state has a key that seems to have outlived its
 // allocation. A client that cannot restore an allocation never deletes that key.
-func (t *trial) staleInClient() bool {
-	s := t.snapshot
-	disagree := t.Witnesses.Servers == inventory.Gone && t.Witnesses.Tracked == inventory.Yes && !t.listed.Live()
-	noDirectory := t.traces.Directory == "" && len(s.Agent.AllocDirs) > 0 && s.Answered(inventory.SourceHost)
-	return disagree && noDirectory && s.Agent.Up() && t.now.Sub(s.Agent.Started) > t.Grace
+func (v *allocView) staleInClient() bool {
+	s := v.snapshot
+	disagree := v.Witnesses.Servers == inventory.Gone && v.Witnesses.Tracked == inventory.Yes && !v.listed.Live()
+	noDirectory := v.traces.Directory == "" && len(s.Agent.AllocDirs) > 0 && s.Answered(inventory.SourceHost)
+	return disagree && noDirectory && s.Agent.Up() && v.now.Sub(s.Agent.Started) > v.Grace
 }
 
-func (t *trial) live(a inventory.Allocation) Decision {
+func (v *allocView) live(a inventory.Allocation) Decision {
 	d := keep(Live, "the servers say "+a.String())
-	if here := t.snapshot.Agent.NodeID; here != "" && a.NodeID != here {
+	if here := v.snapshot.Agent.NodeID; here != "" && a.NodeID != here {
 		d.Evidence += fmt.Sprintf(" on node %s, although this is node %s", inventory.Short(a.NodeID), inventory.Short(here))
 	}
 	d.Wanted = true

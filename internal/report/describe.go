@@ -39,7 +39,7 @@ func describe(item policy.Item, now time.Time) description {
 		return description{"network " + s.Name, state, "Network " + attachment(s.Network), []fact{
 			{"Entry", s.File}, {"Namespace", cmp.Or(s.NamespacePath, "not recorded") + ", " + state},
 		}}
-	case policy.Rules:
+	case policy.FirewallRules:
 		return description{Plural(s.Count, "firewall rule"), "network " + item.Name, "Firewall rules of network " + item.Name, []fact{
 			{"Rules", fmt.Sprintf("%d in %s", s.Count, cmp.Or(s.NativeTable, "iptables"))},
 			{"Addresses", cmp.Or(strings.Join(s.Addresses, ", "), "none")}, {"Ports", cmp.Or(strings.Trim(fmt.Sprint(s.Ports), "[]"), "none")},

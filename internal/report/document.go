@@ -72,7 +72,7 @@ func (c *Count) add(e sweep.Entry) {
 	switch {
 	case e.Done():
 		c.Done++
-	case e.Status == sweep.Halted:
+	case e.Status == sweep.Stopped:
 		c.Stopped++
 	case e.Status == sweep.Failed:
 		c.Failed++

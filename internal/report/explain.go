@@ -52,7 +52,7 @@ func (p *page) title(text string) {
 func (p *page) fact(label, text string) { p.hang(plain, fmt.Sprintf("  %-10s ", label), text) }
 
 func (p *page) item(item policy.Item, now time.Time) {
-	d, rule := describe(item, now), item.Reason.Rule()
+	d, rule := describe(item, now), item.Reason.Info()
 	p.title(d.title)
 	for _, f := range d.facts {
 		p.fact(f.label, f.text)

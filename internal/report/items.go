@@ -123,7 +123,7 @@ func (d *Document) add(a policy.Allocation, e sweep.Entry) {
 	case policy.Network:
 		d.Totals.Networks.add(e)
 		d.Networks = append(d.Networks, Network{s.Name, s.Interface, list(s.Addresses), entry})
-	case policy.Rules:
+	case policy.FirewallRules:
 		d.Totals.Firewall.add(e)
 		d.Firewall = append(d.Firewall, Rules{s.Network, s.Count, list(s.Addresses), list(s.Ports), entry})
 	case policy.Helper:

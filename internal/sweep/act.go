@@ -28,8 +28,8 @@ type actor struct {
 	result *Result
 }
 
-// job is the work on one allocation. One goroutine has it at a time.
-type job struct {
+// allocWork is the work on one allocation. One goroutine has it at a time.
+type allocWork struct {
 	*actor
 	planned policy.Allocation
 	// leaveLane lets the next allocation in. It may be called more than once.
@@ -39,8 +39,8 @@ type job struct {
 	// has stopped. stoppedAt is when the last of those ended.
 	done, stopped map[string]bool
 	stoppedAt     time.Time
-	// halted reports that the rest of the work is for a later pass.
-	halted bool
+	// postponed reports that the rest of the work is for a later pass.
+	postponed bool
 }
 
 func (p Pass) act(ctx context.Context, result *Result) {
@@ -56,26 +56,26 @@ func (p Pass) act(ctx context.Context, result *Result) {
 
 	// Unmounting another orphan's volume may need a CSI plugin, so those go after the rest.
 	// Directories go last, since they are large and in nobody's way.
-	var ordinary, plugins, directories []*job
+	var ordinary, plugins, directories []*allocWork
 	busy := p.Store.Busy()
 	for _, planned := range result.Plan.Allocations {
 		if planned.Work() == 0 || busy[planned.ID] {
 			continue
 		}
-		j := &job{actor: a, planned: planned, done: map[string]bool{}}
+		w := &allocWork{actor: a, planned: planned, done: map[string]bool{}}
 		switch isDirectory := ofKind(policy.KindDirectory); {
 		case slices.ContainsFunc(planned.Items, isCSIPlugin):
-			plugins = append(plugins, j)
+			plugins = append(plugins, w)
 		case slices.ContainsFunc(planned.Items, func(it policy.Item) bool { return it.Acts() && !isDirectory(it) }):
-			ordinary = append(ordinary, j)
+			ordinary = append(ordinary, w)
 		}
-		if len(j.pending(planned, policy.KindDirectory)) > 0 {
-			directories = append(directories, j)
+		if len(w.pending(planned, policy.KindDirectory)) > 0 {
+			directories = append(directories, w)
 		}
 	}
-	a.wave(ctx, ordinary, (*job).clear)
-	a.wave(ctx, plugins, (*job).clear)
-	a.deleteDirectories(ctx, slices.DeleteFunc(directories, func(j *job) bool { return j.halted }))
+	a.wave(ctx, ordinary, (*allocWork).clear)
+	a.wave(ctx, plugins, (*allocWork).clear)
+	a.deleteDirectories(ctx, slices.DeleteFunc(directories, func(w *allocWork) bool { return w.postponed }))
 	_ = p.Changers.Networks.Tidy() // What stays is tried again, and goes at the next boot.
 	release()
 	result.noteSources(a.replanner.failures)
@@ -84,11 +84,11 @@ func (p Pass) act(ctx context.Context, result *Result) {
 
 // deleteDirectories is the last wave. The daemon begins no deletion after slowAfter, so that new
 // orphans, repairs and whoever waits for the lock get their turn before it goes on.
-func (a *actor) deleteDirectories(ctx context.Context, jobs []*job) {
+func (a *actor) deleteDirectories(ctx context.Context, work []*allocWork) {
 	start := time.Now()
-	a.wave(ctx, jobs, func(j *job, ctx context.Context) {
+	a.wave(ctx, work, func(w *allocWork, ctx context.Context) {
 		if !a.Request.Inputs.Daemon || time.Since(start) < slowAfter {
-			j.deleteDirectory(ctx)
+			w.deleteDirectory(ctx)
 			return
 		}
 		a.mu.Lock()
@@ -99,32 +99,32 @@ func (a *actor) deleteDirectories(ctx context.Context, jobs []*job) {
 
 // wave works on allocations side by side. Each engine has a lane of its own, so that one which
 // hangs holds up no other. A lane takes its allocations in order, which lets the replanner look ahead.
-func (a *actor) wave(ctx context.Context, jobs []*job, script func(*job, context.Context)) {
-	lanes := map[string][]*job{}
+func (a *actor) wave(ctx context.Context, work []*allocWork, script func(*allocWork, context.Context)) {
+	lanes := map[string][]*allocWork{}
 	var all sync.WaitGroup
-	for _, j := range jobs {
+	for _, w := range work {
 		// A graceful stop is mostly waiting, and the brake already bounds their number.
-		if slices.ContainsFunc(j.pending(j.planned), policy.Item.Stops) {
-			j.leaveLane = func() {}
-			all.Go(func() { script(j, ctx) })
+		if slices.ContainsFunc(w.pending(w.planned), policy.Item.Stops) {
+			w.leaveLane = func() {}
+			all.Go(func() { script(w, ctx) })
 			continue
 		}
 		var socket string
-		if containers := j.pending(j.planned, policy.KindContainer); len(containers) > 0 {
+		if containers := w.pending(w.planned, policy.KindContainer); len(containers) > 0 {
 			socket = containerOf(containers[0]).Socket
 		}
-		lanes[socket] = append(lanes[socket], j)
+		lanes[socket] = append(lanes[socket], w)
 	}
 	for _, lane := range lanes {
 		a.replanner.queue(lane)
 		all.Go(func() {
 			places := make(chan struct{}, parallel)
-			for _, j := range lane {
+			for _, w := range lane {
 				places <- struct{}{}
-				j.leaveLane = sync.OnceFunc(func() { <-places })
+				w.leaveLane = sync.OnceFunc(func() { <-places })
 				all.Go(func() {
-					defer j.leaveLane()
-					script(j, ctx)
+					defer w.leaveLane()
+					script(w, ctx)
 				})
 			}
 		})
@@ -133,25 +133,25 @@ func (a *actor) wave(ctx context.Context, jobs []*job, script func(*job, context
 }
 
 // pending lists the items of those kinds, or of any, that are to be acted on and not yet dealt with.
-func (j *job) pending(a policy.Allocation, kinds ...policy.Kind) []policy.Item {
+func (w *allocWork) pending(a policy.Allocation, kinds ...policy.Kind) []policy.Item {
 	return slices.DeleteFunc(slices.Clone(a.Items), func(it policy.Item) bool {
-		return !it.Acts() || j.done[it.Key] || len(kinds) > 0 && !slices.Contains(kinds, it.Kind)
+		return !it.Acts() || w.done[it.Key] || len(kinds) > 0 && !slices.Contains(kinds, it.Kind)
 	})
 }
 
 // decide returns fresh decisions, from a look begun no earlier than since, and notes the planned
 // items that they call off.
-func (j *job) decide(ctx context.Context, since time.Time) look {
-	fresh := j.replanner.decide(ctx, j.planned.ID, since)
+func (w *allocWork) decide(ctx context.Context, since time.Time) look {
+	fresh := w.replanner.decide(ctx, w.planned.ID, since)
 	for _, it := range fresh.Items {
 		// A process task is done with its stop, unless it is seen to run afterwards.
-		if it.Kind == policy.KindProcess && it.RunningTask() && !fresh.taken.Before(j.stoppedAt) {
-			delete(j.done, it.Key)
+		if it.Kind == policy.KindProcess && it.RunningTask() && !fresh.taken.Before(w.stoppedAt) {
+			delete(w.done, it.Key)
 		}
 	}
-	for _, planned := range j.pending(j.planned) {
+	for _, planned := range w.pending(w.planned) {
 		if i := slices.IndexFunc(fresh.Items, func(it policy.Item) bool { return it.Key == planned.Key }); i >= 0 && !fresh.Items[i].Acts() {
-			j.append(Step{Action: policy.Keep, Done: true, Allocation: fresh.Allocation, Item: fresh.Items[i]})
+			w.append(Step{Action: policy.Keep, Done: true, Allocation: fresh.Allocation, Item: fresh.Items[i]})
 		}
 	}
 	return fresh
@@ -167,35 +167,35 @@ func (a *actor) attempt(step Step, change func(*Step) error) Step {
 }
 
 // append adds steps that are done to the result, and reports whether none failed.
-func (j *job) append(steps ...Step) bool {
+func (w *allocWork) append(steps ...Step) bool {
 	succeeded := true
 	for _, step := range steps {
 		switch {
 		case step.Status() == Failed:
-			succeeded, j.halted = false, true
+			succeeded, w.postponed = false, true
 		case step.Action == step.Item.Action && step.Action != policy.Keep:
-			j.done[step.Item.Key] = true
+			w.done[step.Item.Key] = true
 		}
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.result.Steps = append(j.result.Steps, steps...)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.result.Steps = append(w.result.Steps, steps...)
 	return succeeded
 }
 
 // do carries out an item's own action, unless the pass has been cancelled.
-func (j *job) do(ctx context.Context, a policy.Allocation, it policy.Item) bool {
+func (w *allocWork) do(ctx context.Context, a policy.Allocation, it policy.Item) bool {
 	if ctx.Err() != nil {
-		j.halted = true
+		w.postponed = true
 		return false
 	}
-	return j.append(j.attempt(Step{Action: it.Action, Allocation: a, Item: it, RemoveVolumes: j.RemoveVolumes}, func(*Step) error { return j.change(ctx, a, it) }))
+	return w.append(w.attempt(Step{Action: it.Action, Allocation: a, Item: it, RemoveVolumes: w.RemoveVolumes}, func(*Step) error { return w.change(ctx, a, it) }))
 }
 
 // slowly runs work that may take hours. If that is not done within slowAfter, it claims the
 // allocation and returns false, so that the pass can end and release the lock. The steps then
 // arrive on the result's Late. goesOn says that more is to be done after them.
-func (j *job) slowly(goesOn bool, work func() []Step) ([]Step, bool) {
+func (w *allocWork) slowly(goesOn bool, work func() []Step) ([]Step, bool) {
 	finished := make(chan []Step, 1)
 	go func() { finished <- work() }()
 	select {
@@ -203,7 +203,7 @@ func (j *job) slowly(goesOn bool, work func() []Step) ([]Step, bool) {
 		return steps, true
 	case <-time.After(slowAfter):
 	}
-	release, err := j.Store.Claim(j.planned.ID)
+	release, err := w.Store.Claim(w.planned.ID)
 	if err != nil { // With no claim, only the lock keeps other passes away.
 		return <-finished, true
 	}
@@ -211,12 +211,12 @@ func (j *job) slowly(goesOn bool, work func() []Step) ([]Step, bool) {
 	go func() {
 		steps := <-finished
 		release()
-		late <- Late{j.planned.ID, steps, goesOn && !slices.ContainsFunc(steps, func(s Step) bool { return s.Status() == Failed })}
+		late <- Late{w.planned.ID, steps, goesOn && !slices.ContainsFunc(steps, func(s Step) bool { return s.Status() == Failed })}
 	}()
-	j.halted = true
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.result.Late, j.result.ongoing = append(j.result.Late, late), append(j.result.ongoing, j.planned.ID)
+	w.postponed = true
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.result.Late, w.result.ongoing = append(w.result.Late, late), append(w.result.ongoing, w.planned.ID)
 	return nil, false
 }
 

@@ -15,71 +15,71 @@ import (
 // The order lets a later pass finish one that was killed at any step. The network goes while its
 // namespace still exists. The task containers go after it, because they are the proof that the
 // pause container and the network are this agent's. Helpers and secrets go once nothing can need them.
-func (j *job) clear(ctx context.Context) {
+func (w *allocWork) clear(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
-	fresh := j.decide(ctx, time.Time{})
-	if repairs := j.pending(fresh.Allocation, policy.KindRepair); len(repairs) > 0 {
-		j.repair(ctx, fresh.Allocation, repairs)
-		j.removeStuck(ctx)
+	fresh := w.decide(ctx, time.Time{})
+	if repairs := w.pending(fresh.Allocation, policy.KindRepair); len(repairs) > 0 {
+		w.repair(ctx, fresh.Allocation, repairs)
+		w.removeStuck(ctx)
 		return
 	}
 	if slices.ContainsFunc(fresh.Items, policy.Item.Stops) {
 		var stopped bool
-		if fresh.Allocation, stopped = j.stopTasks(ctx, fresh.Allocation); !stopped {
+		if fresh.Allocation, stopped = w.stopTasks(ctx, fresh.Allocation); !stopped {
 			return
 		}
 		if time.Now().After(fresh.expiry) {
-			fresh = j.decide(ctx, j.stoppedAt)
+			fresh = w.decide(ctx, w.stoppedAt)
 		}
 	}
-	if !j.takeApart(ctx, fresh.Allocation) || len(j.pending(fresh.Allocation, policy.KindHelper, policy.KindSecrets)) == 0 {
+	if !w.takeApart(ctx, fresh.Allocation) || len(w.pending(fresh.Allocation, policy.KindHelper, policy.KindSecrets)) == 0 {
 		return
 	}
 	// That the tasks have left nothing behind which needs these is seen, not assumed.
-	if fresh.taken.Before(j.stoppedAt) || time.Now().After(fresh.expiry) {
-		fresh = j.decide(ctx, j.stoppedAt)
-		if !j.takeApart(ctx, fresh.Allocation) {
+	if fresh.taken.Before(w.stoppedAt) || time.Now().After(fresh.expiry) {
+		fresh = w.decide(ctx, w.stoppedAt)
+		if !w.takeApart(ctx, fresh.Allocation) {
 			return
 		}
 	}
-	if j.carryOut(ctx, fresh.Allocation, policy.KindHelper) {
-		j.carryOut(ctx, fresh.Allocation, policy.KindSecrets)
+	if w.carryOut(ctx, fresh.Allocation, policy.KindHelper) {
+		w.carryOut(ctx, fresh.Allocation, policy.KindSecrets)
 	}
 }
 
 // removeStuck follows a repair, whether or not that worked. An allocation that is still wanted has
 // no container to go but a stuck one.
-func (j *job) removeStuck(ctx context.Context) {
-	if len(j.pending(j.planned, policy.KindContainer)) == 0 {
+func (w *allocWork) removeStuck(ctx context.Context) {
+	if len(w.pending(w.planned, policy.KindContainer)) == 0 {
 		return
 	}
-	if a := j.replanner.decide(ctx, j.planned.ID, time.Time{}).Allocation; policy.WantedHere(a.Witnesses, j.agent.NodeID) {
-		j.removeContainers(ctx, a, j.pending(a, policy.KindContainer))
+	if a := w.replanner.decide(ctx, w.planned.ID, time.Time{}).Allocation; policy.WantedHere(a.Witnesses, w.agent.NodeID) {
+		w.removeContainers(ctx, a, w.pending(a, policy.KindContainer))
 	}
 }
 
 // takeApart removes what is left once no task runs: empty cgroups, networks, rules and containers.
-func (j *job) takeApart(ctx context.Context, a policy.Allocation) bool {
+func (w *allocWork) takeApart(ctx context.Context, a policy.Allocation) bool {
 	startedAgain := func(it policy.Item) bool {
 		// Podman goes on calling a container "stopping" if its monitor was killed.
-		stalled := j.stopped[it.Key] && containerOf(it).State == inventory.StateStopping
+		stalled := w.stopped[it.Key] && containerOf(it).State == inventory.StateStopping
 		return it.Stops() && !stalled
 	}
-	if slices.ContainsFunc(j.pending(a), startedAgain) {
-		j.halted = true
+	if slices.ContainsFunc(w.pending(a), startedAgain) {
+		w.postponed = true
 		return false
 	}
-	return j.carryOut(ctx, a, policy.KindNetwork, policy.KindRules) &&
-		j.removeContainers(ctx, a, j.pending(a, policy.KindContainer)) &&
-		j.carryOut(ctx, a, policy.KindProcess)
+	return w.carryOut(ctx, a, policy.KindNetwork, policy.KindRules) &&
+		w.removeContainers(ctx, a, w.pending(a, policy.KindContainer)) &&
+		w.carryOut(ctx, a, policy.KindProcess)
 }
 
 // carryOut acts on the pending items of those kinds, one after another, until one fails.
-func (j *job) carryOut(ctx context.Context, a policy.Allocation, kinds ...policy.Kind) bool {
-	for _, it := range j.pending(a, kinds...) {
-		if !j.do(ctx, a, it) {
+func (w *allocWork) carryOut(ctx context.Context, a policy.Allocation, kinds ...policy.Kind) bool {
+	for _, it := range w.pending(a, kinds...) {
+		if !w.do(ctx, a, it) {
 			return false
 		}
 	}
@@ -87,53 +87,53 @@ func (j *job) carryOut(ctx context.Context, a policy.Allocation, kinds ...policy
 }
 
 // change is the item's own action.
-func (j *job) change(ctx context.Context, a policy.Allocation, it policy.Item) error {
+func (w *allocWork) change(ctx context.Context, a policy.Allocation, it policy.Item) error {
 	switch subject := it.Subject.(type) {
 	case policy.Container:
-		return j.Changers.Engines[subject.Socket].Remove(ctx, subject.Container, j.RemoveVolumes)
+		return w.Changers.Engines[subject.Socket].Remove(ctx, subject.Container, w.RemoveVolumes)
 	case policy.Process:
 		task := a.Record.Tasks[subject.Name]
-		return j.Changers.Processes(j.agent).StopTask(ctx, a.ID, subject.ProcessTask, task.KillSignal, j.stopTimeout(task))
+		return w.Changers.Processes(w.agent).StopTask(ctx, a.ID, subject.ProcessTask, task.KillSignal, w.stopTimeout(task))
 	case policy.Network:
-		return j.Changers.Networks.Release(ctx, subject.Network, func() error {
+		return w.Changers.Networks.Release(ctx, subject.Network, func() error {
 			stillNeeded := func(other policy.Item) bool {
-				return other.Kind == policy.KindNetwork && other.Key != it.Key && !j.done[other.Key]
+				return other.Kind == policy.KindNetwork && other.Key != it.Key && !w.done[other.Key]
 			}
 			if slices.ContainsFunc(a.Items, stillNeeded) {
 				return nil
 			}
-			return j.Changers.Networks.RemoveNamespace(a.ID)
+			return w.Changers.Networks.RemoveNamespace(a.ID)
 		})
-	case policy.Rules:
-		return j.Changers.Networks.ReleaseRules(ctx, a.ID, subject.RuleSet)
+	case policy.FirewallRules:
+		return w.Changers.Networks.ReleaseRules(ctx, a.ID, subject.RuleSet)
 	case policy.Helper:
-		return j.Changers.Processes(j.agent).StopHelper(ctx, subject.Helper)
+		return w.Changers.Processes(w.agent).StopHelper(ctx, subject.Helper)
 	case policy.Secrets:
-		return j.Changers.Directories.RemoveSecrets(ctx, subject.Directory, subject.Paths)
+		return w.Changers.Directories.RemoveSecrets(ctx, subject.Directory, subject.Paths)
 	case policy.Directory:
 		// An agent that dies before the first CNI plugin leaves a namespace that only the directory ties to it.
-		if err := j.Changers.Networks.RemoveNamespace(a.ID); err != nil {
+		if err := w.Changers.Networks.RemoveNamespace(a.ID); err != nil {
 			return err
 		}
-		return j.Changers.Directories.RemoveDirectory(ctx, subject.Path)
+		return w.Changers.Directories.RemoveDirectory(ctx, subject.Path)
 	case policy.Repair:
-		return j.Changers.Networks.Repair(ctx, subject.Network, subject.Pause)
+		return w.Changers.Networks.Repair(ctx, subject.Network, subject.Pause)
 	}
 	return fmt.Errorf("an item of kind %s has no subject", it.Kind)
 }
 
 // removeContainers removes containers that run no task. One that fails does not keep the others.
-func (j *job) removeContainers(ctx context.Context, a policy.Allocation, containers []policy.Item) bool {
+func (w *allocWork) removeContainers(ctx context.Context, a policy.Allocation, containers []policy.Item) bool {
 	succeeded := true
 	for _, it := range removalOrder(containers) {
 		if c := containerOf(it); c.IsPause() && c.State.Running() && ctx.Err() == nil {
-			stop := j.stop(ctx, a, it)
-			if it = stop.Item; !j.append(stop) {
+			stop := w.stop(ctx, a, it)
+			if it = stop.Item; !w.append(stop) {
 				succeeded = false
 				continue
 			}
 		}
-		succeeded = j.do(ctx, a, it) && succeeded
+		succeeded = w.do(ctx, a, it) && succeeded
 	}
 	return succeeded
 }
@@ -165,20 +165,20 @@ func removalOrder(left []policy.Item) []policy.Item {
 }
 
 // deleteDirectory goes ahead only if a look taken after the last stop shows nothing else to do.
-func (j *job) deleteDirectory(ctx context.Context) {
+func (w *allocWork) deleteDirectory(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
-	a := j.decide(ctx, j.stoppedAt).Allocation
-	pending := j.pending(a)
+	a := w.decide(ctx, w.stoppedAt).Allocation
+	pending := w.pending(a)
 	if len(pending) != 1 || pending[0].Kind != policy.KindDirectory {
 		return
 	}
 	it := pending[0]
-	steps, ended := j.slowly(false, func() []Step {
-		return []Step{j.attempt(Step{Action: it.Action, Allocation: a, Item: it}, func(*Step) error { return j.change(ctx, a, it) })}
+	steps, ended := w.slowly(false, func() []Step {
+		return []Step{w.attempt(Step{Action: it.Action, Allocation: a, Item: it}, func(*Step) error { return w.change(ctx, a, it) })}
 	})
 	if ended {
-		j.append(steps...)
+		w.append(steps...)
 	}
 }

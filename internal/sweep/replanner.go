@@ -65,10 +65,10 @@ func newReplanner(p Pass, b *brake, first *Result, waited bool) *replanner {
 }
 
 // queue notes the order of a lane.
-func (r *replanner) queue(lane []*job) {
+func (r *replanner) queue(lane []*allocWork) {
 	ids := make([]inventory.AllocID, len(lane))
-	for i, j := range lane {
-		ids[i] = j.planned.ID
+	for i, w := range lane {
+		ids[i] = w.planned.ID
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -81,7 +81,7 @@ func (r *replanner) queue(lane []*job) {
 func (r *replanner) noteStopped(steps []Step) {
 	r.waitingMu.Lock()
 	defer r.waitingMu.Unlock()
-	maps.Copy(r.stopped, Stopped(steps))
+	maps.Copy(r.stopped, StoppedTasks(steps))
 }
 
 // decide returns fresh decisions about the allocation, from a snapshot begun no earlier than since.

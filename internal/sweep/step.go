@@ -41,9 +41,9 @@ const (
 	Removed  Status = "removed"
 	Released Status = "released"
 	Repaired Status = "repaired"
-	// Halted is the end of a process or a helper, and half way for a container.
-	Halted Status = "stopped"
-	Failed Status = "failed"
+	// Stopped is the end of a process or a helper, and half way for a container.
+	Stopped Status = "stopped"
+	Failed  Status = "failed"
 	// Skipped was not done: an earlier step failed, a second look said otherwise, or it was gone.
 	Skipped Status = "skipped"
 )
@@ -61,7 +61,7 @@ func (s Step) Status() Status {
 
 // StatusAfter is the status that an action leads to when it succeeds.
 func StatusAfter(action policy.Action) Status {
-	return map[policy.Action]Status{policy.Stop: Halted, policy.Remove: Removed, policy.Release: Released, policy.Reconnect: Repaired}[action]
+	return map[policy.Action]Status{policy.Stop: Stopped, policy.Remove: Removed, policy.Release: Released, policy.Reconnect: Repaired}[action]
 }
 
 // Failure says what went wrong with a step that has failed.
@@ -82,11 +82,11 @@ func (s Step) Headline() string {
 // StoppedTask reports whether the step has stopped a running task.
 func (s Step) StoppedTask() bool {
 	c, isContainer := s.Item.Subject.(policy.Container)
-	return s.Done && s.Status() == Halted && (s.Item.RunningTask() || isContainer && !c.IsPause())
+	return s.Done && s.Status() == Stopped && (s.Item.RunningTask() || isContainer && !c.IsPause())
 }
 
-// Stopped lists the keys of the tasks that the steps have stopped.
-func Stopped(steps []Step) map[string]bool {
+// StoppedTasks lists the keys of the tasks that the steps have stopped.
+func StoppedTasks(steps []Step) map[string]bool {
 	stopped := map[string]bool{}
 	for _, step := range steps {
 		if step.StoppedTask() {

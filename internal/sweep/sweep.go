@@ -123,7 +123,7 @@ func (p Pass) Finish(ctx context.Context) Result {
 		}
 		next := p
 		next.Request.Fresh, next.Request.Inputs.Only = true, []inventory.AllocID{ended.Alloc}
-		next.Request.Inputs.Stopped = Stopped(result.Steps)
+		next.Request.Inputs.Stopped = StoppedTasks(result.Steps)
 		next.Request.Inputs.MaxStops = 0 // What it stopped has been counted, and nothing else is in question.
 		round := next.Run(ctx)
 		result.Steps, result.Faults = append(result.Steps, round.Steps...), append(result.Faults, round.Faults...)

@@ -194,7 +194,7 @@ func TestASecondLookDoesNotRenewTheBrake(t *testing.T) {
 		plugin.CSIRoots = []string{"/csi/node/x"}
 		b.host.Containers = append(b.host.Containers, plugin)
 		b.takes["remove web@00000001"] = time.Minute
-		if r := b.run(t.Context()); len(sweep.Stopped(r.Steps)) != 1 || slices.Contains(b.steps, "stop web@00000002") {
+		if r := b.run(t.Context()); len(sweep.StoppedTasks(r.Steps)) != 1 || slices.Contains(b.steps, "stop web@00000002") {
 			t.Error(b.story(r))
 		}
 	})

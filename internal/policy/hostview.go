@@ -9,8 +9,8 @@ import (
 	"reaper/internal/inventory"
 )
 
-// hearing is one judgement of a whole host: what its allocations have in common.
-type hearing struct {
+// hostView is the whole host while it is being decided: what its allocations have in common.
+type hostView struct {
 	Inputs
 	snapshot *inventory.Snapshot
 	now      time.Time
@@ -35,8 +35,8 @@ type hearing struct {
 	unlinkedDisks []inventory.Allocation
 }
 
-func newHearing(s *inventory.Snapshot, in Inputs, now time.Time) *hearing {
-	h := &hearing{
+func newHostView(s *inventory.Snapshot, in Inputs, now time.Time) *hostView {
+	h := &hostView{
 		Inputs: in, snapshot: s, now: now, budget: in.MaxStops - len(in.Charged),
 		dependants: map[string][]*inventory.Container{}, unlinked: map[string][]*inventory.Container{},
 		livePorts: map[int]bool{}, liveAddresses: map[string]bool{}, successors: map[inventory.AllocID][]inventory.Allocation{},
@@ -72,32 +72,32 @@ func newHearing(s *inventory.Snapshot, in Inputs, now time.Time) *hearing {
 	return h
 }
 
-// trials groups the snapshot by allocation, in the order of IDs.
-func (h *hearing) trials() []*trial {
+// allocViews groups the snapshot by allocation, in the order of IDs.
+func (h *hostView) allocViews() []*allocView {
 	s := h.snapshot
 	only := map[inventory.AllocID]bool{}
 	for _, id := range h.Only {
 		only[id] = true
 	}
-	byID := make(map[inventory.AllocID]*trial, len(s.Traces))
-	var leftOut trial
-	get := func(id inventory.AllocID) *trial {
+	byID := make(map[inventory.AllocID]*allocView, len(s.Traces))
+	var leftOut allocView
+	get := func(id inventory.AllocID) *allocView {
 		if len(only) > 0 && !only[id] {
 			return &leftOut
 		}
 		if byID[id] == nil {
-			byID[id] = &trial{hearing: h, Allocation: Allocation{ID: id, Witnesses: s.Witnesses[id]}, listed: s.Listed[id], traces: s.Traces[id]}
+			byID[id] = &allocView{hostView: h, Allocation: Allocation{ID: id, Witnesses: s.Witnesses[id]}, listed: s.Listed[id], traces: s.Traces[id]}
 		}
 		return byID[id]
 	}
 	for _, c := range s.Containers {
 		identity := inventory.Identify(c, s.Agent.AllocDirs)
-		t := get(identity.Alloc)
-		t.containers = append(t.containers, Container{c, identity})
+		v := get(identity.Alloc)
+		v.containers = append(v.containers, Container{c, identity})
 	}
 	for _, n := range s.Networks {
-		t := get(n.Alloc)
-		t.networks = append(t.networks, n)
+		v := get(n.Alloc)
+		v.networks = append(v.networks, n)
 	}
 	for id := range s.Listed {
 		get(id)
@@ -106,26 +106,26 @@ func (h *hearing) trials() []*trial {
 		get(id)
 	}
 
-	all := make([]*trial, 0, len(byID))
+	all := make([]*allocView, 0, len(byID))
 	for _, id := range slices.Sorted(maps.Keys(byID)) {
-		t := byID[id]
-		slices.SortFunc(t.containers, func(a, b Container) int {
+		v := byID[id]
+		slices.SortFunc(v.containers, func(a, b Container) int {
 			return cmp.Or(cmp.Compare(b.Identity.Role, a.Identity.Role), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
 		})
-		t.describe()
-		all = append(all, t)
+		v.describe()
+		all = append(all, v)
 	}
 	return all
 }
 
 // judge decides about every item, and returns the allocations in the order of IDs. The brake is
 // spent first on the orphans that hold a live allocation's port, since those do harm by staying.
-func (h *hearing) judge() []*trial {
-	all, table := h.trials(), holds()
+func (h *hostView) judge() []*allocView {
+	all, table := h.allocViews(), holds()
 	for _, urgent := range []bool{true, false} {
-		for _, t := range all {
-			if t.holdsLivePort() == urgent {
-				t.judge(table)
+		for _, v := range all {
+			if v.holdsLivePort() == urgent {
+				v.judge(table)
 			}
 		}
 	}
@@ -133,7 +133,7 @@ func (h *hearing) judge() []*trial {
 }
 
 // ago rounds the time since a moment for a sentence of evidence.
-func (h *hearing) ago(moment time.Time) time.Duration {
+func (h *hostView) ago(moment time.Time) time.Duration {
 	return max(h.now.Sub(moment), 0).Round(time.Second)
 }
 

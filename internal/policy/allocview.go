@@ -1,0 +1,154 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+
+	"reaper/internal/inventory"
+)
+
+// allocView is one allocation while it is being decided, with all the evidence that bears on it.
+type allocView struct {
+	*hostView
+	Allocation
+
+	// listed is the node list's entry, or the zero Allocation, which is neither live nor ended.
+	listed     inventory.Allocation
+	traces     inventory.Traces
+	containers []Container
+	networks   []inventory.Network
+	// jobNames holds every name that any source gives the job.
+	jobNames []string
+	// verdict is what the two witnesses make of the allocation as a whole.
+	verdict Decision
+	// blocked reports that something stays because a network cannot be released.
+	blocked bool
+}
+
+// describe fills in what is known of the allocation before any judgement.
+func (v *allocView) describe() {
+	v.Directory, v.Record = v.traces.Directory, v.listed
+	if v.Witnesses.Servers == inventory.Found {
+		v.Record = v.Witnesses.Allocation
+	}
+	v.Ours = v.tied() || v.listed.ID != "" || v.Known[v.ID]
+
+	jobs := []inventory.Job{v.Witnesses.Allocation.Job, v.listed.Job, v.Jobs[v.ID]}
+	for _, c := range v.containers {
+		if c.Identity.Owner == inventory.Ours {
+			jobs = append(jobs, c.Job)
+		}
+	}
+	for _, n := range v.networks {
+		jobs = append(jobs, n.Job)
+	}
+	for _, task := range v.traces.Tasks {
+		jobs = append(jobs, task.Job)
+	}
+	for _, job := range jobs {
+		v.Job.ID = cmp.Or(v.Job.ID, job.ID)
+		v.Job.Name = cmp.Or(v.Job.Name, job.Name, job.ID)
+		v.Job.Namespace = cmp.Or(v.Job.Namespace, job.Namespace)
+		for _, name := range []string{job.ID, job.Name} {
+			if name != "" && !slices.Contains(v.jobNames, name) {
+				v.jobNames = append(v.jobNames, name)
+			}
+		}
+	}
+}
+
+// judge gives the allocation its verdict, and each item its decision.
+func (v *allocView) judge(table []hold) {
+	v.verdict = v.weighWitnesses()
+	subjects := v.subjects()
+	v.Items = slices.Grow(v.Items, len(subjects))
+	for _, subject := range subjects {
+		item := NewItem(v.ID, subject, Decision{})
+		v.propose(&item)
+		v.Items = append(v.Items, item)
+	}
+	v.Idle = v.idle()
+	if v.first(func(it *Item) bool { return !it.settled }) == nil {
+		return
+	}
+	stops, runs := 0, v.runsTask()
+	for i := range table {
+		row := &table[i]
+		v.apply(row)
+		if runs && row.scope != actingAfterBrake { // Counted late, so that what another hold keeps does not starve the rest.
+			stops = v.unchargedStops()
+		}
+	}
+	v.budget -= stops
+}
+
+// forced reports whether the operator vouches for this allocation. allocViews has applied Only.
+func (v *allocView) forced() bool { return v.Force && len(v.Only) > 0 }
+
+// asked reports whether the servers were asked about the allocation, or were meant to be.
+func (v *allocView) asked() bool {
+	_, asked := v.snapshot.Witnesses[v.ID]
+	return asked && !v.Witnesses.ClientOnly
+}
+
+// tied reports whether something on the host shows the allocation in this agent's alloc_dir.
+func (v *allocView) tied() bool {
+	return v.hasContainer(Container.isTask) || v.traces.Directory != "" || len(v.traces.Helpers)+len(v.traces.Tasks) > 0
+}
+
+// holdsLivePort reports whether it was given, or uses, a port that a live allocation here was given.
+func (v *allocView) holdsLivePort() bool {
+	ports := slices.Concat(v.Witnesses.Allocation.Ports, v.forwardedPorts(), v.listeningPorts())
+	return slices.ContainsFunc(ports, func(port int) bool { return v.livePorts[port] })
+}
+
+// forwardedPorts lists the host's ports that lead to its network.
+func (v *allocView) forwardedPorts() (ports []int) {
+	for _, n := range v.networks {
+		ports = append(ports, n.Ports...)
+	}
+	for _, rules := range v.traces.Rules {
+		ports = append(ports, rules.Ports...)
+	}
+	return ports
+}
+
+// listeningPorts lists the ports that its process tasks listen on.
+func (v *allocView) listeningPorts() (ports []int) {
+	for _, task := range v.traces.Tasks {
+		ports = append(ports, task.Ports...)
+	}
+	return ports
+}
+
+func (v *allocView) runsTask() bool { return v.first((*Item).RunningTask) != nil }
+
+func (v *allocView) hasContainer(match func(Container) bool) bool {
+	return slices.ContainsFunc(v.containers, match)
+}
+
+// pause returns the allocation's pause container.
+func (v *allocView) pause() (Container, bool) {
+	if i := slices.IndexFunc(v.containers, Container.IsPause); i >= 0 {
+		return v.containers[i], true
+	}
+	return Container{}, false
+}
+
+// first returns the first item that matches, or nil.
+func (v *allocView) first(match func(*Item) bool) *Item {
+	for i := range v.Items {
+		if match(&v.Items[i]) {
+			return &v.Items[i]
+		}
+	}
+	return nil
+}
+
+// firstOf returns the first item of one type that matches, or nil.
+func firstOf[S Subject](v *allocView, match func(*Item, S) bool) *Item {
+	return v.first(func(it *Item) bool {
+		subject, ok := it.Subject.(S)
+		return ok && match(it, subject)
+	})
+}
