@@ -14,7 +14,7 @@ import (
 )
 
 // Field is one fact of an entry.
-type Field struct{ Name, Value string }
+type Field = policy.Fact
 
 // Entry is one line of the audit log.
 type Entry struct {
@@ -39,66 +39,40 @@ func (e Entry) String() string {
 // Entry describes a step.
 func (l *Log) Entry(step sweep.Step) Entry {
 	alloc, item := step.Allocation, step.Item
-	phase := []Field{{"phase", "intent"}}
-	if step.Done {
-		phase = []Field{{"phase", "outcome"}, {"outcome", string(step.Status())}}
-	}
-	if step.Err != nil {
-		phase = append(phase, Field{"error", step.Err.Error()})
-	}
+	fields := subjectFields(step)
+	add := func(name, value string) { fields = append(fields, Field{Name: name, Value: value}) }
 	var logs string
 	if alloc.Directory != "" {
 		logs = filepath.Join(alloc.Directory, "alloc", "logs")
 	}
-	return Entry{Headline: step.Headline(), Fields: slices.Concat(subjectFields(step), []Field{
+	for _, field := range [][2]string{
 		{"kind", string(item.Kind)}, {"alloc", inventory.Short(alloc.ID)}, {"alloc_id", string(alloc.ID)},
 		{"job", alloc.Job.Name}, {"namespace", alloc.Job.Namespace}, {"logs", logs},
 		{"reason", string(item.Reason)}, {"evidence", item.Evidence},
 		{"servers", alloc.Witnesses.ServersSay()}, {"client", alloc.Witnesses.ClientSays()},
 		{"command", l.command}, {"user", l.user()}, {"step", string(step.Action)},
-	}, phase)}
-}
-
-func subjectFields(step sweep.Step) []Field {
-	switch s := step.Item.Subject.(type) {
-	case policy.Container:
-		return containerFields(s, step.RemoveVolumes && step.Err == nil)
-	case policy.Process:
-		return []Field{{"task", s.Name}, {"processes", s.Summary()}, {"cgroup", s.Cgroup}}
-	case policy.Network:
-		return networkFields(s.Network)
-	case policy.FirewallRules:
-		return []Field{{"network", s.Network}, {"rules", strconv.Itoa(s.Count)}, {"addresses", strings.Join(s.Addresses, ",")}}
-	case policy.Helper:
-		return []Field{{"program", string(s.Program)}, {"task", s.Task}, {"pid", strconv.Itoa(s.PID)}}
-	case policy.Secrets:
-		return []Field{{"paths", strings.Join(s.Paths, ",")}}
-	case policy.Directory:
-		return []Field{{"paths", s.Path}, {"size", s.SizeText()}}
-	case policy.Repair:
-		return append(networkFields(s.Network), Field{"container_id", s.Pause.ID})
+	} {
+		add(field[0], field[1])
 	}
-	return nil
-}
-
-func networkFields(n inventory.Network) []Field {
-	return []Field{{"network", n.Name}, {"interface", n.Interface}, {"addresses", strings.Join(n.Addresses, ",")}}
+	if step.Done {
+		add("phase", "outcome")
+		add("outcome", string(step.Status()))
+	} else {
+		add("phase", "intent")
+	}
+	if step.Err != nil {
+		add("error", step.Err.Error())
+	}
+	return Entry{step.Headline(), fields}
 }
 
 // anonymous matches the names that both engines give to anonymous volumes.
 var anonymous = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
-func containerFields(c policy.Container, volumesGo bool) []Field {
-	exitCode := "none"
-	if c.State.Exited() {
-		exitCode = strconv.Itoa(c.ExitCode)
+func subjectFields(step sweep.Step) []Field {
+	if c, ok := step.Item.Subject.(policy.Container); ok && step.RemoveVolumes && step.Err == nil {
+		c.Volumes = slices.DeleteFunc(slices.Clone(c.Volumes), anonymous.MatchString)
+		return c.AuditFacts()
 	}
-	left := slices.Clone(c.Volumes)
-	if volumesGo {
-		left = slices.DeleteFunc(left, anonymous.MatchString)
-	}
-	return []Field{
-		{"name", c.Name}, {"container_id", c.ID}, {"engine", string(c.Engine)}, {"image", c.Image},
-		{"state", string(c.State)}, {"exit_code", exitCode}, {"volumes_left", strings.Join(left, ",")},
-	}
+	return step.Item.Subject.AuditFacts()
 }

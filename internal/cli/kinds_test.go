@@ -1,6 +1,9 @@
 package cli_test
 
 import (
+	"bytes"
+	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,14 +24,15 @@ import (
 // A kind that is added to the policy fails here until the sample host and every presenter have it.
 func TestEveryKindReachesEveryPresenter(t *testing.T) {
 	settings := policy.Settings{MaxStops: 9, StopProcesses: true, RemoveSecrets: true, RepairNetworks: true, RemoveDirsAfter: new(time.Duration(0))}
-	for _, kind := range policy.Kinds() {
+	for _, info := range policy.Kinds() {
+		kind := info.Kind
 		t.Run(string(kind), func(t *testing.T) {
 			r := sweep.Judge(sample.EveryKind(), policy.Inputs{Settings: settings})
 			step := firstStep(t, r, kind)
 			a := step.Allocation
 			a.Items = []policy.Item{step.Item}
 			r.DryRun, r.Steps, r.Plan = false, []sweep.Step{step}, policy.Plan{Allocations: []policy.Allocation{a}}
-			outcome := string(sweep.StatusAfter(kind.Action()))
+			outcome := string(sweep.StatusAfter(info.Action))
 
 			var table, explanation strings.Builder
 			if report.WriteTable(&table, r, "", report.Style{All: true}) != nil ||
@@ -41,8 +45,12 @@ func TestEveryKindReachesEveryPresenter(t *testing.T) {
 			if blocks := strings.Split(explanation.String(), "\n\n"); len(blocks) != 2 || strings.Index(blocks[1], "\n  Decision") == strings.Index(blocks[1], "\n") {
 				t.Errorf("the explanation has no facts about it:\n%s", &explanation)
 			}
-			if entries := report.NewDocument("sweep", r, "").Entries(); len(entries) != 1 || entries[0].Kind != kind || string(entries[0].Outcome) != outcome {
-				t.Errorf("the JSON has %+v", entries)
+			var text bytes.Buffer
+			var document map[string]json.RawMessage
+			var entries []struct{ Outcome string }
+			err := errors.Join(report.WriteJSON(&text, "sweep", r, ""), json.Unmarshal(text.Bytes(), &document), json.Unmarshal(document[info.List], &entries))
+			if err != nil || len(entries) != 1 || entries[0].Outcome != outcome {
+				t.Errorf("the JSON has %+v: %v", entries, err)
 			}
 			if entry := audit.New("sweep", nil).Entry(step); slices.Index(entry.Fields, audit.Field{Name: "kind", Value: string(kind)}) < 1 {
 				t.Errorf("the audit entry has no facts about it: %s", entry)

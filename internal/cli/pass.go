@@ -93,7 +93,7 @@ func (in invocation) conclude(result sweep.Result) error {
 	var err error
 	switch style := in.style(); {
 	case in.settings.JSON:
-		err = report.NewDocument(in.name, result, dryRunBy).WriteJSON(in.Stdout)
+		err = report.WriteJSON(in.Stdout, in.name, result, dryRunBy)
 	case len(result.Plan.Allocations)+len(result.Plan.Findings) > 0 || complete:
 		style.All = style.All || len(result.Inputs.Only) > 0
 		err = report.WriteTable(in.Stdout, result, dryRunBy, style)

@@ -30,13 +30,7 @@ type Settings struct {
 	// Token and BasicAuth have no flag, since a command line is there for every user to read.
 	Token, BasicAuth string
 
-	Grace, StuckAfter, KeepExited time.Duration
-	Keep                          []string
-	MaxStops                      int
-
-	StopProcesses, RemoveSecrets, RepairNetworks bool
-	// RemoveDirsAfter is nil to leave directories alone.
-	RemoveDirsAfter *time.Duration
+	policy.Settings
 
 	DryRun, RemoveVolumes bool
 	StopTimeout           time.Duration
@@ -139,11 +133,11 @@ func (s *Settings) deciding(f *pflag.FlagSet) {
 	f.Var(duration(&s.Grace, time.Minute, 0), "grace", "leave alone what was created, or has finished, less than this long ago")
 	f.Var(duration(&s.StuckAfter, 2*time.Minute, 0), "stuck-after", "time that Nomad gets to notice that a container has exited, and to stop an old allocation before that is a finding")
 	f.Var(&list{&s.Keep, "pattern", checkPattern}, "keep", "never touch a container, task or job whose name matches this shell pattern, or a container or allocation with this ID; repeatable, and adds to REAPER_KEEP")
-	f.Var(duration(&s.KeepExited, 0, 0), "keep-exited", "keep exited task containers this long (default: 24h where the agent has gc { container = false }, else 0)")
+	f.Var(optionalDuration{&s.KeepExited, ""}, "keep-exited", "keep exited task containers this long (default: 24h where the agent has gc { container = false }, else 0)")
 	f.Var(count(&s.MaxStops, 25), "max-stops", "stop at most this many running tasks in a pass; for the daemon, in an hour")
 	f.BoolVar(&s.StopProcesses, "stop-processes", false, "stop the exec, raw_exec, java and qemu tasks of dead allocations")
 	f.BoolVar(&s.RemoveSecrets, "remove-secrets", false, "empty and unmount the secrets of dead allocations")
-	f.Var(optionalDuration{&s.RemoveDirsAfter}, "remove-dirs-after", "delete a dead allocation's directory once nothing has run there for this long; 0 means at once")
+	f.Var(optionalDuration{&s.RemoveDirsAfter, "off"}, "remove-dirs-after", "delete a dead allocation's directory once nothing has run there for this long; 0 means at once")
 }
 
 func (s *Settings) repair(f *pflag.FlagSet) {
@@ -184,26 +178,17 @@ func (s *Settings) Each(visit func(name, value string)) {
 }
 
 // Policy returns the settings that the policy goes by.
-func (s *Settings) Policy() policy.Settings {
-	return s.Override(policy.Settings{Grace: s.Grace, StuckAfter: s.StuckAfter, MaxStops: s.MaxStops})
-}
+func (s *Settings) Policy() policy.Settings { return s.Override(s.Settings) }
 
-// Override lays the settings that were given over others, such as a snapshot's.
+// Override lays the settings that were given over others, such as a snapshot's. Patterns to keep add up.
 func (s *Settings) Override(base policy.Settings) policy.Settings {
-	for flag, take := range map[string]func(){
-		"grace":             func() { base.Grace = s.Grace },
-		"stuck-after":       func() { base.StuckAfter = s.StuckAfter },
-		"max-stops":         func() { base.MaxStops = s.MaxStops },
-		"keep-exited":       func() { base.KeepExited = &s.KeepExited },
-		"stop-processes":    func() { base.StopProcesses = s.StopProcesses },
-		"remove-secrets":    func() { base.RemoveSecrets = s.RemoveSecrets },
-		"remove-dirs-after": func() { base.RemoveDirsAfter = s.RemoveDirsAfter },
-		"repair-networks":   func() { base.RepairNetworks = s.RepairNetworks },
-	} {
-		if s.Origin(flag) != "" {
-			take()
+	merged := defaults(Deciding | Repair)
+	merged.Settings = base
+	s.Each(func(name, value string) {
+		if name != "keep" && s.Origin(name) != "" && merged.flags.Lookup(name) != nil {
+			_ = merged.flags.Set(name, value) // The value has been checked.
 		}
-	}
-	base.Keep = slices.Compact(slices.Sorted(slices.Values(slices.Concat(base.Keep, s.Keep))))
-	return base
+	})
+	merged.Keep = slices.Compact(slices.Sorted(slices.Values(slices.Concat(base.Keep, s.Keep))))
+	return merged.Settings
 }

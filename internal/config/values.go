@@ -49,29 +49,35 @@ func (d durationValue) Set(text string) error {
 	return nil
 }
 
-// optionalDuration is a switch that takes a duration. Its target is nil while it is off.
-type optionalDuration struct{ target **time.Duration }
+// optionalDuration is a duration whose target is nil while it is not set.
+type optionalDuration struct {
+	target **time.Duration
+	// unset is the word for that, if it has one.
+	unset string
+}
 
 func (optionalDuration) Type() string { return "duration" }
 
 func (o optionalDuration) String() string {
 	if *o.target == nil {
-		return "off"
+		return o.unset
 	}
 	return durationValue{target: *o.target}.String()
 }
 
 func (o optionalDuration) Set(text string) error {
-	if strings.EqualFold(text, "off") {
+	if o.unset != "" && strings.EqualFold(text, o.unset) {
 		*o.target = nil
 		return nil
 	}
 	value := durationValue{target: new(time.Duration)}
-	if err := value.Set(text); err != nil {
-		return fmt.Errorf("%w, or off", err)
+	err := value.Set(text)
+	if err == nil {
+		*o.target = value.target
+	} else if o.unset != "" {
+		err = fmt.Errorf("%w, or %s", err, o.unset)
 	}
-	*o.target = value.target
-	return nil
+	return err
 }
 
 // FormatDuration writes 1m for 1m0s, and 24h for 24h0m0s.

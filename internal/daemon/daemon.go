@@ -196,12 +196,12 @@ func (d *Daemon) reload() {
 
 // status is the line that "systemctl status" shows.
 func status(r sweep.Result) string {
-	line := report.Plural(len(r.Snapshot.Containers), "container") + ", " + report.Plural(len(r.Findings()), "finding")
+	line := policy.Plural(len(r.Snapshot.Containers), "container") + ", " + policy.Plural(len(r.Findings()), "finding")
 	switch {
 	case r.Snapshot.Paused == inventory.Yes:
 		line += "; paused"
 	case r.DryRun:
-		line += fmt.Sprintf("; dry run, %s planned", report.Plural(r.Plan.Work(), "action"))
+		line += fmt.Sprintf("; dry run, %s planned", policy.Plural(r.Plan.Work(), "action"))
 	}
 	if r.Plan.Held.ByBrake {
 		line += "; the brake is holding running orphans back"

@@ -11,7 +11,7 @@ import (
 	"reaper/internal/config"
 	"reaper/internal/inventory"
 	"reaper/internal/nomad"
-	"reaper/internal/report"
+	"reaper/internal/policy"
 	"reaper/internal/runtime/podman"
 )
 
@@ -44,7 +44,7 @@ func (e *examination) api(ctx context.Context) {
 		return
 	}
 	e.add(Check{OK, name, fmt.Sprintf("%s knows node %s (Nomad %s), with %s",
-		source.Address, inventory.Short(s.Agent.NodeID), source.Version, report.Plural(len(s.Listed), "allocation")), ""})
+		source.Address, inventory.Short(s.Agent.NodeID), source.Version, policy.Plural(len(s.Listed), "allocation")), ""})
 
 	var hidden []string
 	for _, id := range slices.Sorted(maps.Keys(s.Witnesses)) {
@@ -88,7 +88,7 @@ func (e *examination) state(ctx context.Context) {
 		e.add(failure("state file", agent.StateFile()+": "+err.Error(), "run reaper as root, and check --data-dir; until then only finished allocations are removed"))
 		return
 	}
-	e.add(Check{OK, "state file", agent.StateFile() + " tracks " + report.Plural(len(tracked), "allocation"), ""})
+	e.add(Check{OK, "state file", agent.StateFile() + " tracks " + policy.Plural(len(tracked), "allocation"), ""})
 }
 
 func (e *examination) engines() {
@@ -106,7 +106,7 @@ func (e *examination) engines() {
 					count++
 				}
 			}
-			e.add(Check{OK, name, fmt.Sprintf("%s is version %s, with %s", source.Address, cmp.Or(source.Version, "unknown"), report.Plural(count, "container")), ""})
+			e.add(Check{OK, name, fmt.Sprintf("%s is version %s, with %s", source.Address, cmp.Or(source.Version, "unknown"), policy.Plural(count, "container")), ""})
 		}
 	}
 	for _, engine := range slices.Sorted(maps.Keys(e.Sources.Absent)) {
@@ -184,6 +184,6 @@ func (e *examination) cni() {
 	case len(bridge) > 0:
 		e.add(Check{Warning, "cni", "bridge networking needs the missing plugins " + strings.Join(bridge, ", "), "if jobs use it, " + install})
 	default:
-		e.add(Check{OK, "cni", fmt.Sprintf("the plugins are in %s; %s has %s", path, e.Networks.Address(), report.Plural(len(e.snapshot.Networks), "attachment")), ""})
+		e.add(Check{OK, "cni", fmt.Sprintf("the plugins are in %s; %s has %s", path, e.Networks.Address(), policy.Plural(len(e.snapshot.Networks), "attachment")), ""})
 	}
 }

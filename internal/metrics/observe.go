@@ -92,15 +92,7 @@ func (m *Metrics) countItems(accounts []sweep.Account) {
 			if e.Orphan && !e.Since.IsZero() && (oldest.IsZero() || e.Since.Before(oldest)) {
 				oldest = e.Since
 			}
-			switch subject := e.Subject.(type) {
-			case policy.Directory:
-				directoryBytes += subject.Bytes
-			case policy.Helper:
-				helperBytes += subject.Bytes
-			case policy.Process:
-				helperBytes += subject.ExecutorBytes
-			case policy.Container, policy.Network, policy.FirewallRules, policy.Secrets, policy.Repair:
-			}
+			directoryBytes, helperBytes = directoryBytes+e.DiskBytes, helperBytes+e.MemoryBytes
 		}
 	}
 	m.oldestOrphan.Set(seconds(oldest))

@@ -16,20 +16,6 @@ func removalReasons() map[inventory.Role][]policy.Reason {
 	}
 }
 
-// actionReasons gives the reasons for which an item of the kind can be acted on.
-func actionReasons(kind policy.Kind) []policy.Reason {
-	dead := []policy.Reason{policy.Finished, policy.Forgotten, policy.Superseded}
-	switch kind {
-	case policy.KindContainer:
-		return append(dead, policy.Stuck, policy.Untracked, policy.Unwired)
-	case policy.KindNetwork:
-		return append(dead, policy.Unwired, policy.NoNamespace)
-	case policy.KindRepair:
-		return []policy.Reason{policy.Disconnected}
-	}
-	return dead
-}
-
 func (m *Metrics) zeroCounters() {
 	for _, engine := range []inventory.Engine{inventory.Docker, inventory.Podman} {
 		for role, reasons := range removalReasons() {
@@ -39,12 +25,12 @@ func (m *Metrics) zeroCounters() {
 			}
 		}
 	}
-	for _, reason := range actionReasons(policy.KindNetwork) {
+	for _, reason := range policy.KindNetwork.Info().Reasons {
 		m.releases.WithLabelValues(string(reason))
 	}
 	for _, kind := range policy.Kinds() {
-		for _, outcome := range []sweep.Status{sweep.StatusAfter(kind.Action()), sweep.Failed, sweep.Skipped} {
-			m.outcomes.WithLabelValues(string(kind), string(outcome))
+		for _, outcome := range []sweep.Status{sweep.StatusAfter(kind.Action), sweep.Failed, sweep.Skipped} {
+			m.outcomes.WithLabelValues(string(kind.Kind), string(outcome))
 		}
 	}
 	m.stops.WithLabelValues(string(policy.KindContainer))
@@ -63,12 +49,12 @@ func (m *Metrics) zeroGauges() {
 		}
 	}
 	for _, kind := range policy.Kinds() {
-		for _, reason := range actionReasons(kind) {
-			m.left(kind, policy.Decision{Action: kind.Action(), Reason: reason}, 0)
+		for _, reason := range kind.Reasons {
+			m.left(kind.Kind, policy.Decision{Action: kind.Action, Reason: reason}, 0)
 		}
 		for _, hold := range policy.Holds() {
-			if hold.Kinds == nil || slices.Contains(hold.Kinds, kind) {
-				m.left(kind, policy.Decision{Action: policy.Keep, Reason: hold.Reason}, 0)
+			if hold.Kinds == nil || slices.Contains(hold.Kinds, kind.Kind) {
+				m.left(kind.Kind, policy.Decision{Action: policy.Keep, Reason: hold.Reason}, 0)
 			}
 		}
 	}

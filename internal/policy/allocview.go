@@ -21,8 +21,6 @@ type allocView struct {
 	jobNames []string
 	// verdict is what the two witnesses make of the allocation as a whole.
 	verdict Decision
-	// blocked reports that something stays because a network cannot be released.
-	blocked bool
 }
 
 // describe fills in what is known of the allocation before any judgement.
@@ -60,12 +58,15 @@ func (v *allocView) describe() {
 // judge gives the allocation its verdict, and each item its decision.
 func (v *allocView) judge(table []hold) {
 	v.verdict = v.weighWitnesses()
-	subjects := v.subjects()
-	v.Items = slices.Grow(v.Items, len(subjects))
-	for _, subject := range subjects {
-		item := NewItem(v.ID, subject, Decision{})
-		v.propose(&item)
-		v.Items = append(v.Items, item)
+	for i := range v.kinds {
+		for _, subject := range v.kinds[i].subjects(v) {
+			it := NewItem(v.ID, subject, Decision{})
+			if it.Decision = subject.propose(v, &it); it.Acts() {
+				it.Action = v.kinds[i].Action
+			}
+			it.settled = it.settled || it.Wanted
+			v.Items = append(v.Items, it)
+		}
 	}
 	v.Idle = v.idle()
 	if v.first(func(it *Item) bool { return !it.settled }) == nil {
@@ -80,6 +81,24 @@ func (v *allocView) judge(table []hold) {
 		}
 	}
 	v.budget -= stops
+}
+
+// mayBeDead is false for a live allocation, of which only containers and networks are of interest.
+// Without the node's list, every allocation may be live.
+func (v *allocView) mayBeDead() bool { return v.snapshot.Listed != nil && !v.listed.Live() }
+
+// atRest reports whether the prestart rules apply: the agent is stopped, every engine has
+// answered, and nothing of the allocation runs but a pause container. ExecStartPre also runs on
+// a plain restart, with every task alive.
+func (v *allocView) atRest() bool {
+	agentStopped := v.Prestart && v.snapshot.Agent.Running == inventory.No
+	allSeen := !v.snapshot.EngineSilent() && v.traces.Scanned
+	if !agentStopped || !allSeen || v.hasContainer(Container.RunningTask) {
+		return false
+	}
+	return !slices.ContainsFunc(v.traces.Processes, func(p inventory.Process) bool {
+		return !v.hasContainer(func(c Container) bool { return c.IsPause() && c.owns(p) })
+	})
 }
 
 // forced reports whether the operator vouches for this allocation. allocViews has applied Only.

@@ -35,19 +35,40 @@ const (
 	CNICacheDamaged      Code = "cni-cache-damaged"
 )
 
-// Codes lists every finding's code. Those that mean that work is down come first.
-func Codes() []Code {
-	return []Code{
-		NetworkLost, TaskOutsideNetwork, ContainerMissing, StuckTask, DisconnectedCopy, PortHeld, StorageRecord, LeftoverProcess,
-		ResistsRemoval, ContainerInUse, StaleClientState, UnreadableAllocation, DockerIsPodman,
-		LeftoverHelpers, LeftoverDirectory, LeftoverSecrets, LeftoverFirewall,
-		ForeignMountFound, UnreleasableRules, CNIPluginMissing, CNICacheDamaged,
+// Alert is one of the rules in contrib/prometheus/alerts.yml, with the findings that raise it.
+// Each finding has a section in docs/runbook.md, whose anchor is its code.
+type Alert struct {
+	Name string
+	// WorkIsDown makes the alert critical: its findings mean that a wanted allocation may not work.
+	WorkIsDown bool
+	Codes      []Code
+}
+
+// Alerts describes every finding, the most urgent first.
+func Alerts() []Alert {
+	return []Alert{
+		{"ReaperAllocationWithoutNetwork", true, []Code{NetworkLost, TaskOutsideNetwork}},
+		{"ReaperTaskNotRunning", true, []Code{ContainerMissing, StuckTask}},
+		{"ReaperReplacementBlocked", true, []Code{DisconnectedCopy, PortHeld, StorageRecord, LeftoverProcess}},
+		{"ReaperCleanupBlocked", false, []Code{
+			ResistsRemoval, ContainerInUse, StaleClientState, UnreadableAllocation, ForeignMountFound, UnreleasableRules, CNIPluginMissing, CNICacheDamaged,
+		}},
+		{"ReaperDockerIsPodman", false, []Code{DockerIsPodman}},
+		{"ReaperLeftovers", false, []Code{LeftoverHelpers, LeftoverDirectory, LeftoverSecrets, LeftoverFirewall}},
 	}
+}
+
+// Codes lists every finding's code, the most urgent first.
+func Codes() (all []Code) {
+	for _, alert := range Alerts() {
+		all = append(all, alert.Codes...)
+	}
+	return all
 }
 
 // WorkIsDown reports whether a finding of this code means that a wanted allocation may not work.
 func (c Code) WorkIsDown() bool {
-	return slices.Index(Codes(), c) <= slices.Index(Codes(), LeftoverProcess)
+	return slices.ContainsFunc(Alerts(), func(a Alert) bool { return a.WorkIsDown && slices.Contains(a.Codes, c) })
 }
 
 // Finding is trouble that reaper leaves to the operator.

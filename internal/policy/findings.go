@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -128,14 +129,29 @@ func (v *allocView) missingContainers(a inventory.Allocation) []Finding {
 	return found
 }
 
+// leftovers turns the items that a hold has left to the operator into findings. The advice is the
+// hold's own, so it never goes against a hold.
+func (v *allocView) leftovers() (found []Finding) {
+	for _, it := range v.Items {
+		if !it.cause.report || v.Prestart {
+			continue
+		}
+		if code, evidence, advised := it.Subject.leftover(v, it); evidence != "" {
+			found = append(found, v.finding(cmp.Or(it.cause.code, code), evidence+": "+it.cause.why, advised))
+		}
+	}
+	return found
+}
+
 // obstacles finds what keeps the allocation's networks from being released.
 func (v *allocView) obstacles() []Finding {
+	blocked := v.first(func(it *Item) bool { return it.cause.held.ByBlockedNetwork }) != nil
 	var found []Finding
 	for _, n := range v.networks {
 		switch {
 		case len(n.MissingPlugins) > 0:
 			found = append(found, v.finding(CNIPluginMissing, obstacle(n), advice{next: "reaper doctor"}))
-		case n.Damage != "" && (v.verdict.Orphan || v.blocked):
+		case n.Damage != "" && (v.verdict.Orphan || blocked):
 			found = append(found, v.finding(CNICacheDamaged, obstacle(n), advice{next: command("rm", n.File)}))
 		}
 	}

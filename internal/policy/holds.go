@@ -52,6 +52,10 @@ type keepCause struct {
 	next string
 	// code replaces the finding that the item's kind would have.
 	code Code
+	// held is what the plan is to say of the whole pass.
+	held Held
+	// needs is the evidence for want of which the item is kept, if the observer can read it on demand.
+	needs Need
 }
 
 // Holds describes the table, in order.
@@ -76,7 +80,13 @@ func holds() []hold {
 		files      = []Kind{KindSecrets, KindDirectory}
 		directory  = []Kind{KindDirectory}
 		repairs    = []Kind{KindRepair}
+		switched   []Kind // Files have a row of their own.
 	)
+	for _, kind := range Kinds() {
+		if kind.Switch != "" && !slices.Contains(files, kind.Kind) {
+			switched = append(switched, kind.Kind)
+		}
+	}
 	const likeAbove = ""
 	const free = "These come first because they need no answer from Nomad, so what they keep costs no request."
 	const wiringOnly = " Of the containers, this keeps only the pause container."
@@ -89,7 +99,7 @@ func holds() []hold {
 		{Hold{Young, nil, "It was made less than `--grace` ago, unless prestart finds a pause container or network from before the boot. A repair waits until the pause container and the agent have been up for 10 s.", likeAbove}, undecidedItems, (*allocView).young},
 		{Hold{KeepExited, containers, "A task's container stopped less than `--keep-exited` ago, and is not `stuck`.", likeAbove}, undecidedItems, (*allocView).exitedLately},
 
-		{Hold{SwitchedOff, []Kind{KindProcess, KindRepair}, "`--stop-processes` or `--repair-networks` is not set.", "These come before the brake, so that a task which stays anyway does not count against `--max-stops`."}, actingItems, (*allocView).switchedOff},
+		{Hold{SwitchedOff, switched, "The switch for its kind is not set.", "These come before the brake, so that a task which stays anyway does not count against `--max-stops`."}, actingItems, (*allocView).switchedOff},
 		{Hold{InUse, []Kind{KindProcess}, "The task's processes include reaper, the agent, an engine or another allocation's work.", likeAbove}, actingItems, (*allocView).includesProtected},
 		{Hold{CSIMounted, containers, "A running CSI plugin has volumes mounted.", likeAbove}, actingItems, (*allocView).servesVolumes},
 		{Hold{InUse, containers, "A container from outside the allocation has joined its namespaces.", likeAbove}, actingItems, (*allocView).joinedFromOutside},

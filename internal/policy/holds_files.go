@@ -41,12 +41,9 @@ func (v *allocView) usersUnread(it *Item) *keepCause {
 		gap = "an engine that did not answer may have a container that uses it"
 	case it.Kind != KindHelper && v.traces.Contents.Real == inventory.Unknown:
 		gap = "the directory could not be read"
-	case v.outstanding != nil:
-		v.outstanding.Users[v.ID] = true
-		v.outstanding.Binds = v.outstanding.Binds || it.Kind != KindHelper
-		return nil
 	case !v.traces.TasksRead || !v.traces.UsersRead:
-		gap = "the host's processes could not all be read"
+		filesMayGo := v.missingSwitch(KindSecrets) == ""
+		return &keepCause{why: "the host's processes could not all be read", needs: Need{Evidence: Users, Alloc: v.ID, Binds: filesMayGo}}
 	default:
 		return nil
 	}

@@ -192,8 +192,7 @@ func (v *allocView) networkBlocked(it *Item) *keepCause {
 	if i < 0 || it.alone {
 		return nil
 	}
-	v.held.ByBlockedNetwork, v.blocked = true, true
-	return &keepCause{why: obstacle(v.networks[i])}
+	return &keepCause{why: obstacle(v.networks[i]), held: Held{ByBlockedNetwork: true}}
 }
 
 // obstacle says why the network cannot be released, or is empty.

@@ -52,24 +52,25 @@ func (v *allocView) keptByPattern(it *Item) *keepCause {
 // identifiers lists the IDs and names by which --keep can mean the item. What serves all the tasks
 // of an allocation, and cannot be had back, is kept by the name of any of them.
 func (v *allocView) identifiers(it *Item) (ids, names []string) {
-	switch subject := it.Subject.(type) {
-	case Container:
-		return []string{subject.ID}, []string{subject.Name, subject.Identity.Task}
-	case Process:
-		return nil, []string{subject.Name}
-	case Helper:
-		return nil, []string{subject.Task}
-	case Network, FirewallRules:
-	case Secrets, Directory, Repair:
-		for _, c := range v.containers {
-			ids, names = append(ids, c.ID), append(names, c.Name, c.Identity.Task)
-		}
-		for _, task := range v.traces.Tasks {
-			names = append(names, task.Name)
-		}
-		names = append(names, v.traces.Contents.Tasks...)
+	if c, ok := it.Subject.(Container); ok {
+		return []string{c.ID}, []string{c.Name, c.Identity.Task}
 	}
-	return ids, names
+	if h, ok := it.Subject.(Helper); ok {
+		return nil, []string{h.Task}
+	}
+	switch it.Kind {
+	case KindProcess:
+		return nil, []string{it.Name}
+	case KindNetwork, KindRules:
+		return nil, nil
+	}
+	for _, c := range v.containers {
+		ids, names = append(ids, c.ID), append(names, c.Name, c.Identity.Task)
+	}
+	for _, task := range v.traces.Tasks {
+		names = append(names, task.Name)
+	}
+	return ids, append(names, v.traces.Contents.Tasks...)
 }
 
 func (v *allocView) jobUnnamed(*Item) *keepCause {
@@ -91,20 +92,20 @@ func (v *allocView) undescribed(it *Item) *keepCause {
 }
 
 func (v *allocView) young(it *Item) *keepCause {
-	made, verb := it.Since, "created"
-	switch subject := it.Subject.(type) {
-	case Container, Directory, FirewallRules: // Created, not started: Docker starts pause containers afresh at every boot.
-	case Secrets:
+	made, verb := it.Since, "created" // Not "started": Docker starts pause containers afresh at every boot.
+	if r, ok := it.Subject.(Repair); ok {
+		return v.tooSoonToRepair(r)
+	}
+	switch n, _ := it.Subject.(Network); it.Kind {
+	case KindSecrets:
 		made = v.traces.Contents.Created
-	case Process, Helper:
+	case KindProcess, KindHelper:
 		verb = "started"
-	case Network:
-		if !subject.HalfMade { // Only a half-made network may be in the making, by this agent or another.
+	case KindNetwork:
+		if !n.HalfMade { // Only a half-made network may be in the making, by this agent or another.
 			return nil
 		}
 		verb = "leased"
-	case Repair:
-		return v.tooSoonToRepair(subject)
 	}
 	grown := made.Add(v.Grace)
 	if !v.now.Before(grown) || v.outlivedBoot(it) && v.atRest() {
@@ -147,20 +148,14 @@ func (v *allocView) keepExited(engine inventory.Engine) time.Duration {
 	return 0
 }
 
-// missingSwitch returns the flags that would let reaper act on the kind, or "" if it may already.
+// missingSwitch returns the flag that would let reaper act on the kind, or "" if it may already.
 // Removing a directory removes its secrets too.
 func (v *allocView) missingSwitch(kind Kind) string {
-	switch {
-	case kind == KindProcess && !v.StopProcesses:
-		return "--stop-processes"
-	case kind == KindRepair && !v.RepairNetworks:
-		return "--repair-networks"
-	case kind == KindSecrets && !v.RemoveSecrets && v.RemoveDirsAfter == nil:
-		return "--remove-secrets"
-	case kind == KindDirectory && v.RemoveDirsAfter == nil:
-		return "--remove-dirs-after 0"
+	info := v.kinds[slices.IndexFunc(v.kinds, func(info KindInfo) bool { return info.Kind == kind })]
+	if info.Switch == "" || info.On(v.Settings) || kind == KindSecrets && v.RemoveDirsAfter != nil {
+		return ""
 	}
-	return ""
+	return info.Switch
 }
 
 func (v *allocView) switchedOff(it *Item) *keepCause {
@@ -168,8 +163,11 @@ func (v *allocView) switchedOff(it *Item) *keepCause {
 	if flag == "" {
 		return nil
 	}
-	name, _, _ := strings.Cut(flag, " ")
-	return &keepCause{why: name + " is not set", onPurpose: true, report: true, next: v.sweep(flag)}
+	why := flag + " is not set"
+	if it.Kind == KindDirectory {
+		flag += " 0"
+	}
+	return &keepCause{why: why, onPurpose: true, report: true, next: v.sweep(flag)}
 }
 
 func (v *allocView) busy(*Item) *keepCause {
@@ -187,16 +185,15 @@ func (v *allocView) backingOff(*Item) *keepCause {
 }
 
 func (v *allocView) paused(*Item) *keepCause {
-	if v.snapshot.Paused != inventory.Yes || v.outstanding != nil {
+	if v.snapshot.Paused != inventory.Yes {
 		return nil
 	}
-	v.held.ByPause = true
-	return &keepCause{why: "paused by " + v.snapshot.PausedBy}
+	return &keepCause{why: "paused by " + v.snapshot.PausedBy, held: Held{ByPause: true}}
 }
 
 func (v *allocView) pauseUnread(*Item) *keepCause {
-	if v.snapshot.Paused == inventory.No || v.outstanding != nil {
+	if v.snapshot.Paused == inventory.No {
 		return nil
 	}
-	return &keepCause{why: "could not tell whether reaper is paused"}
+	return &keepCause{why: "could not tell whether reaper is paused", needs: Need{Evidence: PauseSwitches}}
 }

@@ -41,7 +41,7 @@ func (v *allocView) joinedFromOutside(it *Item) *keepCause {
 	c, _ := it.Subject.(Container)
 	for _, other := range slices.Concat(v.dependants[c.ID], v.dependants[c.Name]) {
 		if other.Needs(c.Container) && mayNeedOthers(*other) && !v.isSibling(*other) {
-			return &keepCause{why: "container " + other.Name + " has joined its namespaces", report: true, code: ContainerInUse, next: inspect(*other)}
+			return &keepCause{why: "container " + other.Name + " has joined its namespaces", report: true, next: inspect(*other)}
 		}
 	}
 	return nil
@@ -52,13 +52,10 @@ func (v *allocView) linksUnread(it *Item) *keepCause {
 	if !c.State.Running() {
 		return nil
 	}
-	if v.outstanding != nil {
-		v.outstanding.Links[c.Socket] = true
-		return nil
-	}
+
 	for _, other := range v.unlinked[c.Socket] {
 		if !v.isSibling(*other) {
-			return &keepCause{why: "container " + other.Name + " was not inspected, and may have joined its namespaces"}
+			return &keepCause{why: "container " + other.Name + " was not inspected, and may have joined its namespaces", needs: Need{Evidence: Links, Socket: c.Socket}}
 		}
 	}
 	return nil
@@ -96,8 +93,8 @@ func (v *allocView) braked(it *Item) *keepCause {
 	if !it.Stops() || stops == 0 || stops <= v.budget {
 		return nil
 	}
-	v.held.ByBrake = true
-	return &keepCause{why: fmt.Sprintf("its allocation needs %d stops, and --max-stops leaves %d", stops, max(v.budget, 0))}
+
+	return &keepCause{why: fmt.Sprintf("its allocation needs %d stops, and --max-stops leaves %d", stops, max(v.budget, 0)), held: Held{ByBrake: true}}
 }
 
 func (v *allocView) joinedBySibling(it *Item) *keepCause {
@@ -113,11 +110,7 @@ func (v *allocView) joinedBySibling(it *Item) *keepCause {
 	if user == nil {
 		return nil
 	}
-	o := &keepCause{why: "container " + user.Name + " stays, and may depend on it"}
-	if it.alone {
-		o.report, o.code = true, StuckTask
-	}
-	return o
+	return &keepCause{why: "container " + user.Name + " stays, and may depend on it", report: it.alone}
 }
 
 // stayingTask finds a running task container that stays, or a task container that may be another agent's.

@@ -17,14 +17,11 @@ type hostView struct {
 
 	// budget is how many more running tasks the brake allows.
 	budget int
-	held   Held
-	// outstanding, unless nil, collects the evidence that is read only on demand. The holds that
-	// wait for such evidence then let the item pass.
-	outstanding *Outstanding
+	kinds  []KindInfo
 
 	// dependants lists, by a container's ID or name, the containers that have joined its namespaces.
 	dependants map[string][]*inventory.Container
-	// unlinked lists, by socket, the running containers of which that is not known.
+	// unlinked lists, by socket, the containers of which that is not known.
 	unlinked map[string][]*inventory.Container
 	// livePorts and liveAddresses are those of the live allocations here.
 	livePorts     map[int]bool
@@ -37,7 +34,7 @@ type hostView struct {
 
 func newHostView(s *inventory.Snapshot, in Inputs, now time.Time) *hostView {
 	h := &hostView{
-		Inputs: in, snapshot: s, now: now, budget: in.MaxStops - len(in.Charged),
+		Inputs: in, snapshot: s, now: now, budget: in.MaxStops - len(in.Charged), kinds: Kinds(),
 		dependants: map[string][]*inventory.Container{}, unlinked: map[string][]*inventory.Container{},
 		livePorts: map[int]bool{}, liveAddresses: map[string]bool{}, successors: map[inventory.AllocID][]inventory.Allocation{},
 	}
@@ -46,7 +43,7 @@ func newHostView(s *inventory.Snapshot, in Inputs, now time.Time) *hostView {
 		for _, joined := range c.DependsOn {
 			h.dependants[joined] = append(h.dependants[joined], c)
 		}
-		if c.State.Running() && !c.LinksKnown() {
+		if mayNeedOthers(*c) && !c.LinksKnown() {
 			h.unlinked[c.Socket] = append(h.unlinked[c.Socket], c)
 		}
 	}

@@ -13,22 +13,6 @@ type Inputs struct {
 	History
 }
 
-// Settings are what the operator has chosen.
-type Settings struct {
-	Grace      time.Duration
-	StuckAfter time.Duration
-	// Keep holds path.Match patterns for container, task and job names.
-	Keep []string
-	// KeepExited is nil to follow the agent's gc.container setting.
-	KeepExited *time.Duration
-	// MaxStops is the brake: how many running tasks may be stopped, History.Charged included.
-	MaxStops int
-
-	StopProcesses, RemoveSecrets, RepairNetworks bool
-	// RemoveDirsAfter is nil to leave directories alone.
-	RemoveDirsAfter *time.Duration
-}
-
 // Mode is the kind of pass.
 type Mode struct {
 	// Prestart adds the rules that hold only while the agent is stopped.

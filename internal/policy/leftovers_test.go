@@ -346,8 +346,13 @@ func TestCostlyEvidenceIsAwaitedOnlyByActions(t *testing.T) {
 		"switched off":        {steps(bare), ""},
 		"switched on":         {steps(bare, switchedOn), "users"},
 	}.check(t, func(s *scene, _ *testing.T) string {
-		awaited := policy.Awaited(s.Snapshot, s.inputs, s.Taken)
-		return map[bool]string{true: "links"}[awaited.Links["docker"]] + map[bool]string{true: "users"}[awaited.Users[s.id]]
+		traces(func(t *inventory.Traces) { t.UsersRead = false })(s)
+		s.Containers = append(s.Containers, inventory.Container{ID: "unread", Engine: inventory.Docker, Socket: "docker", State: inventory.StateRunning})
+		var words string
+		for need := range policy.Needs(s.Snapshot, s.inputs, s.Taken) {
+			words += map[policy.Evidence]string{policy.Links: "links", policy.Users: "users"}[need.Evidence]
+		}
+		return words
 	})
 }
 

@@ -24,11 +24,14 @@ func Decide(s *inventory.Snapshot, in Inputs, now time.Time) Plan {
 	plan := Plan{Allocations: slices.Grow([]Allocation(nil), len(allocViews))}
 	for _, v := range allocViews {
 		plan.Findings = append(plan.Findings, v.findings()...)
+		for i := range v.Items {
+			plan.Held.add(v.Items[i].cause.held)
+		}
 		if len(v.Items) > 0 {
 			plan.Allocations = append(plan.Allocations, v.Allocation)
 		}
 	}
-	plan.Held = h.held
+
 	plan.Findings = append(plan.Findings, h.hostFindings()...)
 	SortFindings(plan.Findings)
 	return plan
@@ -75,6 +78,10 @@ type Held struct {
 	ByBrake, ByPause bool
 	// ByBlockedNetwork reports an orphan that stays because its network cannot be released.
 	ByBlockedNetwork bool
+}
+
+func (h *Held) add(other Held) {
+	*h = Held{h.ByBrake || other.ByBrake, h.ByPause || other.ByPause, h.ByBlockedNetwork || other.ByBlockedNetwork}
 }
 
 // Work counts the items to act on.

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -106,16 +105,16 @@ func (v *allocView) youngAcrossBoot(it *Item) bool {
 func (v *allocView) needsServers(it *Item) bool {
 	// A daemon's watch over a running orphan starts while the task is still young.
 	watched := v.Daemon && it.RunningTask() && it.settled && !it.cause.until.IsZero()
-	switch subject := it.Subject.(type) {
-	case Container:
-		return it.Unsure || watched || v.stuck(subject, v.listed) && v.mayBeFreed(*it)
-	case Secrets:
+	if c, ok := it.Subject.(Container); ok && v.stuck(c, v.listed) && v.mayBeFreed(*it) {
+		return true
+	}
+	switch it.Kind {
+	case KindSecrets:
 		return it.Unsure && (v.RemoveSecrets || v.retentionOver())
-	case Directory:
+	case KindDirectory:
 		return it.Unsure && v.retentionOver()
-	case Repair:
+	case KindRepair:
 		return it.Unsure && v.RepairNetworks
-	case Process, Network, FirewallRules, Helper:
 	}
 	return it.Unsure || watched
 }
@@ -144,27 +143,4 @@ func (v *allocView) suspect(clientOnly, lacking bool) Suspect {
 		}
 	}
 	return suspect
-}
-
-// Outstanding is the evidence that is too costly to read unless an action waits for it.
-type Outstanding struct {
-	// Links holds the sockets on which it must be known what every running container has joined.
-	Links map[string]bool
-	// Users holds the allocations of whose directories every user must be known.
-	Users map[inventory.AllocID]bool
-	// Binds reports that it must be known what every container binds.
-	Binds bool
-	// Actions reports that there is an action, which needs to know whether reaper is paused.
-	Actions bool
-}
-
-// Awaited lists the evidence that the actions on a snapshot with witnesses still wait for.
-func Awaited(s *inventory.Snapshot, in Inputs, now time.Time) Outstanding {
-	h := newHostView(s, in, now)
-	h.outstanding = &Outstanding{Links: map[string]bool{}, Users: map[inventory.AllocID]bool{}}
-	h.budget = math.MaxInt // What the evidence turns out to keep leaves its share of the brake to others.
-	for _, v := range h.judge() {
-		h.outstanding.Actions = h.outstanding.Actions || v.Work() > 0
-	}
-	return *h.outstanding
 }

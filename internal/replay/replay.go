@@ -23,7 +23,7 @@ const Version = 2
 type file struct {
 	Version  int                 `json:"version"`
 	Reaper   string              `json:"reaper"`
-	Rules    Rules               `json:"rules"`
+	Settings policy.Settings     `json:"rules"`
 	Mode     policy.Mode         `json:"mode,omitzero"`
 	History  policy.History      `json:"history,omitzero"`
 	Snapshot *inventory.Snapshot `json:"snapshot"`
@@ -33,7 +33,7 @@ type file struct {
 func Write(w io.Writer, s *inventory.Snapshot, in policy.Inputs, release string) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
-	return encoder.Encode(file{Version: Version, Reaper: release, Rules: RulesOf(in.Settings), Mode: in.Mode, History: in.History, Snapshot: s})
+	return encoder.Encode(file{Version: Version, Reaper: release, Settings: in.Settings, Mode: in.Mode, History: in.History, Snapshot: s})
 }
 
 // WriteFile replaces a file with the snapshot, in one step.
@@ -83,5 +83,5 @@ func Parse(text []byte) (*inventory.Snapshot, policy.Inputs, error) {
 			return nil, policy.Inputs{}, errors.New("is damaged (a network has no allocation ID)" + again)
 		}
 	}
-	return f.Snapshot, policy.Inputs{Settings: f.Rules.settings(), Mode: f.Mode, History: f.History}, nil
+	return f.Snapshot, policy.Inputs{Settings: f.Settings, Mode: f.Mode, History: f.History}, nil
 }

@@ -2,6 +2,8 @@ package replay_test
 
 import (
 	"bytes"
+	"encoding/json"
+	"errors"
 	"io"
 	"strings"
 	"testing"
@@ -71,7 +73,12 @@ func FuzzReplay(f *testing.F) {
 			return
 		}
 		result := sweep.Judge(s, rules)
-		if got := len(report.NewDocument("sweep", result, "").Containers); got != len(s.Containers) {
+		var out bytes.Buffer
+		var document struct{ Containers []json.RawMessage }
+		if err := errors.Join(report.WriteJSON(&out, "sweep", result, ""), json.Unmarshal(out.Bytes(), &document)); err != nil {
+			t.Fatal(err)
+		}
+		if got := len(document.Containers); got != len(s.Containers) {
 			t.Errorf("%d decisions about %d containers", got, len(s.Containers))
 		}
 		if err := report.WriteTable(io.Discard, result, "", report.Style{Width: 40}); err != nil {

@@ -21,7 +21,7 @@ func BenchmarkJudge400Directories(b *testing.B) {
 	for b.Loop() {
 		policy.Uninspected(s, policy.Inputs{}, false)
 		policy.Suspects(s, policy.Inputs{}, s.Taken, false)
-		policy.Awaited(s, policy.Inputs{}, s.Taken)
+		policy.Needs(s, policy.Inputs{}, s.Taken)
 		if err := report.WriteTable(io.Discard, sweep.Judge(s, policy.Inputs{}), "", report.Style{}); err != nil {
 			b.Fatal(err)
 		}

@@ -3,57 +3,91 @@
 package report
 
 import (
+	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
-	"time"
 
 	"reaper/internal/inventory"
 	"reaper/internal/policy"
-	"reaper/internal/replay"
 	"reaper/internal/sweep"
 )
 
-// Document is the JSON report. Its fields are promised to scripts: they may be added to, but
-// never renamed or removed.
-type Document struct {
-	Version  int          `json:"version"`
-	Command  string       `json:"command"`
-	Time     time.Time    `json:"time"`
-	NodeID   string       `json:"node_id"`
-	DryRun   bool         `json:"dry_run"`
-	DryRunBy string       `json:"dry_run_by,omitempty"`
-	Paused   bool         `json:"paused"`
-	PausedBy string       `json:"paused_by,omitempty"`
-	Complete bool         `json:"complete"`
-	Errors   []string     `json:"errors"`
-	Rules    replay.Rules `json:"rules"`
-	Sources  []Source     `json:"sources"`
-	Items
-	Findings []policy.Finding `json:"findings"`
-	Totals   Totals           `json:"totals"`
+// WriteJSON writes the result of a command's pass as one object. dryRunBy names the setting that made
+// it a dry run. The fields are promised to scripts: they may be added to, but never renamed or removed.
+func WriteJSON(w io.Writer, command string, r sweep.Result, dryRunBy string) error {
+	var errors []string
+	for _, problem := range r.Problems() {
+		errors = append(errors, problem.String())
+	}
+	var sources []source
+	for _, s := range r.Sources() {
+		sources = append(sources, source{s, s.Error == ""})
+	}
+	s := r.Snapshot
+	document := object{
+		policy.Field("version", 1), policy.Field("command", command), policy.Field("time", s.Taken.UTC()),
+		policy.Field("node_id", s.Agent.NodeID), policy.Field("dry_run", r.DryRun),
+	}
+	document = append(document.withText("dry_run_by", dryRunBy), policy.Field("paused", s.Paused == inventory.Yes))
+	document = append(document.withText("paused_by", s.PausedBy), policy.Field("complete", len(errors) == 0),
+		policy.ListField("errors", errors), policy.Field("rules", r.Inputs.Settings), policy.ListField("sources", sources))
+
+	var totals object
+	accounts, findings := r.Accounts(), r.Findings()
+	for _, kind := range policy.Kinds() {
+		var entries []object
+		var total count
+		for _, a := range accounts {
+			for _, e := range a.Entries {
+				if e.Kind == kind.Kind {
+					entries = append(entries, entryOf(a.Allocation, e))
+					total.add(e)
+				}
+			}
+		}
+		document, totals = append(document, policy.ListField(kind.List, entries)), append(totals, policy.Field(kind.List, total))
+	}
+	totals = append(totals, policy.Field("findings", len(findings)))
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(append(document, policy.ListField("findings", findings), policy.Field("totals", totals)))
 }
 
-// Source is one source and how it answered.
-type Source struct {
+func entryOf(a policy.Allocation, e sweep.Entry) object {
+	return append(object(e.Subject.JSONFields()),
+		policy.Field("alloc_id", a.ID), policy.Field("job", a.Job.Name), policy.Field("namespace", a.Job.Namespace),
+		policy.Field("action", e.Action), policy.Field("reason", e.Reason), policy.Field("evidence", e.Evidence), policy.Field("orphan", e.Orphan),
+	).withText("outcome", string(e.Status)).withText("error", e.Error).withText("note", e.Note)
+}
+
+// object is a JSON object whose fields keep their order.
+type object []policy.JSONField
+
+// withText adds a field, unless its text is empty.
+func (o object) withText(name, text string) object {
+	if text == "" {
+		return o
+	}
+	return append(o, policy.Field(name, text))
+}
+
+func (o object) MarshalJSON() ([]byte, error) {
+	fields := make([][]byte, len(o))
+	for i, field := range o {
+		fields[i] = fmt.Appendf(nil, "%q:%s", field.Name, field.Value)
+	}
+	return fmt.Appendf(nil, "{%s}", bytes.Join(fields, []byte(","))), nil
+}
+
+// source is one source and how it answered.
+type source struct {
 	inventory.Source
 	OK bool `json:"ok"`
 }
 
-// Totals counts the items of each kind, by action and by outcome.
-type Totals struct {
-	Containers  Count `json:"containers"`
-	Processes   Count `json:"processes"`
-	Networks    Count `json:"networks"`
-	Firewall    Count `json:"firewall_rules"`
-	Helpers     Count `json:"helpers"`
-	Secrets     Count `json:"secrets"`
-	Directories Count `json:"directories"`
-	Repairs     Count `json:"repairs"`
-	Findings    int   `json:"findings"`
-}
-
-// Count is the totals of one kind of item. Planned is what was to be acted on.
-type Count struct {
+// count is the totals of one kind of item. Planned is what was to be acted on.
+type count struct {
 	Kept    int `json:"kept"`
 	Planned int `json:"planned"`
 	Done    int `json:"done"`
@@ -63,7 +97,7 @@ type Count struct {
 	Skipped int `json:"skipped"`
 }
 
-func (c *Count) add(e sweep.Entry) {
+func (c *count) add(e sweep.Entry) {
 	if e.Acts() {
 		c.Planned++
 	} else {
@@ -76,42 +110,7 @@ func (c *Count) add(e sweep.Entry) {
 		c.Stopped++
 	case e.Status == sweep.Failed:
 		c.Failed++
-	case e.Status == sweep.Skipped:
+	case e.Status != "":
 		c.Skipped++
 	}
-}
-
-// NewDocument describes the result of a command's pass. dryRunBy names the setting that made it a dry run.
-func NewDocument(command string, r sweep.Result, dryRunBy string) Document {
-	s := r.Snapshot
-	d := Document{
-		Version: 1, Command: command, Time: s.Taken.UTC(), NodeID: s.Agent.NodeID,
-		DryRun: r.DryRun, DryRunBy: dryRunBy, Paused: s.Paused == inventory.Yes, PausedBy: s.PausedBy,
-		Rules: replay.RulesOf(r.Inputs.Settings), Errors: []string{}, Sources: []Source{}, Items: noItems(), Findings: list(r.Findings()),
-	}
-	d.Totals.Findings = len(d.Findings)
-	for _, problem := range r.Problems() {
-		d.Errors = append(d.Errors, problem.String())
-	}
-	d.Complete = len(d.Errors) == 0
-	for _, source := range r.Sources() {
-		d.Sources = append(d.Sources, Source{source, source.Error == ""})
-	}
-	for _, a := range r.Accounts() {
-		for _, e := range a.Entries {
-			d.add(a.Allocation, e)
-		}
-	}
-	return d
-}
-
-// list makes a slice that is never null in JSON.
-func list[T any](elements []T) []T { return append([]T{}, elements...) }
-
-// WriteJSON writes the document as one object.
-func (d Document) WriteJSON(w io.Writer) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(d)
 }

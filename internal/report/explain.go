@@ -52,10 +52,10 @@ func (p *page) title(text string) {
 func (p *page) fact(label, text string) { p.hang(plain, fmt.Sprintf("  %-10s ", label), text) }
 
 func (p *page) item(item policy.Item, now time.Time) {
-	d, rule := describe(item, now), item.Reason.Info()
-	p.title(d.title)
-	for _, f := range d.facts {
-		p.fact(f.label, f.text)
+	d, rule := item.Subject.Describe(now), item.Reason.Info()
+	p.title(d.Title)
+	for _, f := range d.Facts {
+		p.fact(f.Name, f.Value)
 	}
 	p.fact("Decision", fmt.Sprintf("%s (%s): %s", item.Action, item.Reason, item.Evidence))
 	p.fact("Rule", strings.ReplaceAll(rule.When, "`", ""))

@@ -66,7 +66,7 @@ func acted() sweep.Result {
 func TestTheJSONKeepsItsPromise(t *testing.T) {
 	for name, r := range map[string]sweep.Result{"acted.json": acted(), "kinds.json": everyKind()} {
 		var out strings.Builder
-		if err := report.NewDocument("sweep", r, "").WriteJSON(&out); err != nil {
+		if err := report.WriteJSON(&out, "sweep", r, ""); err != nil {
 			t.Fatal(err)
 		}
 		golden(t, name, out.String())
@@ -76,7 +76,7 @@ func TestTheJSONKeepsItsPromise(t *testing.T) {
 func TestAnEmptyHostHasEmptyListsRatherThanNulls(t *testing.T) {
 	var out strings.Builder
 	in := policy.Inputs{Settings: policy.Settings{KeepExited: new(time.Hour), RemoveDirsAfter: new(time.Hour)}}
-	if err := report.NewDocument("sweep", sweep.Judge(sample.Snapshot(), in), "").WriteJSON(&out); err != nil || strings.Contains(out.String(), "null") {
+	if err := report.WriteJSON(&out, "sweep", sweep.Judge(sample.Snapshot(), in), ""); err != nil || strings.Contains(out.String(), "null") {
 		t.Error(err, out.String())
 	}
 }

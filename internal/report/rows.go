@@ -113,15 +113,15 @@ func (b *block) note(e sweep.Entry, all bool) {
 
 func itemsCell(group []sweep.Entry, now time.Time, all bool) string {
 	if all {
-		d := describe(group[0].Item, now)
-		details := []string{d.state}
+		d := group[0].Subject.Describe(now)
+		details := []string{d.State}
 		if since := group[0].Since; !since.IsZero() {
-			details = append(details, age(since, now))
+			details = append(details, policy.Age(since, now))
 		}
 		if text := strings.Trim(strings.Join(details, ", "), ", "); text != "" {
-			return d.label + " (" + text + ")"
+			return d.Label + " (" + text + ")"
 		}
-		return d.label
+		return d.Label
 	}
 	var labels []string
 	helpers := 0
@@ -129,11 +129,11 @@ func itemsCell(group []sweep.Entry, now time.Time, all bool) string {
 		if e.Kind == policy.KindHelper {
 			helpers++
 		} else {
-			labels = append(labels, describe(e.Item, now).label)
+			labels = append(labels, e.Subject.Describe(now).Label)
 		}
 	}
 	if helpers > 0 {
-		labels = append(labels, Plural(helpers, "helper"))
+		labels = append(labels, policy.Plural(helpers, "helper"))
 	}
 	return strings.Join(labels, ", ")
 }

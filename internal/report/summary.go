@@ -1,8 +1,8 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"reaper/internal/inventory"
@@ -15,7 +15,7 @@ const worthAMention = 1 << 20
 
 // summary is the last lines of the table.
 func summary(r sweep.Result, accounts []sweep.Account, findings int, dryRunBy string) string {
-	var total Count
+	var total count
 	var acted []policy.Item
 	var left policy.Directory // It sums up the directories that are still there.
 	left.Measured = true
@@ -45,7 +45,7 @@ func summary(r sweep.Result, accounts []sweep.Account, findings int, dryRunBy st
 		line = strings.ToUpper(work[:1]) + work[1:] + "."
 	}
 	if total.Stopped > 0 {
-		line += fmt.Sprintf(" Stopped, but did not remove, %s.", Plural(total.Stopped, "container"))
+		line += fmt.Sprintf(" Stopped, but did not remove, %s.", policy.Plural(total.Stopped, "container"))
 	}
 	if total.Failed+total.Skipped > 0 {
 		line += fmt.Sprintf(" %d failed, %d skipped.", total.Failed, total.Skipped)
@@ -60,7 +60,7 @@ func summary(r sweep.Result, accounts []sweep.Account, findings int, dryRunBy st
 		line += " reaper is paused by " + r.Snapshot.PausedBy + "."
 	}
 	if findings > 0 {
-		line += " " + Plural(findings, "finding") + "."
+		line += " " + policy.Plural(findings, "finding") + "."
 	}
 	if len(r.Problems()) > 0 {
 		line += " The pass was not complete."
@@ -70,22 +70,22 @@ func summary(r sweep.Result, accounts []sweep.Account, findings int, dryRunBy st
 
 // workOf counts items in words, as in "remove 2 containers and 1 directory; release 1 network".
 func workOf(items []policy.Item, planned bool) string {
-	slices.SortStableFunc(items, func(a, b policy.Item) int {
-		return slices.Index(policy.Kinds(), a.Kind) - slices.Index(policy.Kinds(), b.Kind)
-	})
+	kinds := policy.Kinds()
 	var clauses []string
 	for _, action := range []policy.Action{policy.Remove, policy.Release, policy.Stop, policy.Reconnect} {
 		var nouns []string
 		counts := map[string]int{}
-		for _, item := range items {
-			if noun := countedAs(item); item.Action == action {
-				if counts[noun]++; counts[noun] == 1 {
-					nouns = append(nouns, noun)
+		for _, kind := range kinds {
+			for _, item := range items {
+				if noun := cmp.Or(item.Counted, kind.Noun); item.Kind == kind.Kind && item.Action == action {
+					if counts[noun]++; counts[noun] == 1 {
+						nouns = append(nouns, noun)
+					}
 				}
 			}
 		}
 		for i, noun := range nouns {
-			nouns[i] = Plural(counts[noun], noun)
+			nouns[i] = policy.Plural(counts[noun], noun)
 		}
 		verb := string(sweep.StatusAfter(action))
 		if planned {
@@ -96,19 +96,4 @@ func workOf(items []policy.Item, planned bool) string {
 		}
 	}
 	return strings.Join(clauses, "; ")
-}
-
-// countedAs is a noun for the item that has a plural.
-func countedAs(item policy.Item) string {
-	switch {
-	case item.Kind == policy.KindProcess && item.RunningTask():
-		return "process task"
-	case item.Kind == policy.KindProcess:
-		return "empty cgroup"
-	case item.Kind == policy.KindRules:
-		return "set of firewall rules"
-	case item.Kind == policy.KindSecrets:
-		return "set of secrets"
-	}
-	return item.Kind.Noun()
 }

@@ -51,17 +51,14 @@ func heading(r sweep.Result) string {
 	for _, pattern := range in.Keep {
 		rules = append(rules, "keep "+pattern)
 	}
-	if in.StopProcesses {
-		rules = append(rules, "stop-processes")
-	}
-	if in.RemoveSecrets {
-		rules = append(rules, "remove-secrets")
-	}
-	if in.RemoveDirsAfter != nil {
-		rules = append(rules, "remove-dirs-after "+config.FormatDuration(*in.RemoveDirsAfter))
-	}
-	if in.RepairNetworks {
-		rules = append(rules, "repair-networks")
+	for _, kind := range policy.Kinds() {
+		switch name := strings.TrimPrefix(kind.Switch, "--"); {
+		case name == "" || !kind.On(in.Settings):
+		case kind.Kind == policy.KindDirectory:
+			rules = append(rules, name+" "+config.FormatDuration(*in.RemoveDirsAfter))
+		default:
+			rules = append(rules, name)
+		}
 	}
 	line := "Settings: " + strings.Join(rules, ", ") + "."
 	if id := r.Snapshot.Agent.NodeID; id != "" {
@@ -97,10 +94,10 @@ func folded(r sweep.Result, findings []policy.Finding) string {
 	}
 	var parts []string
 	if count > 0 {
-		parts = append(parts, Plural(count, "healthy allocation"))
+		parts = append(parts, policy.Plural(count, "healthy allocation"))
 	}
 	if foreign > 0 {
-		parts = append(parts, Plural(foreign, "non-Nomad container"))
+		parts = append(parts, policy.Plural(foreign, "non-Nomad container"))
 	}
 	if len(parts) == 0 {
 		return ""

@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -137,6 +138,14 @@ func (w *allocWork) pending(a policy.Allocation, kinds ...policy.Kind) []policy.
 	return slices.DeleteFunc(slices.Clone(a.Items), func(it policy.Item) bool {
 		return !it.Acts() || w.done[it.Key] || len(kinds) > 0 && !slices.Contains(kinds, it.Kind)
 	})
+}
+
+// pendingAt lists the pending items of the stages from first to last, in the order of acting.
+func (w *allocWork) pendingAt(a policy.Allocation, first, last policy.Stage) []policy.Item {
+	stage := func(it policy.Item) policy.Stage { return it.Kind.Info().Stage }
+	items := slices.DeleteFunc(w.pending(a), func(it policy.Item) bool { return stage(it) < first || stage(it) > last })
+	slices.SortStableFunc(items, func(a, b policy.Item) int { return cmp.Compare(stage(a), stage(b)) })
+	return items
 }
 
 // decide returns fresh decisions, from a look begun no earlier than since, and notes the planned

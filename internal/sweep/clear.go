@@ -10,17 +10,13 @@ import (
 	"reaper/internal/policy"
 )
 
-// clear does all that one allocation needs, but for its directory.
-//
-// The order lets a later pass finish one that was killed at any step. The network goes while its
-// namespace still exists. The task containers go after it, because they are the proof that the
-// pause container and the network are this agent's. Helpers and secrets go once nothing can need them.
+// clear does all that one allocation needs, in the order of policy.Stage, but for its directory.
 func (w *allocWork) clear(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
 	fresh := w.decide(ctx, time.Time{})
-	if repairs := w.pending(fresh.Allocation, policy.KindRepair); len(repairs) > 0 {
+	if repairs := w.pendingAt(fresh.Allocation, policy.StageRepair, policy.StageRepair); len(repairs) > 0 {
 		w.repair(ctx, fresh.Allocation, repairs)
 		w.removeStuck(ctx)
 		return
@@ -34,7 +30,7 @@ func (w *allocWork) clear(ctx context.Context) {
 			fresh = w.decide(ctx, w.stoppedAt)
 		}
 	}
-	if !w.takeApart(ctx, fresh.Allocation) || len(w.pending(fresh.Allocation, policy.KindHelper, policy.KindSecrets)) == 0 {
+	if !w.takeApart(ctx, fresh.Allocation) || len(w.pendingAt(fresh.Allocation, policy.StageHelpers, policy.StageDirectory-1)) == 0 {
 		return
 	}
 	// That the tasks have left nothing behind which needs these is seen, not assumed.
@@ -44,9 +40,7 @@ func (w *allocWork) clear(ctx context.Context) {
 			return
 		}
 	}
-	if w.carryOut(ctx, fresh.Allocation, policy.KindHelper) {
-		w.carryOut(ctx, fresh.Allocation, policy.KindSecrets)
-	}
+	w.carryOut(ctx, fresh.Allocation, policy.StageHelpers, policy.StageDirectory-1)
 }
 
 // removeStuck follows a repair, whether or not that worked. An allocation that is still wanted has
@@ -71,14 +65,14 @@ func (w *allocWork) takeApart(ctx context.Context, a policy.Allocation) bool {
 		w.postponed = true
 		return false
 	}
-	return w.carryOut(ctx, a, policy.KindNetwork, policy.KindRules) &&
-		w.removeContainers(ctx, a, w.pending(a, policy.KindContainer)) &&
-		w.carryOut(ctx, a, policy.KindProcess)
+	return w.carryOut(ctx, a, policy.StageNetwork, policy.StageContainers-1) &&
+		w.removeContainers(ctx, a, w.pendingAt(a, policy.StageContainers, policy.StageContainers)) &&
+		w.carryOut(ctx, a, policy.StageContainers+1, policy.StageHelpers-1)
 }
 
-// carryOut acts on the pending items of those kinds, one after another, until one fails.
-func (w *allocWork) carryOut(ctx context.Context, a policy.Allocation, kinds ...policy.Kind) bool {
-	for _, it := range w.pending(a, kinds...) {
+// carryOut acts on the pending items of the stages from first to last, one after another, until one fails.
+func (w *allocWork) carryOut(ctx context.Context, a policy.Allocation, first, last policy.Stage) bool {
+	for _, it := range w.pendingAt(a, first, last) {
 		if !w.do(ctx, a, it) {
 			return false
 		}

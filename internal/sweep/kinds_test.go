@@ -8,6 +8,7 @@ import (
 
 	"reaper/internal/inventory"
 	"reaper/internal/inventory/sample"
+	"reaper/internal/policy"
 )
 
 // scene is a way to arrange a bench, and the story that a pass over it must tell.
@@ -177,4 +178,28 @@ func TestANoteOfAJobSaysWhetherTheServersGaveIt(t *testing.T) {
 	noted(shop)
 	b.jobs, b.host.Listed[id] = nil, sample.Allocation(id, "run", "running", "running")
 	noted(shop)
+}
+
+// A kind that is added to the policy fails here until the sample host has it, and a pass carries it out.
+func TestEveryKindIsCarriedOut(t *testing.T) {
+	done := map[policy.Kind]bool{}
+	for _, add := range sample.Incidents() {
+		synctest.Test(t, func(t *testing.T) {
+			b := emptyBench()
+			add(b.host, sample.ID(1))
+			b.takes["repair"], b.takes["stop process"] = time.Second, time.Second
+			for _, a := range b.run(t.Context()).Accounts() {
+				for _, e := range a.Entries {
+					if done[e.Kind] = done[e.Kind] || e.Done(); e.Acts() && !e.Done() {
+						t.Errorf("%s was planned, and its outcome is %q", e.Key, e.Status)
+					}
+				}
+			}
+		})
+	}
+	for _, kind := range policy.Kinds() {
+		if !done[kind.Kind] {
+			t.Errorf("no item of the kind %s was acted on", kind.Kind)
+		}
+	}
 }

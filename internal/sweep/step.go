@@ -69,7 +69,7 @@ func (s Step) Failure() string { return fmt.Sprintf("%s: %s", s.Action, s.Err) }
 
 // Headline says what the step is and how it went, as in "about to stop container" or "released network".
 func (s Step) Headline() string {
-	noun := s.Item.Kind.Noun()
+	noun := s.Item.Kind.Info().Noun
 	switch {
 	case !s.Done:
 		return fmt.Sprintf("about to %s %s", s.Action, noun)

@@ -82,6 +82,23 @@ func TestEveryFindingHasOneTestedAlert(t *testing.T) {
 	}
 }
 
+func TestEveryFindingHasItsAlertAndItsRunbookSection(t *testing.T) {
+	sections := matches(t, "docs/runbook.md", `(?m)^### (\S+)$`)
+	for _, alert := range policy.Alerts() {
+		selected := strings.Split(matches(t, "contrib/prometheus/alerts.yml", `alert: `+alert.Name+`\n.*code=~?"([^"]+)"`)[0], "|")
+		for _, code := range alert.Codes {
+			if !slices.Contains(selected, string(code)) || !slices.Contains(sections, string(code)) || !slices.Contains(sections, alert.Name) {
+				t.Errorf("%s must be selected by the rule %s, and both must have a section in the runbook", code, alert.Name)
+			}
+		}
+	}
+	for _, code := range matches(t, "internal/policy/finding.go", `Code = "(.+)"`) {
+		if !slices.Contains(policy.Codes(), policy.Code(code)) {
+			t.Errorf("%s is missing from policy.Alerts", code)
+		}
+	}
+}
+
 // The table puts the findings that mean that work is down last, and shows more of them.
 func TestTheFindingsThatPageAreThoseThatTheTableCallsUrgent(t *testing.T) {
 	selectors := matches(t, "contrib/prometheus/alerts.yml", `reaper_findings\{code=~?"([^"]+)"\}.*\n.*\n +labels:\n +severity: critical`)

@@ -43,11 +43,18 @@ func AddLostNetwork(s *inventory.Snapshot, id inventory.AllocID) {
 	s.Traces[id] = inventory.Traces{Scanned: true}
 }
 
-// EveryKind is a host with something to do for every kind of item, once every switch is on.
+// Incidents each add one allocation. Between them they have something to do for every kind of item,
+// once every switch is on.
+func Incidents() []func(*inventory.Snapshot, inventory.AllocID) {
+	orphan := func(s *inventory.Snapshot, id inventory.AllocID) { AddOrphan(s, id, inventory.StateRunning) }
+	return []func(*inventory.Snapshot, inventory.AllocID){orphan, AddLeftovers, AddLostNetwork}
+}
+
+// EveryKind is a host with all the Incidents.
 func EveryKind() *inventory.Snapshot {
 	s := Snapshot()
-	AddOrphan(s, ID(1), inventory.StateRunning)
-	AddLeftovers(s, ID(2))
-	AddLostNetwork(s, ID(3))
+	for i, add := range Incidents() {
+		add(s, ID(i+1))
+	}
 	return s
 }

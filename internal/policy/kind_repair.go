@@ -13,6 +13,34 @@ import (
 // repairWait gives Nomad the first go: it checks and rebuilds networks itself as it starts.
 const repairWait = 10 * time.Second
 
+// Repair is a live allocation's network that its pause container has lost.
+type Repair struct {
+	inventory.Network
+	Pause inventory.Container
+}
+
+func (r Repair) item(inventory.AllocID) Item {
+	return Item{Key: "repair " + r.File, Kind: KindRepair, Name: r.Name, Since: r.Pause.Started}
+}
+
+// leftover is nothing: the lost network is a finding whatever becomes of its repair.
+func (Repair) leftover(*allocView, Item) (Code, string, advice) { return "", "", advice{} }
+
+// Describe implements Subject.
+func (r Repair) Describe(now time.Time) Description {
+	return Description{"lost network " + r.Name, strings.Join(r.Addresses, ", "), "Repair of network " + Network{r.Network}.attachment(), []Fact{
+		{"Into", fmt.Sprintf("pause container %s, started %s ago", inventory.Short(r.Pause.ID), Age(r.Pause.Started, now))},
+	}}
+}
+
+// AuditFacts implements Subject.
+func (r Repair) AuditFacts() []Fact {
+	return append(Network{r.Network}.AuditFacts(), Fact{"container_id", r.Pause.ID})
+}
+
+// JSONFields implements Subject.
+func (r Repair) JSONFields() []JSONField { return Network{r.Network}.JSONFields() }
+
 // repairBegun reports whether an earlier repair is unfinished. That stands in for the test for
 // loopback only, because even a failed repair leaves an interface behind.
 func (v *allocView) repairBegun() bool {
@@ -47,7 +75,7 @@ func WantedHere(w inventory.Witnesses, nodeID string) bool {
 	return w.Servers == inventory.Found && a.Live() && a.Active() && a.NodeID == nodeID && w.Tracked == inventory.Yes
 }
 
-func (v *allocView) proposeRepair() Decision {
+func (Repair) propose(v *allocView, _ *Item) Decision {
 	w := v.Witnesses
 	switch {
 	case !WantedHere(w, v.snapshot.Agent.NodeID):

@@ -1,0 +1,82 @@
+package policy
+
+import (
+	"cmp"
+	"time"
+
+	"reaper/internal/inventory"
+)
+
+// Directory is an allocation's directory.
+type Directory struct {
+	Path string
+	inventory.Contents
+}
+
+// hasLeftDirectory is false for a directory that the client is yet to collect, which is the normal
+// state of an allocation that has ended and is still in the node's list.
+func (v *allocView) hasLeftDirectory() bool {
+	awaitsCollection := v.listed.ID != "" && v.Witnesses.Tracked != inventory.No
+	return v.mayBeDead() && v.Directory != "" && !awaitsCollection
+}
+
+func (v *allocView) directorySubjects() []Subject {
+	if !v.hasLeftDirectory() {
+		return nil
+	}
+	return []Subject{Directory{v.Directory, v.traces.Contents}}
+}
+
+func (d Directory) item(id inventory.AllocID) Item {
+	return Item{Key: "directory " + string(id), Kind: KindDirectory, Name: d.Path, Since: d.Created, DiskBytes: d.Bytes}
+}
+
+func (Directory) propose(v *allocView, _ *Item) Decision { return v.proposeFiles() }
+
+// proposeFiles needs more than the verdict: while the client tracks an allocation, users may read
+// its logs, and Nomad deletes the directory itself.
+func (v *allocView) proposeFiles() Decision {
+	w := v.Witnesses
+	switch {
+	case w.ClientOnly && w.Tracked == inventory.No:
+		// Enough for a finding. A hold keeps it from being enough for a removal.
+		return remove(Forgotten, "the node's list does not have it, and "+w.ClientSays())
+	case w.Tracked == inventory.Yes && (w.ClientOnly || v.verdict.Acts()):
+		return keep(Tracked, w.ClientSays())
+	case w.Tracked == inventory.Unknown && (w.ClientOnly || v.verdict.Acts() && !v.forced()):
+		return unsure(w.ClientSays())
+	}
+	return v.verdict
+}
+
+func (d Directory) leftover(_ *allocView, it Item) (Code, string, advice) {
+	evidence := "no agent will delete " + d.Path
+	if size := d.SizeText(); size != "" {
+		evidence += " (" + size + ")"
+	}
+	return LeftoverDirectory, evidence, advice{next: it.cause.next}
+}
+
+// SizeText says what deleting the directory would free, or is empty if that has not been measured.
+func (d Directory) SizeText() string {
+	switch {
+	case d.Measured:
+		return Size(d.Bytes)
+	case d.Bytes > 0:
+		return "at least " + Size(d.Bytes)
+	}
+	return ""
+}
+
+// Describe implements Subject.
+func (d Directory) Describe(time.Time) Description {
+	return Description{"directory", d.SizeText(), "Directory " + d.Path, []Fact{{"Size", cmp.Or(d.SizeText(), "not measured yet")}}}
+}
+
+// AuditFacts implements Subject.
+func (d Directory) AuditFacts() []Fact { return []Fact{{"paths", d.Path}, {"size", d.SizeText()}} }
+
+// JSONFields implements Subject.
+func (d Directory) JSONFields() []JSONField {
+	return []JSONField{Field("path", d.Path), Field("bytes", d.Bytes), Field("measured", d.Measured)}
+}
