@@ -20,7 +20,7 @@ type Service struct {
 // what the service keeps. Patterns to keep add up. Any other setting that the command has from its
 // own flags or environment stands.
 func (s *Settings) Heed(service Service) error {
-	theirs, err := Load(Sources|Rules|Repair|Acting, service.flags(), service.Variables)
+	theirs, err := Load(Sources|Deciding|Repair|Acting, service.flags(), service.Variables)
 	if err != nil {
 		return fmt.Errorf("the settings of %s: %w", service.Name, err)
 	}
@@ -29,11 +29,11 @@ func (s *Settings) Heed(service Service) error {
 		s.Keep = append(s.Keep, more...)
 		s.origins["keep"] = strings.TrimPrefix(s.Origin("keep")+", "+origin("keep"), ", ")
 	}
-	never := new(time.Duration(1<<63 - 1))
+	none, never := new(time.Duration), new(time.Duration(1<<63-1))
 	for name, moreCareful := range map[string]bool{
 		"grace":             theirs.Grace > s.Grace,
 		"stuck-after":       theirs.StuckAfter > s.StuckAfter,
-		"keep-exited":       theirs.KeepExited > s.KeepExited,
+		"keep-exited":       *cmp.Or(theirs.KeepExited, none) > *cmp.Or(s.KeepExited, none),
 		"remove-dirs-after": *cmp.Or(theirs.RemoveDirsAfter, never) > *cmp.Or(s.RemoveDirsAfter, never),
 		"stop-processes":    s.StopProcesses && !theirs.StopProcesses,
 		"remove-secrets":    s.RemoveSecrets && !theirs.RemoveSecrets,

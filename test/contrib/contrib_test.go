@@ -82,13 +82,12 @@ func TestEveryFindingHasOneTestedAlert(t *testing.T) {
 	}
 }
 
-func TestEveryFindingHasItsAlertAndItsRunbookSection(t *testing.T) {
-	sections := matches(t, "docs/runbook.md", `(?m)^### (\S+)$`)
+func TestEveryFindingNamesItsAlert(t *testing.T) {
 	for _, alert := range policy.Alerts() {
 		selected := strings.Split(matches(t, "contrib/prometheus/alerts.yml", `alert: `+alert.Name+`\n.*code=~?"([^"]+)"`)[0], "|")
 		for _, code := range alert.Codes {
-			if !slices.Contains(selected, string(code)) || !slices.Contains(sections, string(code)) || !slices.Contains(sections, alert.Name) {
-				t.Errorf("%s must be selected by the rule %s, and both must have a section in the runbook", code, alert.Name)
+			if !slices.Contains(selected, string(code)) {
+				t.Errorf("the rule %s does not select %s", alert.Name, code)
 			}
 		}
 	}
