@@ -34,17 +34,17 @@ func Agents() ([]AgentProcess, error) { return new(Scanner).Agents() }
 // Agents lists the Nomad agents of this host, without those that run inside containers. It reads
 // every process's name afresh, which spares the next Running from doing so.
 func (s *Scanner) Agents() ([]AgentProcess, error) {
-	named, err := s.scan(true)
+	named, err := s.names.nomads(true)
 	if err != nil {
 		return nil, err
 	}
 	var agents []AgentProcess
-	for _, l := range named {
-		if command, _ := subcommand(l.pid); command != "agent" {
+	for _, pid := range named {
+		if command, _ := subcommand(pid); command != "agent" {
 			continue
 		}
 		// A process that cannot be read has ended meanwhile.
-		p, err := procfs.NewProc(l.pid)
+		p, err := procfs.NewProc(pid)
 		if err != nil {
 			continue
 		}
@@ -53,8 +53,8 @@ func (s *Scanner) Agents() ([]AgentProcess, error) {
 		if stat, err := p.Stat(); err != nil || stat.Flags&forkedWithoutExec != 0 {
 			continue
 		}
-		args, err := readStrings(l.pid, "cmdline")
-		if err != nil || len(args) < 2 || args[1] != "agent" || differs(l.pid, "root") || differs(l.pid, "ns/pid") {
+		args, err := readStrings(pid, "cmdline")
+		if err != nil || len(args) < 2 || args[1] != "agent" || differs(pid, "root") || differs(pid, "ns/pid") {
 			continue
 		}
 		status, err := p.NewStatus()
@@ -86,21 +86,6 @@ func (p AgentProcess) Getenv(name string) string {
 		}
 	}
 	return ""
-}
-
-// nomadName is how the name of each of Nomad's processes starts.
-const nomadName = "nomad"
-
-// readNamedNomad reads no more than the start of the name, since it runs for every process.
-func readNamedNomad(pid int) (bool, error) {
-	fd, err := syscall.Open(procPath(pid, "comm"), syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
-	if err != nil {
-		return false, err
-	}
-	defer closeFD(fd)
-	var name [len(nomadName)]byte
-	_, err = syscall.Read(fd, name[:])
-	return err == nil && string(name[:]) == nomadName, err
 }
 
 // differs reports whether a link under /proc is known to lead elsewhere for pid than for reaper.

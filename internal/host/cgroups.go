@@ -84,8 +84,8 @@ func (h Hierarchy) children(cgroup string) ([]string, error) {
 	}
 	var names []string
 	for _, e := range entries {
-		if e.kind == unix.DT_DIR {
-			names = append(names, e.name)
+		if e.IsDir() {
+			names = append(names, e.Name())
 		}
 	}
 	return names, nil

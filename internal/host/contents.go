@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+
 	"path/filepath"
 	"slices"
 	"time"
@@ -80,11 +81,12 @@ func readContents(dir string, mounts Mounts) (inventory.Contents, error) {
 // findTasks lists the tasks that have a directory.
 func findTasks(dir int, mounts Mounts) ([]string, error) {
 	var tasks []string
-	err := eachEntry(dir, func(e entry) {
-		if e.mayBeDir() && isTaskDir(e.name) && !slices.Contains(mounts.Foreign, e.name) {
-			tasks = append(tasks, e.name)
+	entries, err := list(dir, ".")
+	for _, e := range entries {
+		if e.IsDir() && isTaskDir(e.Name()) && !slices.Contains(mounts.Foreign, e.Name()) {
+			tasks = append(tasks, e.Name())
 		}
-	})
+	}
 	if err != nil && !noDirectory(err) {
 		return nil, err
 	}
@@ -105,11 +107,11 @@ func findSecrets(dir int, tasks []string, mounts Mounts) ([]string, error) {
 			if slices.Contains(secrets, name) || slices.Contains(mounts.Foreign, name) {
 				continue
 			}
-			filled := false
-			if err := eachEntryAt(dir, name, func(entry) { filled = true }); err != nil && !noDirectory(err) {
+			entries, err := list(dir, name)
+			if err != nil && !noDirectory(err) {
 				return nil, err
 			}
-			if filled {
+			if len(entries) > 0 {
 				secrets = append(secrets, name)
 			}
 		}
@@ -138,7 +140,7 @@ func (Host) NamespaceFiles() (map[inventory.AllocID]bool, error) {
 	}
 	files := map[inventory.AllocID]bool{}
 	for _, e := range entries {
-		if id, ok := inventory.ParseAllocID(e.name); ok {
+		if id, ok := inventory.ParseAllocID(e.Name()); ok {
 			files[id] = true
 		}
 	}

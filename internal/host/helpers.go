@@ -121,10 +121,9 @@ func (Host) IsHelper(scope Scope, helper inventory.Helper) (bool, error) {
 	if named, err := readNamedNomad(pid); !named {
 		return false, unlessEnded(pid, err)
 	}
-	known := nomadProcess{}
-	now, ours, err := known.helper(pid, scope)
+	now, id, err := readHelper(pid, scope)
 	same := now.ProcessID == helper.ProcessID && now.Program == helper.Program && now.Task == helper.Task
-	return ours && same, unlessEnded(pid, err)
+	return id != "" && same, unlessEnded(pid, err)
 }
 
 var pluginSocket = regexp.MustCompile(`^/(.+/)?plugin\d+$`)
@@ -153,35 +152,25 @@ func (Host) PluginSockets(pid int) (paths []string) {
 	return paths
 }
 
-// nomadProcess is what has been read of a process that is named like Nomad.
-type nomadProcess struct {
-	program inventory.Program
-	served  served
-}
-
-// helper reports whether the process is a helper that scope asks for. A helper serves one task for
-// life, so nothing is read again of one that scope leaves out.
-func (n *nomadProcess) helper(pid int, scope Scope) (inventory.Helper, bool, error) {
-	if n.program == "" {
-		// Until a new helper has left its fork it has the agent's arguments, so those are not kept.
-		command, err := subcommand(pid)
-		if !isHelper(inventory.Program(command)) {
-			return inventory.Helper{}, false, err
-		}
-		n.program = inventory.Program(command)
+// readHelper describes a process that is named like Nomad. The allocation is empty unless it is a
+// helper that scope asks for.
+func readHelper(pid int, scope Scope) (inventory.Helper, inventory.AllocID, error) {
+	command, err := subcommand(pid)
+	if !isHelper(inventory.Program(command)) {
+		return inventory.Helper{}, "", err
 	}
-	if n.served.alloc != "" && !scope.wants(n.served) {
-		return inventory.Helper{}, false, nil
+	task, unread := readServed(pid, scope)
+	if unread == nil && !scope.wants(task) {
+		return inventory.Helper{}, "", nil
 	}
-	var unread error
-	n.served, unread = readServed(pid, scope)
-	if unread == nil && !scope.wants(n.served) {
-		return inventory.Helper{}, false, nil
-	}
+	// Files that cannot be read are a fault only if the process may be this agent's.
 	helper, ours, err := describeHelper(pid, scope)
 	if !ours {
-		return inventory.Helper{}, false, err
+		return inventory.Helper{}, "", err
 	}
-	helper.Program, helper.Task = n.program, n.served.task
-	return helper, unread == nil, unread
+	if unread != nil {
+		return inventory.Helper{}, "", unread
+	}
+	helper.Program, helper.Task = inventory.Program(command), task.task
+	return helper, task.alloc, nil
 }

@@ -63,19 +63,16 @@ func parseFlock(line string) (pid int, file string, exclusive bool) {
 }
 
 // descriptorOf is the lowest descriptor by which the process has the file open, or "".
-func descriptorOf(pid int, file os.FileInfo) (fd string) {
-	dir := procPath(pid, "fd")
-	_ = eachEntryAt(unix.AT_FDCWD, dir, func(e entry) {
-		if fd != "" {
-			return
-		}
+func descriptorOf(pid int, file os.FileInfo) string {
+	descriptors, _ := list(unix.AT_FDCWD, procPath(pid, "fd"))
+	for _, fd := range descriptors {
 		// Only a link of the right name is followed: another may lead to a hung mount.
-		link := filepath.Join(dir, e.name)
+		link := procPath(pid, "fd/"+fd.Name())
 		if target, _ := os.Readlink(link); filepath.Base(target) == file.Name() {
 			if open, err := os.Stat(link); err == nil && os.SameFile(open, file) {
-				fd = e.name
+				return fd.Name()
 			}
 		}
-	})
-	return fd
+	}
+	return ""
 }

@@ -1,7 +1,6 @@
 package host
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"reaper/internal/inventory"
@@ -18,28 +18,8 @@ import (
 
 func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
 
-// listed is a process as the listing of /proc shows it. The kernel gives the entry another inode
-// when it gives the number to another process.
-type listed struct {
-	pid   int
-	inode uint64
-}
-
-func listProcesses() ([]listed, error) {
-	var processes []listed
-	err := eachEntryAt(unix.AT_FDCWD, "/proc", func(e entry) {
-		if pid, err := strconv.Atoi(e.name); err == nil {
-			processes = append(processes, listed{pid, e.inode})
-		}
-	})
-	if err != nil {
-		return nil, fmt.Errorf("list processes: %w", err)
-	}
-	return processes, nil
-}
-
-// readProc reads one of a process's files. It runs for thousands of processes, and bare system
-// calls cost a third of what an os.File does.
+// readProc reads one of a process's files. It runs for every process in a sweep, and os.ReadFile
+// takes more than half as long again.
 func readProc(pid int, name string) ([]byte, error) {
 	fd, err := unix.Open(procPath(pid, name), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -91,23 +71,17 @@ type process struct {
 
 // readProcess reports false for a process that has ended, even if its parent has not noticed yet.
 func readProcess(pid int) (process, bool, error) {
-	stat, err := readProc(pid, "stat")
+	var stat procfs.ProcStat
+	p, err := procfs.NewProc(pid)
+	if err == nil {
+		stat, err = p.Stat()
+	}
 	if err != nil {
 		return process{}, false, unlessEnded(pid, err)
 	}
-	// The name is in parentheses, and may hold more of them. The fields after it are in proc_pid_stat(5).
-	const state, parent, threads, start = 0, 1, 17, 19
-	opening, closing := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
-	fields := strings.Fields(string(stat[closing+1:]))
-	if opening < 0 || closing < opening || len(fields) <= start {
-		return process{}, false, fmt.Errorf("look at process %d: its stat file has an unknown form", pid)
-	}
-	p := process{ProcessID: inventory.ProcessID{PID: pid}, name: string(stat[opening+1 : closing])}
-	p.parent, _ = strconv.Atoi(fields[parent])
-	p.StartTicks, _ = strconv.ParseUint(fields[start], 10, 64)
 	// A process also reads as a zombie when only its first thread has ended.
-	dead := fields[state] == "X" || fields[state] == "Z" && (fields[threads] == "1" || fields[threads] == "0")
-	return p, !dead, nil
+	dead := stat.State == "X" || stat.State == "Z" && stat.NumThreads <= 1
+	return process{inventory.ProcessID{PID: pid, StartTicks: stat.Starttime}, stat.Comm, stat.PPID}, !dead, nil
 }
 
 // Runs reports whether that very process still runs, rather than another with its number.
@@ -140,18 +114,18 @@ func timeOf(ticks uint64) time.Time {
 // the highest descriptor, since a helper opens its allocation's files last. It follows no link, so
 // a dead mount cannot hang it.
 func eachOpenFile(pid int, visit func(fd, name string) bool) error {
-	dir, err := unix.Open(procPath(pid, "fd"), dirFlags, 0)
+	dir, err := os.Open(procPath(pid, "fd"))
 	if err != nil {
 		return err
 	}
-	defer closeFD(dir)
-	var descriptors []string
-	if err := eachEntry(dir, func(e entry) { descriptors = append(descriptors, e.name) }); err != nil {
+	defer func() { _ = dir.Close() }()
+	descriptors, err := dir.Readdirnames(-1)
+	if err != nil {
 		return err
 	}
 	var name [unix.PathMax]byte
 	for _, fd := range slices.Backward(descriptors) {
-		n, err := unix.Readlinkat(dir, fd, name[:])
+		n, err := unix.Readlinkat(int(dir.Fd()), fd, name[:])
 		if errors.Is(err, unix.ENOENT) {
 			continue // It was closed meanwhile.
 		}

@@ -387,7 +387,7 @@ func TestAProcessThatIsOlderThanItsParentIsNoChild(t *testing.T) {
 		main := &program{}
 		b.Start(b.Executor(dead, main))
 		stranger := b.Start(&program{})
-		stat := fmt.Appendf(nil, "%d (sh) S %d%s\n", stranger, main.PID, strings.Repeat(" 1", 20))
+		stat := fmt.Appendf(nil, "%d (sh) S %d%s\n", stranger, main.PID, strings.Repeat(" 1", 48))
 		b.Must(os.WriteFile(b.Dir+"/stat", stat, 0o600))
 		b.Must(unix.Mount(b.Dir+"/stat", fmt.Sprintf("/proc/%d/stat", stranger), "", unix.MS_BIND, ""))
 		expectMembers(b, b.Task(dead), main.PID)

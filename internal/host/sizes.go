@@ -2,6 +2,9 @@ package host
 
 import (
 	"errors"
+	"io"
+	"io/fs"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,6 +28,7 @@ const (
 	sizesKept = time.Hour
 	// measuredDepth bounds the directories that one measurement has open.
 	measuredDepth = 256
+	entriesAtOnce = 256
 )
 
 // measurement is one directory's size. mu guards last and at, which are those of the last walk.
@@ -114,29 +118,37 @@ func (s *Sizes) next() (string, *measurement) {
 
 // walk counts an open directory and closes it. It reports whether it saw everything.
 func (m *measurement) walk(dir, depth int) bool {
-	defer closeFD(dir)
+	file := os.NewFile(uintptr(dir), "")
+	defer func() { _ = file.Close() }()
 	if depth > measuredDepth {
 		return false
 	}
 	whole := m.count(dir, "") == nil
-	err := eachEntry(dir, func(e entry) {
-		if m.forgotten.Load() {
-			return
+	for !m.forgotten.Load() {
+		entries, err := file.ReadDir(entriesAtOnce)
+		if err != nil {
+			return whole && errors.Is(err, io.EOF)
 		}
-		var err error = unix.ENOTDIR
-		if e.mayBeDir() {
-			var child int
-			how := unix.OpenHow{Flags: dirFlags, Resolve: unix.RESOLVE_NO_XDEV | unix.RESOLVE_NO_SYMLINKS}
-			if child, err = unix.Openat2(dir, e.name, &how); err == nil {
-				whole = m.walk(child, depth+1) && whole
-			}
+		for _, e := range entries {
+			whole = m.visit(dir, e, depth) && whole
 		}
-		if errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
-			err = m.count(dir, e.name)
+	}
+	return false
+}
+
+func (m *measurement) visit(dir int, e fs.DirEntry, depth int) (whole bool) {
+	var err error = unix.ENOTDIR
+	if e.IsDir() {
+		var child int
+		how := unix.OpenHow{Flags: dirFlags, Resolve: unix.RESOLVE_NO_XDEV | unix.RESOLVE_NO_SYMLINKS}
+		if child, err = unix.Openat2(dir, e.Name(), &how); err == nil {
+			return m.walk(child, depth+1)
 		}
-		whole = whole && (err == nil || errors.Is(err, unix.EXDEV) || errors.Is(err, unix.ENOENT))
-	})
-	return whole && err == nil
+	}
+	if errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+		err = m.count(dir, e.Name())
+	}
+	return err == nil || errors.Is(err, unix.EXDEV) || errors.Is(err, unix.ENOENT)
 }
 
 // count adds one file's blocks, unless it is a mount or has another name: a chroot's files are hard

@@ -17,11 +17,12 @@ import (
 func (Host) Directories(allocDir string) (map[inventory.AllocID]string, error) {
 	// The closing slash lets alloc_dir itself be a link.
 	directories, prefix := map[inventory.AllocID]string{}, filepath.Clean(allocDir)+"/"
-	err := eachEntryAt(unix.AT_FDCWD, prefix, func(e entry) {
-		if id, ok := inventory.ParseAllocID(e.name); ok {
-			directories[id] = prefix + e.name
+	entries, err := list(unix.AT_FDCWD, prefix)
+	for _, e := range entries {
+		if id, ok := inventory.ParseAllocID(e.Name()); ok {
+			directories[id] = prefix + e.Name()
 		}
-	})
+	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("list the allocations' directories in %s: %w", allocDir, err)
 	}

@@ -202,7 +202,7 @@ func (l *userLook) process(pid int) ([]use, error) {
 func lastThread(pid int) int {
 	threads, _ := list(unix.AT_FDCWD, procPath(pid, "task"))
 	if len(threads) > 0 {
-		pid, _ = strconv.Atoi(threads[len(threads)-1].name)
+		pid, _ = strconv.Atoi(threads[len(threads)-1].Name())
 	}
 	return pid
 }
