@@ -10,7 +10,7 @@
 #
 # An allocation is "complete" if reaper could ask every source there, and "failed" if not.
 #
-# Nomad 1.5 has no node pools, and refuses a job that names one. Its file is reaper-trial-1.5.nomad.hcl.
+# Nomad 1.5 has no node pools, and refuses a job that names one. There, first delete the line that does.
 
 variable "url" {
   description = "A directory that serves the reaper-linux-ARCH programs from dist/."

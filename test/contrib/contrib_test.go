@@ -109,13 +109,6 @@ func TestTheFindingsThatPageAreThoseThatTheTableCallsUrgent(t *testing.T) {
 	}
 }
 
-func TestTheTrialJobsDifferOnlyInTheNodePool(t *testing.T) {
-	before, after, found := strings.Cut(read(t, repo+"contrib/nomad/reaper-trial.nomad.hcl"), "  node_pool   = \"all\"\n")
-	if diff := cmp.Diff(before+after, read(t, repo+"contrib/nomad/reaper-trial-1.5.nomad.hcl")); diff != "" || !found {
-		t.Errorf("the current one names all pools: %t; -current +1.5:\n%s", found, diff)
-	}
-}
-
 // The rules' own tests make up their series, and would pass with a name that reaper does not export.
 func TestAlertsAndTheDashboardUseRealMetrics(t *testing.T) {
 	documented := matches(t, "docs/metrics.md", `(reaper_\w+)`)

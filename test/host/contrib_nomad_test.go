@@ -76,12 +76,11 @@ func trialJobReports(h *host, orphan, live string) {
 			"NOMAD_CLIENT_CERT=" + testhost.TLSDir + "/cli.pem", "NOMAD_CLIENT_KEY=" + testhost.TLSDir + "/cli-key.pem", "nomad",
 		}, args...)...)
 	}
-	trialJob := "nomad/reaper-trial.nomad.hcl"
-	if h.Options().Nomad == oldNomad {
-		trialJob = "nomad/reaper-trial-1.5.nomad.hcl"
-	}
 	h.write("/root/policy.hcl", h.contribFile(shippedPolicy))
-	h.write("/root/trial.hcl", h.contribFile(trialJob))
+	h.write("/root/trial.hcl", h.contribFile("nomad/reaper-trial.nomad.hcl"))
+	if h.Options().Nomad == oldNomad {
+		h.run("sed", "-i", "/node_pool/d", "/root/trial.hcl")
+	}
 	nomad("acl", "policy", "apply", "-namespace", "default", "-job", "reaper-trial", "reaper-trial", "/root/policy.hcl")
 	program := "/opt/dist/reaper-linux-" + runtime.GOARCH
 	h.run("install", "-D", "-m", "644", "/usr/bin/reaper", program)
