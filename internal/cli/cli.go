@@ -160,7 +160,7 @@ func (env Environment) bind(command *cobra.Command, groups config.Group, run fun
 			return usage(err)
 		}
 		// The daemon is the service, and a replay is not about this host.
-		if env.Services != nil && groups&config.Deciding != 0 && groups&config.Daemon == 0 && settings.From == "" {
+		if env.Services != nil && groups&config.Deciding != 0 && command.Name() != "run" && settings.From == "" {
 			if err := env.heedServices(command.Context(), settings); err != nil {
 				return err
 			}

@@ -77,6 +77,9 @@ until [ -e /run/deep/there ]; do sleep 0.05; done`)
 		}
 		orphan := h.plantAtOnce(docker)
 		h.removesOnly([]string{orphan}, func() { h.sweep(complete).expect(kept("keep-pattern"), keep...) })
+		doctor, err := h.Exec(h.ctx, "reaper", "doctor")
+		h.must(err)
+		h.expectText("doctor", doctor.Stdout, "flagged-*", "of reaper.service")
 	})
 
 	h.step("the daemon outlives journald, and goes on logging", func(h *host) {
