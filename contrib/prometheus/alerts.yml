@@ -101,6 +101,16 @@ groups:
           node: *node
           runbook: runbook.md#reaperreplacementblocked
 
+      - alert: ReaperDataStranded
+        expr: reaper_findings{code=~"sticky-disk"} > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.instance }} has data that no allocation uses any more ({{ $labels.code }}).'
+          node: *node
+          runbook: runbook.md#reaperdatastranded
+
       - alert: ReaperCleanupBlocked
         expr: reaper_findings{code=~"resists-removal|unreadable-allocation|cni-plugin-missing|cni-cache-damaged|container-in-use|stale-client-state|foreign-mount|unreleasable-rules"} > 0
         for: 1h

@@ -368,6 +368,21 @@ tests:
               node: ''
               runbook: runbook.md#reaperdockerispodman
 
+  - name: ReaperDataStranded
+    interval: 1m
+    input_series:
+      - {series: 'reaper_findings{instance="troubled", code="sticky-disk"}', values: 1x10}
+      - {series: 'reaper_findings{instance="mended", code="sticky-disk"}', values: 1x2 0x8}
+    alert_rule_test:
+      - alertname: ReaperDataStranded
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: troubled, code: sticky-disk}
+            exp_annotations:
+              summary: troubled has data that no allocation uses any more (sticky-disk).
+              node: ''
+              runbook: runbook.md#reaperdatastranded
+
   - name: a forgotten pause
     interval: 4m
     input_series:

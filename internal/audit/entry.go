@@ -70,6 +70,9 @@ func (l *Log) Entry(step sweep.Step) Entry {
 var anonymous = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
 func subjectFields(step sweep.Step) []Field {
+	if step.Namespace != "" {
+		return []Field{{Name: "paths", Value: step.Namespace}}
+	}
 	if c, ok := step.Item.Subject.(policy.Container); ok && step.RemoveVolumes && step.Err == nil {
 		c.Volumes = slices.DeleteFunc(slices.Clone(c.Volumes), anonymous.MatchString)
 		return c.AuditFacts()

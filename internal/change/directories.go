@@ -89,6 +89,7 @@ func (Directories) RemoveDirectory(ctx context.Context, dir string) error {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("delete %s: %w", d.path, err)
 		}
+		tidySaved(d.path)
 		return nil
 	})
 }

@@ -15,8 +15,8 @@ import (
 )
 
 // RemoveNamespace removes the namespace that Nomad mounts for a group without Docker tasks,
-// unless a process is in it. One that is not there is success.
-func (*Networks) RemoveNamespace(id inventory.AllocID) error {
+// unless a process is in it. One that is not there is success. The removal itself is made through audited.
+func (*Networks) RemoveNamespace(id inventory.AllocID, audited func(path string, remove func() error) error) error {
 	path := filepath.Join("/run/netns", string(id))
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -29,6 +29,10 @@ func (*Networks) RemoveNamespace(id inventory.AllocID) error {
 	if err != nil || len(users[id]) > 0 {
 		return err
 	}
+	return audited(path, func() error { return unlinkNamespace(path) })
+}
+
+func unlinkNamespace(path string) error {
 	return inHostMounts(func() error {
 		// It may be a plain file by now. If it is still mounted, unlinking says so.
 		_ = unix.Unmount(path, unix.MNT_DETACH)

@@ -26,6 +26,7 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata/scripts",
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("V1", dir+"/testdata/snapshots/v1.json")
+			env.Setenv("V2", dir+"/testdata/snapshots/v2.json")
 			env.Setenv("EXAMPLE", dir+"/../../examples/snapshot.json")
 			env.Setenv("REAPER_ENV_FILE", os.DevNull)
 			return nil

@@ -27,7 +27,11 @@ func TestEveryKindReachesEveryPresenter(t *testing.T) {
 	for _, info := range policy.Kinds() {
 		kind := info.Kind
 		t.Run(string(kind), func(t *testing.T) {
-			r := sweep.Judge(sample.EveryKind(), policy.Inputs{Settings: settings})
+			s, in := sample.EveryKind(), policy.Inputs{Settings: settings}
+			if kind == policy.KindDisk {
+				in.Prestart, in.Notes = true, sample.LoseState(s, sample.ID(9))
+			}
+			r := sweep.Judge(s, in)
 			step := firstStep(t, r, kind)
 			a := step.Allocation
 			a.Items = []policy.Item{step.Item}

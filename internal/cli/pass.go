@@ -52,7 +52,7 @@ func newPass(h *connect.Host, observer *observe.Observer, request observe.Reques
 		Observe: func(ctx context.Context, request observe.Request) *inventory.Snapshot {
 			return observer.Observe(ctx, h.Sources, request)
 		},
-		Request: request, Changers: changers, Store: files, Record: record,
+		Request: request, Paused: h.Sources.Paused, Changers: changers, Store: files, Record: record,
 		DryRun: h.Settings.DryRun, RemoveVolumes: h.Settings.RemoveVolumes,
 		StopTimeout: h.StopTimeout(), StopTimeoutGiven: h.Settings.Origin("stop-timeout") != "",
 	}

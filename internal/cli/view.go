@@ -43,8 +43,9 @@ func (in invocation) openView() (view, error) {
 	}
 	var observer observe.Observer
 	return view{close: s.Close, look: func(ctx context.Context, only []inventory.AllocID, thorough bool) sweep.Result {
-		// Only the daemon's ledger can fail to be read.
-		inputs, _ := sweep.Recall(store.Default(), in.inputs(policy.Mode{Only: only, Force: in.settings.Force}))
-		return sweep.Judge(observer.Observe(ctx, s.Sources, observe.Request{Inputs: inputs, Thorough: thorough}), inputs)
+		inputs, faults := sweep.Recall(store.Default(), in.inputs(policy.Mode{Only: only, Force: in.settings.Force}))
+		result := sweep.Judge(observer.Observe(ctx, s.Sources, observe.Request{Inputs: inputs, Thorough: thorough}), inputs)
+		result.Faults = faults
+		return result
 	}}, nil
 }

@@ -94,6 +94,7 @@ func (u unusable) NodeAllocations(context.Context, string) (map[inventory.AllocI
 
 func (u unusable) NodeID(context.Context) (string, error)                   { return "", u.err }
 func (u unusable) ConfirmNode(context.Context, string) (string, error)      { return "", u.err }
+func (u unusable) NodeReady(context.Context, string) (bool, error)          { return false, u.err }
 func (u unusable) NodeMeta(context.Context, string, string) (string, error) { return "", u.err }
 
 func (u unusable) Lookup(context.Context, inventory.AllocID) (inventory.Answer, inventory.Allocation, error) {

@@ -67,31 +67,38 @@ func readContents(dir string, mounts Mounts) (inventory.Contents, error) {
 	if stat.Mask&unix.STATX_BTIME == 0 || created.Sec == 0 {
 		created = stat.Ctime
 	}
-	tasks, err := findTasks(fd, mounts)
-	if err != nil {
+	entries, err := list(fd, ".")
+	if err != nil && !noDirectory(err) {
 		return contents, err
 	}
+	tasks := tasksAmong(entries, mounts)
 	secrets, err := findSecrets(fd, tasks, mounts)
 	return inventory.Contents{
 		Real: inventory.Yes, Created: time.Unix(created.Sec, int64(created.Nsec)).UTC(),
 		Tasks: tasks, Secrets: pathsIn(dir, secrets), ForeignMounts: pathsIn(dir, mounts.Foreign),
+		LikeAllocation: likeAllocation(fd, entries, tasks), DataFiles: findDataFiles(fd, tasks),
 	}, err
 }
 
-// findTasks lists the tasks that have a directory.
-func findTasks(dir int, mounts Mounts) ([]string, error) {
-	var tasks []string
-	entries, err := list(dir, ".")
+// tasksAmong lists the tasks that have a directory.
+func tasksAmong(entries []fs.DirEntry, mounts Mounts) (tasks []string) {
 	for _, e := range entries {
 		if e.IsDir() && isTaskDir(e.Name()) && !slices.Contains(mounts.Foreign, e.Name()) {
 			tasks = append(tasks, e.Name())
 		}
 	}
-	if err != nil && !noDirectory(err) {
-		return nil, err
-	}
 	slices.Sort(tasks)
-	return tasks, nil
+	return tasks
+}
+
+// likeAllocation reports whether the directory holds only directories, with alloc/logs or a task's secrets below them.
+func likeAllocation(dir int, entries []fs.DirEntry, tasks []string) bool {
+	has := func(name string) bool {
+		var stat unix.Stat_t
+		return unix.Fstatat(dir, name, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR
+	}
+	return !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !e.IsDir() }) &&
+		(has("alloc/logs") || slices.ContainsFunc(tasks, func(task string) bool { return has(task + "/secrets") }))
 }
 
 // findSecrets lists the secrets that are mounted, or that hold files on the disk.

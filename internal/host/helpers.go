@@ -45,7 +45,8 @@ func servedBy(path string) (served, bool) {
 		return served{}, false
 	}
 	id, ok := inventory.ParseAllocID(parts[len(parts)-1])
-	return served{allocDir: strings.Join(parts[:len(parts)-1], "/"), alloc: id, task: task}, ok
+	allocDir := strings.TrimSuffix(strings.Join(parts[:len(parts)-1], "/"), "/"+inventory.SavedDir)
+	return served{allocDir: allocDir, alloc: id, task: task}, ok
 }
 
 // subcommand is the first argument of a process that is named like Nomad.

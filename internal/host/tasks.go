@@ -93,10 +93,11 @@ func (l taskLook) namedCgroups(found map[inventory.AllocID]inventory.Running) (m
 }
 
 func (l taskLook) hasDirectory(id inventory.AllocID) bool {
-	return slices.ContainsFunc(l.scope.AllocDirs, func(dir string) bool {
-		info, err := os.Lstat(filepath.Join(dir, string(id)))
+	isIn := func(parent string) bool {
+		info, err := os.Lstat(filepath.Join(parent, string(id)))
 		return err == nil && info.IsDir()
-	})
+	}
+	return slices.ContainsFunc(l.scope.AllocDirs, func(dir string) bool { return isIn(dir) || isIn(filepath.Join(dir, inventory.SavedDir)) })
 }
 
 // writesToFIFO reports whether the output of a process in the cgroup goes to the task's FIFO in

@@ -13,18 +13,26 @@ import (
 	"reaper/internal/inventory"
 )
 
-// Directories lists the allocations that have a directory in allocDir.
-func (Host) Directories(allocDir string) (map[inventory.AllocID]string, error) {
+// Directories lists the allocations that have a directory in allocDir, or in its SavedDir, where that
+// stands for the link that was left. It returns nil if allocDir is missing.
+func (Host) Directories(allocDir string) (directories map[inventory.AllocID]string, err error) {
 	// The closing slash lets alloc_dir itself be a link.
-	directories, prefix := map[inventory.AllocID]string{}, filepath.Clean(allocDir)+"/"
-	entries, err := list(unix.AT_FDCWD, prefix)
-	for _, e := range entries {
-		if id, ok := inventory.ParseAllocID(e.Name()); ok {
-			directories[id] = prefix + e.Name()
+	for _, dir := range []string{filepath.Clean(allocDir) + "/", filepath.Join(allocDir, inventory.SavedDir)} {
+		entries, err := list(unix.AT_FDCWD, dir)
+		if errors.Is(err, fs.ErrNotExist) {
+			break
 		}
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("list the allocations' directories in %s: %w", allocDir, err)
+		if err != nil {
+			return nil, fmt.Errorf("list the allocations' directories in %s: %w", dir, err)
+		}
+		if directories == nil {
+			directories = map[inventory.AllocID]string{}
+		}
+		for _, e := range entries {
+			if id, ok := inventory.ParseAllocID(e.Name()); ok {
+				directories[id] = filepath.Join(dir, e.Name())
+			}
+		}
 	}
 	return directories, nil
 }

@@ -64,7 +64,7 @@ type Job struct {
 	ID        string `json:"id,omitempty"`
 	Name      string `json:"name,omitempty"`
 	Namespace string `json:"namespace,omitempty"`
-	// FromServers is set in the note of a directory's job, if the servers gave the names. A task's
+	// FromServers is set in a Note, if the servers gave the names. A task's
 	// environment gives them too, but a job can change that.
 	FromServers bool `json:"from_servers,omitempty"`
 }
@@ -90,6 +90,8 @@ type Allocation struct {
 	// sticky or migrates, so that the previous directory's data is wanted.
 	Previous  AllocID `json:"previous,omitempty"`
 	KeepsDisk bool    `json:"keeps_disk,omitempty"`
+	// Migrates reports that Nomad copies that data, even from another node.
+	Migrates bool `json:"migrates,omitempty"`
 	// Ports are the host's ports that Nomad gave it.
 	Ports []int `json:"ports,omitempty"`
 }
@@ -107,6 +109,8 @@ type Task struct {
 	// KillSignal and KillTimeout are how the job asks to be stopped.
 	KillSignal  string        `json:"kill_signal,omitempty"`
 	KillTimeout time.Duration `json:"kill_timeout_ns,omitempty"`
+	// Templates are the files that its templates render, named from the allocation's directory.
+	Templates []string `json:"templates,omitempty"`
 }
 
 // Poststop reports whether the task starts only once the others have ended.

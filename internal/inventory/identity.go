@@ -112,5 +112,5 @@ func identityFromName(name string) Identity {
 func splitAllocBind(source string) (dir string, id AllocID, ok bool) {
 	allocDir, found := strings.CutSuffix(path.Clean(source), "/alloc")
 	id, ok = ParseAllocID(path.Base(allocDir))
-	return path.Dir(allocDir), id, found && ok
+	return strings.TrimSuffix(path.Dir(allocDir), "/"+SavedDir), id, found && ok
 }

@@ -11,6 +11,7 @@ type Snapshot struct {
 	// Taken is the moment before the containers were listed.
 	Taken      time.Time   `json:"taken"`
 	Booted     time.Time   `json:"booted,omitzero"`
+	Uptime     Uptime      `json:"uptime,omitzero"`
 	Agent      Agent       `json:"agent"`
 	Sources    Sources     `json:"sources"`
 	Containers []Container `json:"containers"`
@@ -21,6 +22,10 @@ type Snapshot struct {
 	Witnesses map[AllocID]Witnesses  `json:"witnesses"`
 	Traces    map[AllocID]Traces     `json:"traces"`
 
+	// AllocDirRead reports that alloc_dir was there, so that Traces has every directory in it.
+	AllocDirRead bool `json:"alloc_dir_read,omitempty"`
+	// PauseVariable is what Nomad said of the variable that pauses the fleet.
+	PauseVariable Fact `json:"pause_variable,omitempty"`
 	// Paused is unknown when nothing needed the answer, or when it could not be read.
 	Paused   Fact   `json:"paused,omitempty"`
 	PausedBy string `json:"paused_by,omitempty"`
@@ -35,9 +40,11 @@ type Agent struct {
 	NodeID   string `json:"node_id,omitempty"`
 	NodeName string `json:"node_name,omitempty"`
 	// AllocDirs holds alloc_dir as configured, and then with symlinks resolved if that differs.
-	AllocDirs []string  `json:"alloc_dirs"`
-	Running   Fact      `json:"running,omitempty"`
-	Started   time.Time `json:"started,omitzero"`
+	AllocDirs []string `json:"alloc_dirs"`
+	// VolumesInAllocDir reports that alloc_dir is its host_volumes_dir too.
+	VolumesInAllocDir bool      `json:"volumes_in_alloc_dir,omitempty"`
+	Running           Fact      `json:"running,omitempty"`
+	Started           time.Time `json:"started,omitzero"`
 	// KeepsExited lists the drivers configured with gc { container = false }.
 	KeepsExited []Engine `json:"keeps_exited,omitempty"`
 	// UID is the user that it runs as.
@@ -126,6 +133,8 @@ type Witnesses struct {
 	Allocation   Allocation `json:"allocation,omitzero"`
 	ServersError string     `json:"servers_error,omitempty"`
 
+	// NodeReady says whether the allocation's node is ready. It is asked only of a node that was never this agent's.
+	NodeReady   Fact   `json:"node_ready,omitempty"`
 	Tracked     Fact   `json:"tracked,omitempty"`
 	ClientError string `json:"client_error,omitempty"`
 

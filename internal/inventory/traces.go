@@ -26,6 +26,12 @@ type Traces struct {
 	Users     []User `json:"users,omitempty"`
 }
 
+// SavedDir is the directory in alloc_dir to which reaper moves the directories that it saves from Nomad.
+const SavedDir = "reaper-saved"
+
+// MaxDataFiles is the most that Contents.DataFiles lists. A full list stands for any number more.
+const MaxDataFiles = 32
+
 // Contents is what was seen in an allocation's directory.
 type Contents struct {
 	// Real reports that it is a directory, and neither a link nor a mount point.
@@ -33,6 +39,10 @@ type Contents struct {
 	Created time.Time `json:"created,omitzero"`
 	// Tasks are the names of the tasks that have a directory in it.
 	Tasks []string `json:"tasks,omitempty"`
+	// LikeAllocation reports that it holds only directories, with alloc/logs or a task's secrets among them.
+	LikeAllocation bool `json:"like_allocation,omitempty"`
+	// DataFiles are the files in alloc/data and then in the tasks' local, named from the directory.
+	DataFiles []string `json:"data_files,omitempty"`
 	// Secrets are the tasks' secrets and private directories that are mounted or hold files.
 	Secrets []string `json:"secrets,omitempty"`
 	// ForeignMounts are the mount points below the directory that are not of Nomad's making.

@@ -86,6 +86,7 @@ func (a *Agent) Describe(ctx context.Context) (inventory.Agent, error) {
 	}
 	if dir != "" {
 		agent.AllocDirs = slices.Compact([]string{dir, resolve(dir)})
+		agent.VolumesInAllocDir = samePath(dir, a.Config.HostVolumesPath())
 	}
 	return agent, err
 }

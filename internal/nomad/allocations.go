@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -113,6 +114,7 @@ type allocation struct {
 				Name, Driver string
 				KillSignal   string
 				KillTimeout  time.Duration
+				Templates    []struct{ DestPath string }
 				Lifecycle    struct {
 					Hook    string
 					Sidecar bool
@@ -156,6 +158,11 @@ func (r resources) ports() []int {
 	return slices.Compact(numbers)
 }
 
+// inAllocDir names a template's destination from the allocation's directory.
+func inAllocDir(task, destination string) string {
+	return path.Join(task, strings.NewReplacer("${NOMAD_TASK_DIR}", "local", "${NOMAD_ALLOC_DIR}", "../alloc").Replace(destination))
+}
+
 func (a allocation) plain() inventory.Allocation {
 	plain := inventory.Allocation{
 		ID: a.ID, NodeID: a.NodeID, Desired: a.DesiredStatus, Status: a.ClientStatus, JobType: a.Job.Type,
@@ -172,13 +179,18 @@ func (a allocation) plain() inventory.Allocation {
 			continue
 		}
 		plain.KeepsDisk = group.EphemeralDisk.Sticky || group.EphemeralDisk.Migrate
+		plain.Migrates = group.EphemeralDisk.Migrate
 		for _, network := range group.Networks {
 			plain.Attached = plain.Attached || network.Mode == "bridge" || strings.HasPrefix(network.Mode, "cni/")
 		}
 		for _, task := range group.Tasks {
+			var templates []string
+			for _, template := range task.Templates {
+				templates = append(templates, inAllocDir(task.Name, template.DestPath))
+			}
 			plain.Tasks[task.Name] = inventory.Task{
 				Driver: task.Driver, Hook: task.Lifecycle.Hook, Sidecar: task.Lifecycle.Sidecar,
-				KillSignal: task.KillSignal, KillTimeout: task.KillTimeout,
+				KillSignal: task.KillSignal, KillTimeout: task.KillTimeout, Templates: templates,
 			}
 		}
 	}

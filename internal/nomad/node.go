@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 
 	"github.com/hashicorp/nomad/api"
 	"golang.org/x/mod/semver"
@@ -15,7 +16,7 @@ import (
 const oldestVersion = "1.5"
 
 type node struct {
-	ID         string
+	ID, Status string
 	Attributes struct {
 		Version string `json:"nomad.version"`
 	}
@@ -37,6 +38,20 @@ func (c *Client) ConfirmNode(ctx context.Context, nodeID string) (string, error)
 		return version, fmt.Errorf("this node's Nomad %s is too old; reaper needs %s or later", version, oldestVersion)
 	}
 	return n.Attributes.Version, nil
+}
+
+// NodeReady reports whether another node's client is in touch with the servers.
+func (c *Client) NodeReady(ctx context.Context, nodeID string) (bool, error) {
+	var n node
+	r, err := c.get(ctx, "/v1/node/"+url.PathEscape(nodeID), api.QueryOptions{}, into(&n))
+	notFound := r.status == http.StatusNotFound && r.refusal == "node not found"
+	switch {
+	case err != nil && !notFound:
+		return false, fmt.Errorf("read node %s: %w", inventory.Short(nodeID), err)
+	case !r.leader:
+		return false, errNoLeader
+	}
+	return !notFound && n.Status != api.NodeStatusDown && n.Status != api.NodeStatusDisconnected, nil
 }
 
 type nodeMeta struct{ Meta map[string]string }

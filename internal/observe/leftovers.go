@@ -19,6 +19,7 @@ func (ob *observation) listLeftovers() {
 			return nil
 		}
 		directories, err := ob.Host.Directories(s.Agent.AllocDirs[0])
+		s.AllocDirRead = directories != nil
 		for id, path := range directories {
 			ob.trace(id, func(t *inventory.Traces) { t.Directory = path })
 			if _, listed := s.Listed[id]; !listed {

@@ -38,7 +38,7 @@ func TestADirectoryCostsARequestOnlyIfItIsToGo(t *testing.T) {
 
 func TestUnreadEvidenceKeepsADirectory(t *testing.T) {
 	for call, want := range map[string]string{
-		"running": "[host] 0", "users": "[host] 0", "contents": "[host] 0", "firewall": "[firewall] 0", "podman": "[podman] 0",
+		"running": "[host] 0", "volumes": "[host] 0", "users": "[host] 0", "contents": "[host] 0", "firewall": "[firewall] 0", "podman": "[podman] 0",
 	} {
 		w, in := withDirectory(), removingDirectories()
 		w.faults[call] = errDown
@@ -115,16 +115,21 @@ func TestAnIdleDaemonFollowsEveryPauseWithoutARequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w, o := newWorld(), &observe.Observer{Backoff: 30 * time.Second}
 		makeLive(w)
+		in := inputs()
 		paused := func(remembered inventory.Fact) string {
 			time.Sleep(o.Backoff)
 			sources := w.sources()
 			sources.Servers = watching{w, remembered}
-			s := o.Observe(t.Context(), sources, observe.Request{Inputs: inputs()})
+			s := o.Observe(t.Context(), sources, observe.Request{Inputs: in})
 			return strings.TrimSpace(string(s.Paused) + " " + w.drain("variable", "meta"))
 		}
 		w.stateChanged = time.Now()
 		expect(t, "no switch", paused(inventory.No), "no")
+		w.variable = inventory.Yes
+		expect(t, "the variable, which is read once as it flips", paused(inventory.Yes), "yes variable")
+		in.FleetPauseFile = "noted"
 		expect(t, "the variable", paused(inventory.Yes), "yes")
+		in.FleetPauseFile = ""
 		w.meta, w.stateChanged = map[string]string{observe.PauseKey: "true"}, time.Now()
 		expect(t, "the metadata", paused(inventory.No), "yes")
 	})

@@ -102,9 +102,15 @@ func (ob *observation) remember(asked []policy.Suspect) {
 		w := ob.snapshot.Witnesses[suspect.ID]
 		last := ob.memory.answers[suspect.ID]
 		wait := ob.Backoff
-		if last.witnesses.ServersSay() == w.ServersSay() && last.witnesses.ClientSays() == w.ClientSays() {
+		failed := w.Servers == inventory.Hidden || w.ServersError+w.ClientError != ""
+		switch {
+		case w.NodeReady == inventory.Yes || ob.snapshot.Failed(inventory.SourceNomad) && !failed:
+			// An old node ID of this agent's stays ready for minutes at most.
+		case suspect.OnlyFiles && !suspect.ClientOnly && !failed && w.Tracked == inventory.No && !w.Allocation.Live():
+			wait = max(wait, maxBackoff) // No later answer keeps it, and a backlog of them must not be asked about again and again.
+		case last.witnesses.ServersSay() == w.ServersSay() && last.witnesses.ClientSays() == w.ClientSays():
 			longest := maxBackoff
-			if w.Servers == inventory.Hidden || w.ServersError+w.ClientError != "" {
+			if failed {
 				longest = maxFaultBackoff
 			}
 			wait = max(wait, min(2*last.wait, longest))

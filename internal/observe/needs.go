@@ -3,6 +3,7 @@ package observe
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -57,7 +58,7 @@ func (ob *observation) read(ctx context.Context, needs []policy.Need) {
 	}
 	ob.readLinks(ctx, sockets, binds)
 	if len(dirs) > 0 {
-		ob.readHost(func() error { return ob.readUsers(dirs) })
+		ob.readHost(func() error { return ob.readUsers(ctx, dirs, binds) })
 	}
 }
 
@@ -88,8 +89,19 @@ func (ob *observation) readLinks(ctx context.Context, sockets map[string]bool, b
 	}
 }
 
-func (ob *observation) readUsers(dirs map[inventory.AllocID]string) error {
-	users, err := ob.Host.Users(dirs, ob.snapshot.Containers)
+func (ob *observation) readUsers(ctx context.Context, dirs map[inventory.AllocID]string, withVolumes bool) error {
+	var volumes []inventory.Volume
+	for _, engine := range ob.Engines {
+		// An engine that has failed already keeps every directory as it is.
+		if name := sourceOf(engine).Name; withVolumes && !ob.snapshot.Failed(name) {
+			more, err := engine.Volumes(ctx)
+			if err != nil {
+				return fmt.Errorf("list the volumes of %s: %w", name, err)
+			}
+			volumes = append(volumes, more...)
+		}
+	}
+	users, err := ob.Host.Users(dirs, ob.snapshot.Containers, volumes...)
 	if err != nil {
 		return err
 	}

@@ -65,6 +65,7 @@ func (o *Observer) Observe(ctx context.Context, sources Sources, request Request
 	s := &inventory.Snapshot{
 		Taken:     time.Now(),
 		Booted:    sources.Host.Booted(),
+		Uptime:    sources.Host.Uptime(),
 		Witnesses: map[inventory.AllocID]inventory.Witnesses{},
 		Traces:    map[inventory.AllocID]inventory.Traces{},
 	}

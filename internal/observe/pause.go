@@ -39,8 +39,9 @@ func (ob *observation) readPause(ctx context.Context, heard newAnswers, actsSoon
 	// An idle daemon spares the servers. It observes afresh before it acts on remembered answers.
 	afresh := ob.Backoff == 0 || heard.askedServers
 	var byMeta, byVariable inventory.Fact
+	var variableErr error
 	var both sync.WaitGroup
-	both.Go(func() { byVariable = ob.pausedByVariable(ctx, afresh, actsSoon) })
+	both.Go(func() { byVariable, variableErr = ob.pausedByVariable(ctx, afresh, actsSoon) })
 	if m := &ob.memory.pause; afresh || m.byMeta == inventory.Yes || actsSoon && m.byMeta == inventory.Unknown {
 		m.byMeta = ob.pausedByMeta(ctx, heard.client, actsSoon || len(heard.asked) > 0)
 	} else {
@@ -48,37 +49,52 @@ func (ob *observation) readPause(ctx context.Context, heard newAnswers, actsSoon
 	}
 	byMeta = ob.memory.pause.byMeta
 	both.Wait()
+	s.PauseVariable = byVariable
+	noted := ob.Inputs.FleetPauseFile
 
 	switch {
 	case byMeta == inventory.Yes:
 		s.Paused, s.PausedBy = inventory.Yes, "the node metadata "+PauseKey
 	case byVariable == inventory.Yes:
 		s.Paused, s.PausedBy = inventory.Yes, "the Nomad variable reaper/paused"
-	case byMeta == inventory.No && byVariable == inventory.No:
+	case byVariable == inventory.Unknown && noted != "":
+		s.Paused, s.PausedBy = inventory.Yes, "the Nomad variable reaper/paused, which cannot be read now; to lift that on this host, delete "+noted
+	case byMeta == inventory.No && variableErr == nil:
 		s.Paused = inventory.No
 	}
 }
 
-// pausedByVariable answers no where the switch is out of reach: for a token that may not read it,
-// and for prestart without servers.
-func (ob *observation) pausedByVariable(ctx context.Context, afresh, actsSoon bool) inventory.Fact {
-	if watcher, ok := ob.Servers.(PauseWatcher); ok && (!afresh || !ob.serversReachable()) {
-		return inventory.FactOf(watcher.RememberedPause() == inventory.Yes)
+// pausedByVariable is unknown, with no error, where the variable is out of reach: for a token that may
+// not read it, and for prestart without servers.
+func (ob *observation) pausedByVariable(ctx context.Context, afresh, actsSoon bool) (inventory.Fact, error) {
+	// The watcher may lag, so it is believed only where it agrees with what was noted.
+	if watcher, ok := ob.Servers.(PauseWatcher); ok && !afresh && ob.serversReachable() {
+		if watched := watcher.RememberedPause(); (watched == inventory.Yes) == (ob.Inputs.FleetPauseFile != "") {
+			return watched, nil
+		}
 	}
 	if !ob.serversReachable() {
-		return inventory.No
+		return inventory.Unknown, nil
 	}
 	ctx, cancel := ob.withPatience(ctx)
 	defer cancel()
 	start := time.Now()
 	paused, err := ob.Servers.PauseVariable(ctx)
-	if err == nil {
-		return inventory.FactOf(paused == inventory.Yes)
-	}
-	if actsSoon {
+	if err != nil && actsSoon {
 		ob.record(ob.serversSource(), start, fmt.Errorf("read the variable reaper/paused: %w", err))
 	}
-	return inventory.Unknown
+	return paused, err
+}
+
+// Paused reports whether a switch is seen to be on, for work that is under way. Only with askNomad
+// does it look at more than the file. It may be called at any time, from any goroutine.
+func (s Sources) Paused(ctx context.Context, nodeID string, askNomad bool) bool {
+	if present, _ := s.Agent.PauseFile(); present != inventory.No || !askNomad || s.Servers == nil {
+		return present != inventory.No
+	}
+	variable, _ := s.Servers.PauseVariable(ctx)
+	meta, _ := s.Servers.NodeMeta(ctx, nodeID, PauseKey)
+	return variable == inventory.Yes || inventory.Switched(meta)
 }
 
 // pausedByMeta asks the running agent. If that fails and the answer is needed, it reads what the

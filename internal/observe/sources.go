@@ -57,6 +57,7 @@ type Servers interface {
 	Address() string
 	NodeAllocations(ctx context.Context, nodeID string) (map[inventory.AllocID]inventory.Allocation, error)
 	ConfirmNode(ctx context.Context, nodeID string) (version string, err error)
+	NodeReady(ctx context.Context, nodeID string) (bool, error)
 	Lookup(ctx context.Context, id inventory.AllocID) (inventory.Answer, inventory.Allocation, error)
 	NodeMeta(ctx context.Context, nodeID, key string) (string, error)
 	// PauseVariable is unknown, with no error, if the token may not read the variable.
@@ -77,11 +78,13 @@ type Networks interface {
 // Host is the machine.
 type Host interface {
 	Booted() time.Time
+	Uptime() inventory.Uptime
 	Namespace(path string) inventory.Namespace
 	NamespaceFiles() (map[inventory.AllocID]bool, error)
 	Wired(path string) inventory.Fact
 	Locate(c *inventory.Container)
 	Processes(namespaces map[uint64][]inventory.AllocID, bearers bool, containers []inventory.Container) (map[inventory.AllocID][]inventory.Process, error)
+	// Directories returns nil if allocDir is missing.
 	Directories(allocDir string) (map[inventory.AllocID]string, error)
 	Contents(dirs map[inventory.AllocID]string) (map[inventory.AllocID]inventory.Contents, error)
 	Users(dirs map[inventory.AllocID]string, containers []inventory.Container, volumes ...inventory.Volume) (map[inventory.AllocID][]inventory.User, error)

@@ -118,6 +118,9 @@ func (ob *observation) askServers(ctx context.Context, suspects []policy.Suspect
 	if err == nil {
 		err = ob.lookUp(ctx, suspects, answers)
 	}
+	if err == nil {
+		err = ob.askAboutNodes(ctx, answers)
+	}
 	ob.record(source, start, err)
 	for i := range answers {
 		if answers[i].Servers == inventory.NoAnswer && !answers[i].ClientOnly && err != nil {
@@ -149,6 +152,26 @@ func (ob *observation) lookUp(ctx context.Context, suspects []policy.Suspect, an
 		})
 	}
 	return workers.Wait()
+}
+
+// askAboutNodes finds out whether the allocations that are no longer live are on another agent's node.
+func (ob *observation) askAboutNodes(ctx context.Context, answers []inventory.Witnesses) error {
+	ready := map[string]inventory.Fact{}
+	for i, w := range answers {
+		node := w.Allocation.NodeID
+		if w.Servers != inventory.Found || w.Allocation.Live() || ob.Inputs.Notes.OwnNode(ob.snapshot.Agent, node) {
+			continue
+		}
+		if ready[node] == inventory.Unknown {
+			yes, err := ob.Servers.NodeReady(ctx, node)
+			if err != nil {
+				return err
+			}
+			ready[node] = inventory.FactOf(yes)
+		}
+		answers[i].NodeReady = ready[node]
+	}
+	return nil
 }
 
 // readClient reads the client's state, once.

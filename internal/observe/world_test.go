@@ -24,6 +24,10 @@ type world struct {
 	pauseFile   inventory.Fact
 	mounts      []string
 	stamp       string
+	// elsewhere is an allocation that only a look-up finds.
+	elsewhere      inventory.Allocation
+	otherNodeReady bool
+	volumes        []inventory.Volume
 
 	directories       map[inventory.AllocID]string
 	rules             map[inventory.AllocID][]inventory.RuleSet
@@ -103,7 +107,14 @@ func (w *world) NodeAllocations(context.Context, string) (map[inventory.AllocID]
 
 func (w *world) ConfirmNode(context.Context, string) (string, error) { return "1.11.3", w.call("node") }
 
+func (w *world) NodeReady(context.Context, string) (bool, error) {
+	return w.otherNodeReady, w.call("other node")
+}
+
 func (w *world) Lookup(_ context.Context, id inventory.AllocID) (inventory.Answer, inventory.Allocation, error) {
+	if w.elsewhere.ID == id {
+		return inventory.Found, w.elsewhere, w.call("lookup")
+	}
 	if a, ok := w.listed[id]; ok {
 		return inventory.Found, a, w.call("lookup")
 	}
@@ -131,6 +142,7 @@ func (w *world) Mounts() (func(string) []string, error) {
 }
 
 func (w *world) StateChanged() time.Time                             { return w.stateChanged }
+func (w *world) Uptime() inventory.Uptime                            { return inventory.Uptime{} }
 func (w *world) Booted() time.Time                                   { return time.Time{} }
 func (w *world) NamespaceFiles() (map[inventory.AllocID]bool, error) { return nil, nil }
 
@@ -149,13 +161,17 @@ func (w *world) Contents(dirs map[inventory.AllocID]string) (map[inventory.Alloc
 	}
 	all := map[inventory.AllocID]inventory.Contents{}
 	for id := range dirs {
-		all[id] = inventory.Contents{Real: inventory.Yes}
+		all[id] = inventory.Contents{Real: inventory.Yes, LikeAllocation: true}
 	}
 	return all, nil
 }
 
-func (w *world) Users(map[inventory.AllocID]string, []inventory.Container, ...inventory.Volume) (map[inventory.AllocID][]inventory.User, error) {
-	return nil, w.call("users")
+func (w *world) Users(_ map[inventory.AllocID]string, _ []inventory.Container, volumes ...inventory.Volume) (map[inventory.AllocID][]inventory.User, error) {
+	users := map[inventory.AllocID][]inventory.User{}
+	for _, volume := range volumes {
+		users[sample.ID(1)] = append(users[sample.ID(1)], inventory.User{Use: inventory.UsesFiles, Who: volume.Name})
+	}
+	return users, w.call("users")
 }
 
 func (w *world) Running(inventory.Agent, func(inventory.AllocID) bool) (map[inventory.AllocID]inventory.Running, error) {
@@ -203,7 +219,9 @@ func (e engine) Inspect(_ context.Context, id string) (inventory.Container, bool
 	return c, c.Image != "vanishes", e.call("inspect " + id)
 }
 
-func (e engine) Volumes(context.Context) ([]inventory.Volume, error) { return nil, nil }
+func (e engine) Volumes(context.Context) ([]inventory.Volume, error) {
+	return e.volumes, e.call("volumes")
+}
 
 func (e engine) StorageRecords(context.Context) ([]inventory.Container, error) { return nil, nil }
 

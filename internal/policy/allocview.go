@@ -29,9 +29,15 @@ func (v *allocView) describe() {
 	if v.Witnesses.Servers == inventory.Found {
 		v.Record = v.Witnesses.Allocation
 	}
+	v.Note = noteOf(v.Notes, v.snapshot.Agent, v.ID).With(v.Record)
+	v.checkTaskNames()
 	v.Ours = v.tied() || v.listed.ID != "" || v.Known[v.ID]
+	runsHere := v.hasContainer(func(c Container) bool { return c.isTask() && c.Inspected }) || len(v.traces.Helpers)+len(v.traces.Tasks) > 0
+	v.Note.Proved = v.Note.Proved || runsHere || v.traces.Contents.LikeAllocation && !v.snapshot.Agent.VolumesInAllocDir
+	v.Note.Asked = v.Note.Asked || v.Witnesses.Servers == inventory.Gone
+	v.Note.Used = v.Note.Used || v.usedByStranger()
 
-	jobs := []inventory.Job{v.Witnesses.Allocation.Job, v.listed.Job, v.Jobs[v.ID]}
+	jobs := []inventory.Job{v.Witnesses.Allocation.Job, v.listed.Job, v.Note.Job}
 	for _, c := range v.containers {
 		if c.Identity.Owner == inventory.Ours {
 			jobs = append(jobs, c.Job)
@@ -51,6 +57,18 @@ func (v *allocView) describe() {
 			if name != "" && !slices.Contains(v.jobNames, name) {
 				v.jobNames = append(v.jobNames, name)
 			}
+		}
+	}
+}
+
+// checkTaskNames disowns a container that is named after no task of an engine's driver. A task can
+// start one of its own that has all the other signs.
+func (v *allocView) checkTaskNames() {
+	for i := range v.containers {
+		id := &v.containers[i].Identity
+		driver := inventory.Engine(v.Note.Tasks[id.Task].Driver)
+		if len(v.Note.Tasks) > 0 && id.Owner == inventory.Ours && id.Role == inventory.RoleTask && driver != inventory.Docker && driver != inventory.Podman {
+			id.Owner, id.Evidence = inventory.Mismatch, "it is named like a task, but the job has no Docker or Podman task of that name"
 		}
 	}
 }

@@ -229,11 +229,11 @@ func TestHolds(t *testing.T) {
 		},
 		"another allocation has joined it": {
 			steps(taskOnly, running, func(s *scene) {
-				other := sample.Task(sample.ID(2), "z", inventory.Docker, "running")
+				other := sample.Task(sample.ID(2), "web", inventory.Docker, "running")
 				other.DependsOn = []string{"web@00000001"}
 				s.Containers, s.Listed[sample.ID(2)] = append(s.Containers, other), sample.Allocation(sample.ID(2), "run", "running", "running")
 			}),
-			"web:in-use z:live",
+			"web:in-use web:live",
 		},
 		"the brake counts earlier stops": {steps(taskOnly, running, budget(1), charged("other")), "web:brake"},
 		"another try at a stop is free":  {steps(taskOnly, running, budget(1), charged("web@00000001")), "web:+forgotten"},

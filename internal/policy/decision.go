@@ -12,6 +12,7 @@ const (
 	Release   Action = "release"
 	Stop      Action = "stop"
 	Reconnect Action = "repair"
+	Save      Action = "save"
 )
 
 // Decision is the fate of one item.

@@ -29,6 +29,7 @@ const (
 	LeftoverDirectory    Code = "leftover-directory"
 	LeftoverSecrets      Code = "leftover-secrets"
 	LeftoverFirewall     Code = "leftover-firewall"
+	StickyDiskFound      Code = "sticky-disk"
 	ForeignMountFound    Code = "foreign-mount"
 	UnreleasableRules    Code = "unreleasable-rules"
 	CNIPluginMissing     Code = "cni-plugin-missing"
@@ -50,6 +51,7 @@ func Alerts() []Alert {
 		{"ReaperAllocationWithoutNetwork", true, []Code{NetworkLost, TaskOutsideNetwork}},
 		{"ReaperTaskNotRunning", true, []Code{ContainerMissing, StuckTask}},
 		{"ReaperReplacementBlocked", true, []Code{DisconnectedCopy, PortHeld, StorageRecord, LeftoverProcess}},
+		{"ReaperDataStranded", false, []Code{StickyDiskFound}},
 		{"ReaperCleanupBlocked", false, []Code{
 			ResistsRemoval, ContainerInUse, StaleClientState, UnreadableAllocation, ForeignMountFound, UnreleasableRules, CNIPluginMissing, CNICacheDamaged,
 		}},

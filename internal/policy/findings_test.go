@@ -29,7 +29,7 @@ func loopbackOnly(s *scene) { pause(func(c *inventory.Container) { c.Namespace.W
 func leftovers(s *scene) {
 	without("web", "pause", "network")(s)
 	traces(func(t *inventory.Traces) {
-		t.NamespaceFile = no
+		t.NamespaceFile, t.Contents.LikeAllocation = no, true
 		t.Directory, t.Contents.Secrets, t.Rules = "/d", []string{"/d/secrets"}, []inventory.RuleSet{{Network: "other", Count: 3}}
 	})(s)
 }
@@ -147,27 +147,29 @@ func TestSuspects(t *testing.T) {
 	noRules := traces(func(t *inventory.Traces) { t.Rules = nil })
 	watching := inputs(func(r *policy.Inputs) { r.Daemon, r.Sightings = true, map[string]time.Time{} })
 	cases{
-		"an orphan":               {steps(), "asked"},
-		"healthy":                 {steps(healthy), ""},
-		"stuck":                   {steps(wanted), "asked"},
-		"stuck but kept":          {steps(wanted, keeping("shop")), ""},
-		"a broken network":        {steps(healthy, loopbackOnly), "asked"},
-		"a missing container":     {steps(healthy, without("web")), "asked"},
-		"leftovers":               {steps(leftovers), "asked"},
-		"a directory that stays":  {steps(leftovers, noRules), "client"},
-		"a directory that waits":  {steps(leftovers, noRules, dirsAfter(time.Hour)), "client"},
-		"a directory that is due": {steps(leftovers, noRules, dirsAfter(0)), "asked"},
-		"secrets that are to go":  {steps(leftovers, noRules, inputs(func(r *policy.Inputs) { r.RemoveSecrets = true })), "asked"},
-		"a directory until GC":    {steps(leftovers, noRules, servers("stop", "complete", "dead"), listed), ""},
-		"kept by job":             {steps(keeping("shop")), ""},
-		"kept by a task's label":  {steps(running, web(func(c *inventory.Container) { c.KeepLabel = true })), ""},
-		"kept as exited":          {steps(taskOnly, func(s *scene) { s.Agent.KeepsExited = []inventory.Engine{inventory.Docker} }), ""},
-		"young":                   {steps(running, web(young), pause(young)), ""},
-		"young under the daemon":  {steps(running, web(young), pause(young), watching), "asked"},
-		"another agent's":         {steps(web(func(c *inventory.Container) { c.AllocBinds[0] = "/other" + c.AllocBinds[0] })), ""},
-		"young across a boot":     {steps(rebooted, web(young), pause(young), justBooted), "asked"},
-		"kept across a boot":      {steps(rebooted, keeping("shop"), justBooted), ""},
-		"live, before the agent":  {steps(healthy, inputs(func(r *policy.Inputs) { r.Prestart = true })), "asked"},
+		"an orphan":                {steps(), "asked"},
+		"healthy":                  {steps(healthy), ""},
+		"stuck":                    {steps(wanted), "asked"},
+		"stuck but kept":           {steps(wanted, keeping("shop")), ""},
+		"a broken network":         {steps(healthy, loopbackOnly), "asked"},
+		"a missing container":      {steps(healthy, without("web")), "asked"},
+		"leftovers":                {steps(leftovers), "asked"},
+		"a directory that stays":   {steps(leftovers, noRules), "client"},
+		"a directory that waits":   {steps(leftovers, noRules, dirsAfter(time.Hour)), "client"},
+		"one that may be a volume": {steps(leftovers, noRules, contents(func(c *inventory.Contents) { c.LikeAllocation = false })), "asked"},
+		"one that may be sticky":   {steps(leftovers, noRules, holding("alloc/data/db")), "asked"},
+		"a directory that is due":  {steps(leftovers, noRules, dirsAfter(0)), "asked"},
+		"secrets that are to go":   {steps(leftovers, noRules, inputs(func(r *policy.Inputs) { r.RemoveSecrets = true })), "asked"},
+		"a directory until GC":     {steps(leftovers, noRules, servers("stop", "complete", "dead"), listed), ""},
+		"kept by job":              {steps(keeping("shop")), ""},
+		"kept by a task's label":   {steps(running, web(func(c *inventory.Container) { c.KeepLabel = true })), ""},
+		"kept as exited":           {steps(taskOnly, func(s *scene) { s.Agent.KeepsExited = []inventory.Engine{inventory.Docker} }), ""},
+		"young":                    {steps(running, web(young), pause(young)), ""},
+		"young under the daemon":   {steps(running, web(young), pause(young), watching), "asked"},
+		"another agent's":          {steps(web(func(c *inventory.Container) { c.AllocBinds[0] = "/other" + c.AllocBinds[0] })), ""},
+		"young across a boot":      {steps(rebooted, web(young), pause(young), justBooted), "asked"},
+		"kept across a boot":       {steps(rebooted, keeping("shop"), justBooted), ""},
+		"live, before the agent":   {steps(healthy, inputs(func(r *policy.Inputs) { r.Prestart = true })), "asked"},
 	}.check(t, func(s *scene, _ *testing.T) string {
 		unasked(s)
 		var asked string

@@ -50,6 +50,8 @@ type keepCause struct {
 	report bool
 	// next is that finding's command, if a better one than "reaper explain" is known.
 	next string
+	// caveat ends that finding's evidence, with what the operator should know first.
+	caveat string
 	// code replaces the finding that the item's kind would have.
 	code Code
 	// held is what the plan is to say of the whole pass.
@@ -122,14 +124,18 @@ func holds() []hold {
 		{Hold{Unverified, helpers, "The processes, or an engine's containers, could not all be read.", "The next row needs that evidence."}, actingItems, (*allocView).usersUnread},
 		{Hold{InUse, helpers, "A process that stays has one of the allocation's output FIFOs open.", "A process that is about to be stopped does not count as a user, so the tasks are decided first."}, actingItems, (*allocView).usedByOthers},
 
-		{Hold{Migrating, directory, "A live allocation here replaces this one, and may be taking over its data.", "This is the first hold on a directory, so that no finding advises deleting that data."}, actingItems, (*allocView).migrating},
+		{Hold{MaybeVolume, files, "It may be a dynamic host volume, and not an allocation's directory.", "The holds that protect data come before the switch, so that no finding advises deleting that data."}, actingItems, (*allocView).maybeVolume},
+		{Hold{Migrating, directory, "A pending allocation here replaces this one, and may be taking over its data.", likeAbove}, actingItems, (*allocView).migrating},
 		{Hold{TasksKept, files, "A container, task or helper of the allocation stays.", "Files are decided last, because whatever stays may need them."}, actingItems, (*allocView).stillOccupied},
+		{Hold{StickyDisk, directory, "It may hold the only copy of a sticky disk's data.", "Data is stranded only once its tasks have gone."}, actingItems, (*allocView).stickyDisk},
 		{Hold{ForeignMount, directory, "It is a link or a mount point, or something that Nomad did not mount is mounted below it.", "This comes before the switch, so that the mount is reported even while the switch is off."}, actingItems, (*allocView).foreignMount},
-		{Hold{SwitchedOff, files, "`--remove-secrets` or `--remove-dirs-after` is not set.", "These come before the rows that cost a request to Nomad or a look at every process."}, actingItems, (*allocView).switchedOff},
-		{Hold{Retained, files, "Nothing runs there, but not yet for as long as `--remove-dirs-after`.", likeAbove}, actingItems, (*allocView).retained},
-		{Hold{NetworkKept, directory, "A network or firewall rules of the allocation stay.", "The directory is the last proof that the network or the rules are this agent's."}, actingItems, (*allocView).provesOwner},
-		{Hold{Unverified, files, "The servers were not asked, or the processes, mounts or containers could not all be read.", "The next row needs that evidence."}, actingItems, (*allocView).usersUnread},
+		{Hold{SwitchedOff, files, "`--remove-secrets` or `--remove-dirs-after` is not set.", "This comes before the rows that cost a request to Nomad or a look at every process."}, actingItems, (*allocView).switchedOff},
+		{Hold{Unverified, files, "The processes, mounts or containers could not all be read.", "The next two rows need that evidence."}, actingItems, (*allocView).usersUnread},
 		{Hold{InUse, files, "A process, mount or container that stays uses files there.", "What is about to be removed does not count as a user, so all of that is decided first."}, actingItems, (*allocView).usedByOthers},
+		{Hold{Retained, files, "Nothing runs there or uses it, but not yet for as long as `--remove-dirs-after`.", likeAbove}, actingItems, (*allocView).retained},
+		{Hold{NetworkKept, directory, "A network or firewall rules of the allocation stay.", "The directory is the last proof that the network or the rules are this agent's."}, actingItems, (*allocView).provesOwner},
+		{Hold{Unverified, files, "The servers were not asked.", "They are asked only about files that are due to go."}, actingItems, (*allocView).serversUnasked},
+		{Hold{UnknownJob, directory, "`--keep` is set, and nothing names the job.", "The servers might have named it."}, actingItems, (*allocView).jobUnknown},
 
 		{Hold{Busy, nil, "Another pass is still working on the allocation.", "These keep all of an allocation's items at once, so that nothing is left half done."}, actingAfterBrake, (*allocView).busy},
 		{Hold{RetryLater, nil, "The daemon's last attempts on the allocation failed, and the next is not yet due.", likeAbove}, actingAfterBrake, (*allocView).backingOff},

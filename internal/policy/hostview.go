@@ -15,6 +15,8 @@ type hostView struct {
 	snapshot *inventory.Snapshot
 	now      time.Time
 
+	// moment is now, by the clock of the notes too.
+	moment inventory.Moment
 	// budget is how many more running tasks the brake allows.
 	budget int
 	kinds  []KindInfo
@@ -26,17 +28,15 @@ type hostView struct {
 	// livePorts and liveAddresses are those of the live allocations here.
 	livePorts     map[int]bool
 	liveAddresses map[string]bool
-	// successors lists, by an allocation's ID, the live allocations here that replace it.
-	successors map[inventory.AllocID][]inventory.Allocation
-	// unlinkedDisks lists the live allocations here that keep their disk and name no previous allocation.
-	unlinkedDisks []inventory.Allocation
+	// pendingSuccessors has, by an allocation's ID, a pending allocation here that replaces it.
+	pendingSuccessors map[inventory.AllocID]inventory.AllocID
 }
 
 func newHostView(s *inventory.Snapshot, in Inputs, now time.Time) *hostView {
 	h := &hostView{
-		Inputs: in, snapshot: s, now: now, budget: in.MaxStops - len(in.Charged), kinds: Kinds(),
+		Inputs: in, snapshot: s, now: now, moment: momentOf(in.Notes, s, now), budget: in.MaxStops - len(in.Charged), kinds: Kinds(),
 		dependants: map[string][]*inventory.Container{}, unlinked: map[string][]*inventory.Container{},
-		livePorts: map[int]bool{}, liveAddresses: map[string]bool{}, successors: map[inventory.AllocID][]inventory.Allocation{},
+		livePorts: map[int]bool{}, liveAddresses: map[string]bool{}, pendingSuccessors: map[inventory.AllocID]inventory.AllocID{},
 	}
 	for i := range s.Containers {
 		c := &s.Containers[i]
@@ -54,13 +54,10 @@ func newHostView(s *inventory.Snapshot, in Inputs, now time.Time) *hostView {
 		for _, port := range a.Ports {
 			h.livePorts[port] = true
 		}
-		if a.Previous != "" {
-			h.successors[a.Previous] = append(h.successors[a.Previous], a)
-		} else if a.KeepsDisk {
-			h.unlinkedDisks = append(h.unlinkedDisks, a)
+		if a.Previous != "" && a.Status == inventory.StatusPending {
+			h.pendingSuccessors[a.Previous] = max(h.pendingSuccessors[a.Previous], a.ID)
 		}
 	}
-	slices.SortFunc(h.unlinkedDisks, func(a, b inventory.Allocation) int { return cmp.Compare(a.ID, b.ID) })
 	for _, n := range s.Networks {
 		for _, address := range n.Addresses {
 			h.liveAddresses[address] = h.liveAddresses[address] || s.Listed[n.Alloc].Live()

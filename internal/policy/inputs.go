@@ -19,6 +19,8 @@ type Mode struct {
 	Prestart bool `json:"prestart,omitempty"`
 	// Daemon stops a running task only once it has been seen orphaned for the whole grace.
 	Daemon bool `json:"daemon,omitempty"`
+	// KeepsNotes reports that the pass may write the notes, and so is worth a look-up for each new directory.
+	KeepsNotes bool `json:"-"`
 	// Only narrows the pass to these allocations, if there are any.
 	Only []inventory.AllocID `json:"only,omitempty"`
 	// Force takes the operator's word, for the allocations in Only, where local evidence is missing.
@@ -35,11 +37,10 @@ type History struct {
 	// Stopped holds the tasks that this very pass has stopped, which KeepExited does not cover.
 	Stopped map[string]bool `json:"stopped,omitempty"`
 	// Busy holds the allocations that another pass is still working on.
-	Busy map[inventory.AllocID]bool `json:"busy,omitempty"`
-	// IdleSince says when each left-over directory was first found with nothing running.
-	IdleSince map[inventory.AllocID]time.Time `json:"idle_since,omitempty"`
-	// Jobs names the job of each directory once no source does, for --keep and to rule out a replacement.
-	Jobs map[inventory.AllocID]inventory.Job `json:"jobs,omitempty"`
+	Busy  map[inventory.AllocID]bool `json:"busy,omitempty"`
+	Notes inventory.Notes            `json:"notes,omitzero"`
+	// FleetPauseFile, unless empty, records that the variable was last seen to pause the fleet.
+	FleetPauseFile string `json:"fleet_pause_file,omitempty"`
 	// Failures holds the allocations on which the daemon's last attempt failed.
 	Failures map[inventory.AllocID]Failure `json:"failures,omitempty"`
 	// Known holds the allocations that the daemon has seen to be this agent's.

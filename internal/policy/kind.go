@@ -14,6 +14,7 @@ const (
 	KindHelper    Kind = "helper"
 	KindSecrets   Kind = "secrets"
 	KindDirectory Kind = "directory"
+	KindDisk      Kind = "disk"
 	KindRepair    Kind = "repair"
 )
 
@@ -26,7 +27,8 @@ type Stage int
 
 // The stages, in order.
 const (
-	StageRepair Stage = iota + 1
+	StageSave Stage = iota + 1
+	StageRepair
 	StageNetwork
 	StageContainers
 	StageCgroups
@@ -80,6 +82,9 @@ func Kinds() []KindInfo {
 		Kind: KindDirectory, Action: Remove, Noun: "directory", Stage: StageDirectory, List: "directories",
 		Reasons: dead, subjects: (*allocView).directorySubjects,
 		Switch: "--remove-dirs-after", On: func(s Settings) bool { return s.RemoveDirsAfter != nil },
+	}, {
+		Kind: KindDisk, Action: Save, Noun: "disk", Stage: StageSave, List: "disks",
+		Reasons: []Reason{StateLost}, subjects: (*allocView).diskSubjects,
 	}, {
 		Kind: KindRepair, Action: Reconnect, Noun: "network", Stage: StageRepair, List: "repairs",
 		Reasons: []Reason{Disconnected}, subjects: (*allocView).repairSubjects,

@@ -16,7 +16,9 @@ type Directory struct {
 // hasLeftDirectory is false for a directory that the client is yet to collect, which is the normal
 // state of an allocation that has ended and is still in the node's list.
 func (v *allocView) hasLeftDirectory() bool {
-	awaitsCollection := v.listed.ID != "" && v.Witnesses.Tracked != inventory.No
+	// A client adopts what the list has and it does not track, so a directory alone is not worth asking it about.
+	onlyDirectory := len(v.containers)+len(v.networks)+len(v.traces.Rules)+len(v.traces.Helpers)+len(v.traces.Tasks) == 0
+	awaitsCollection := v.listed.ID != "" && (v.Witnesses.Tracked != inventory.No || onlyDirectory)
 	return v.mayBeDead() && v.Directory != "" && !awaitsCollection
 }
 
@@ -54,7 +56,7 @@ func (d Directory) leftover(_ *allocView, it Item) (Code, string, advice) {
 	if size := d.SizeText(); size != "" {
 		evidence += " (" + size + ")"
 	}
-	return LeftoverDirectory, evidence, advice{next: it.cause.next}
+	return LeftoverDirectory, evidence, advice{next: it.cause.next, caveat: it.cause.caveat}
 }
 
 // SizeText says what deleting the directory would free, or is empty if that has not been measured.

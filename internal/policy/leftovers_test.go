@@ -68,23 +68,6 @@ func successor(status inventory.Status, keepsDisk bool) step {
 	}
 }
 
-// unlinked is a running allocation with a sticky disk, and with the orphan's names unless changed.
-func unlinked(change func(*inventory.Allocation)) step {
-	return func(s *scene) {
-		next := sample.Allocation(sample.ID(2), "run", "running", "running")
-		next.KeepsDisk, next.Name = true, "shop.web[0]"
-		change(&next)
-		s.Listed[next.ID] = next
-	}
-}
-
-// ofJob is the job that an earlier pass noted for the directory.
-func ofJob(id string, fromServers bool) step {
-	return func(s *scene) {
-		s.inputs.Jobs = map[inventory.AllocID]inventory.Job{s.id: {ID: id, FromServers: fromServers}}
-	}
-}
-
 const (
 	filesGo   = "secrets:+forgotten directory:+forgotten"
 	filesStay = "secrets:tasks-kept directory:tasks-kept"
@@ -176,16 +159,6 @@ func TestHelpers(t *testing.T) {
 }
 
 func TestSecretsAndDirectories(t *testing.T) {
-	lost := func(s *scene) {
-		servers("stop", "lost", "running")(s)
-		record(func(a *inventory.Allocation) { a.Name = "shop.web[0]" })(s)
-	}
-	stamp := func(ago time.Duration) step {
-		return func(s *scene) { s.inputs.IdleSince = map[inventory.AllocID]time.Time{s.id: sample.Ago(ago)} }
-	}
-	contents := func(change func(*inventory.Contents)) step {
-		return traces(func(t *inventory.Traces) { change(&t.Contents) })
-	}
 	day := dirsAfter(24 * time.Hour)
 	const retained, unverified = "secrets:retained directory:retained", "secrets:unverified directory:unverified"
 	cases{
@@ -207,19 +180,9 @@ func TestSecretsAndDirectories(t *testing.T) {
 		"a stamp older than the directory": {steps(bare, day, stamp(100*time.Hour)), retained},
 		"a stamp, but a helper runs":       {steps(bare, day, stamp(25*time.Hour), logmon), "helper:+forgotten " + retained},
 
-		"a successor is pending":         {steps(bare, switchedOn, successor("pending", false)), "secrets:+forgotten directory:migrating"},
-		"a successor keeps disks":        {steps(bare, switchedOn, successor("running", true)), "secrets:+forgotten directory:migrating"},
-		"a successor starts fresh":       {steps(bare, switchedOn, successor("running", false)), filesGo},
-		"a sticky disk by that name":     {steps(bare, switchedOn, lost, unlinked(func(*inventory.Allocation) {})), "secrets:+forgotten directory:migrating"},
-		"a plain disk by that name":      {steps(bare, switchedOn, lost, unlinked(func(a *inventory.Allocation) { a.KeepsDisk = false })), filesGo},
-		"a sticky disk by another name":  {steps(bare, switchedOn, lost, unlinked(func(a *inventory.Allocation) { a.Name = "other" })), filesGo},
-		"another's successor":            {steps(bare, switchedOn, lost, unlinked(func(a *inventory.Allocation) { a.Previous = sample.ID(3) })), filesGo},
-		"forgotten, with the same tasks": {steps(bare, switchedOn, answer(inventory.Gone), unlinked(func(*inventory.Allocation) {})), "secrets:+forgotten directory:migrating"},
-		"forgotten, of the same job":     {steps(bare, switchedOn, answer(inventory.Gone), ofJob("shop", true), unlinked(func(*inventory.Allocation) {})), "secrets:+forgotten directory:migrating"},
-		"forgotten, of another job":      {steps(bare, switchedOn, answer(inventory.Gone), ofJob("other", true), unlinked(func(*inventory.Allocation) {})), filesGo},
-		"only a task named another job":  {steps(bare, switchedOn, answer(inventory.Gone), ofJob("other", false), unlinked(func(*inventory.Allocation) {})), "secrets:+forgotten directory:migrating"},
-		"forgotten, with other tasks":    {steps(bare, switchedOn, answer(inventory.Gone), unlinked(func(a *inventory.Allocation) { a.Tasks = nil })), filesGo},
-		"a successor has ended":          {steps(bare, switchedOn, successor("complete", true)), filesGo},
+		"a successor is pending":  {steps(bare, switchedOn, successor("pending", false)), "secrets:+forgotten directory:migrating"},
+		"a successor has started": {steps(bare, switchedOn, successor("running", false)), filesGo},
+		"a successor has ended":   {steps(bare, switchedOn, successor("complete", true)), filesGo},
 
 		"a foreign mount":     {steps(bare, switchedOn, contents(func(c *inventory.Contents) { c.ForeignMounts = []string{"/d/nfs"} })), "secrets:+forgotten directory:foreign-mount"},
 		"a link":              {steps(bare, switchedOn, contents(func(c *inventory.Contents) { c.Real, c.Secrets = no, nil })), "directory:foreign-mount"},

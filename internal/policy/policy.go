@@ -45,10 +45,12 @@ type Allocation struct {
 	Witnesses inventory.Witnesses
 	// Record is the servers' record, from the look-up or else from the node's list, or zero.
 	Record inventory.Allocation
+	// Note is what earlier passes noted of it, with what this one has learnt.
+	Note inventory.Note
 	// Directory is its directory on this host, if it has one.
 	Directory string
 	Items     []Item
-	// Idle says whether its directory is left over with nothing running. It is unknown when the
+	// Idle says whether its directory is left over, with nothing running there or using it. It is unknown when the
 	// evidence shows neither.
 	Idle inventory.Fact
 	// Ours reports that something ties it to this agent.
@@ -64,6 +66,11 @@ func (a Allocation) Work() int {
 		}
 	}
 	return count
+}
+
+// OnlyFiles reports whether nothing is left of it but its directory, and the secrets in that.
+func (a Allocation) OnlyFiles() bool {
+	return len(a.Items) > 0 && !slices.ContainsFunc(a.Items, func(it Item) bool { return it.Kind != KindSecrets && it.Kind != KindDirectory })
 }
 
 // Plan is every decision of one pass, in the order of allocation IDs, and its findings.

@@ -148,7 +148,13 @@ func addRandomAllocation(d dice, s *inventory.Snapshot, id inventory.AllocID) {
 func addRandomLeftovers(d dice, s *inventory.Snapshot, inputs *policy.Inputs) {
 	inputs.StopProcesses, inputs.RemoveSecrets, inputs.RepairNetworks = !d.oneIn(3), !d.oneIn(3), !d.oneIn(3)
 	inputs.RemoveDirsAfter = pick(d, nil, new(time.Duration(0)), new(time.Duration(0)), new(time.Hour))
-	inputs.IdleSince = map[inventory.AllocID]time.Time{sample.ID(0): sample.Ago(pick(d, time.Minute, 2*time.Hour))}
+	inputs.Notes.Allocations = map[inventory.AllocID]inventory.Note{
+		sample.ID(0): {Idle: inventory.Moment{Date: sample.Ago(pick(d, time.Minute, 2*time.Hour))}, Used: d.oneIn(4)},
+		sample.ID(1): {Migrates: true},
+	}
+	if s.Agent.VolumesInAllocDir = d.oneIn(10); inputs.Prestart && d.oneIn(5) {
+		s.Agent.NodeID, inputs.Notes.NodeIDs = "", map[string][]string{sample.AllocDir: {sample.NodeID}}
+	}
 	inputs.Busy = map[inventory.AllocID]bool{sample.ID(1): d.oneIn(8)}
 	inputs.Failures = map[inventory.AllocID]policy.Failure{sample.ID(2): {RetryAt: sample.Ago(pick(d, -time.Minute, time.Minute, time.Minute))}}
 	s.Booted = sample.Ago(48 * time.Hour)
@@ -163,6 +169,7 @@ func addRandomLeftovers(d dice, s *inventory.Snapshot, inputs *policy.Inputs) {
 		}
 		t.TasksRead, t.UsersRead, t.NamespaceFile = true, true, pick(d, no, no, no, yes)
 		t.Contents = inventory.Contents{Real: pick(d, yes, yes, yes, no), Secrets: []string{"/d/web/secrets"}[:d.IntN(2)]}
+		t.Contents.LikeAllocation, t.Contents.DataFiles = !d.oneIn(4), []string{"alloc/data/db"}[:d.IntN(4)/3]
 		if d.oneIn(3) {
 			task := sample.ProcessTask("job", 50)
 			task.Protected = pick(d, "", "", "", "the agent")
@@ -184,7 +191,8 @@ func addRandomLeftovers(d dice, s *inventory.Snapshot, inputs *policy.Inputs) {
 		if w := s.Witnesses[id]; w.Servers == inventory.Found && d.oneIn(3) {
 			newer := sample.Allocation(sample.ID(10+n), "run", "running", pick[inventory.TaskState](d, "running", "running", "pending"))
 			newer.Name, newer.CreateIndex, newer.Previous, newer.KeepsDisk = "shop.web[0]", 2, id, d.oneIn(2)
-			w.Allocation.Name, w.Allocation.NodeID = newer.Name, "old"
+			newer.Status = pick[inventory.Status](d, "running", "running", "pending")
+			w.Allocation.Name, w.Allocation.NodeID, w.NodeReady = newer.Name, "old", pick(d, no, no, yes)
 			if d.oneIn(2) {
 				w.Allocation.Desired, w.Allocation.Status = "run", "unknown"
 			}
@@ -259,7 +267,7 @@ func TestNothingLiveIsRemovedUnlessStuckOrSuperseded(t *testing.T) {
 				c, _ := it.Subject.(policy.Container)
 				stuck := it.Reason == policy.Stuck && c.State.Exited()
 				superseded := it.Reason == policy.Superseded && a.Record.Status == inventory.StatusUnknown && a.Record.NodeID != sample.NodeID
-				if it.Acts() && !stuck && !superseded && it.Kind != policy.KindRepair {
+				if it.Acts() && !stuck && !superseded && it.Kind != policy.KindRepair && it.Kind != policy.KindDisk {
 					t.Fatalf("seed %d: a live allocation loses %+v", seed, it)
 				}
 			}
@@ -312,6 +320,8 @@ func losses(id inventory.AllocID) map[string]step {
 			fail(inventory.SourceNomad)(s)
 		},
 		"the client's answer":      tracked(unknown),
+		"the other node's status":  witnesses(func(w *inventory.Witnesses) { w.NodeReady = unknown }),
+		"the node IDs":             inputs(func(in *policy.Inputs) { in.Notes.NodeIDs = nil }),
 		"the node's list":          func(s *scene) { s.Listed = nil; fail(inventory.SourceNomad)(s) },
 		"the CNI cache":            func(s *scene) { s.Networks = nil; fail(inventory.SourceCNI)(s) },
 		"the pause switches":       func(s *scene) { s.Paused = unknown },

@@ -12,6 +12,7 @@ const (
 	NoNamespace  Reason = "no-namespace"
 	Untracked    Reason = "untracked"
 	Superseded   Reason = "superseded"
+	StateLost    Reason = "state-lost"
 	Disconnected Reason = "lost-interface"
 
 	Live       Reason = "live"
@@ -38,6 +39,9 @@ const (
 	SwitchedOff    Reason = "switched-off"
 	Retained       Reason = "retained"
 	Migrating      Reason = "migrating"
+	StickyDisk     Reason = "sticky-disk"
+	MaybeVolume    Reason = "maybe-volume"
+	UnknownJob     Reason = "unknown-job"
 	ForeignMount   Reason = "foreign-mount"
 	Unreleasable   Reason = "unreleasable"
 	Unrepairable   Reason = "unrepairable"
@@ -66,14 +70,15 @@ func Catalogue() []ReasonInfo {
 		{NoNamespace, true, "Before the agent starts: a network whose namespace no longer exists.", "To keep it, use `--keep` with the job's name."},
 		{Untracked, true, "Before the agent starts: a stopped task container of an allocation that the client does not track.", toKeep},
 		{Superseded, true, "The servers call the allocation unknown, on a node ID that this agent no longer has. The client does not track it, and the main tasks of its replacement have run on this node for the grace.", toKeep},
+		{StateLost, true, "Before the agent starts: its `client-id` is gone, and the allocation's disk has `migrate = true`. The directory is moved to `reaper-saved` in `alloc_dir`, where Nomad does not delete it.", "Only `--dry-run`. No pattern or pause prevents it, since the data would be lost."},
 		{Disconnected, true, "The pause container of a live allocation has been restarted without its network, as after a restart of Docker. With `--repair-networks`, the network is put back.", toKeep},
 
 		{Live, false, "The servers want the allocation, and call it pending, running or unknown.", "No setting: stop the allocation in Nomad."},
 		{Tracked, false, "The client still has the allocation in its state, so Nomad should clean it up.", "Its containers go once every task has been dead for `--grace`. Nomad deletes the directory."},
 		{Unverified, false, "Something that the decision needs could not be read. The evidence says what.", "`reaper doctor` shows what to mend. If only the client's state is missing, `reaper sweep --force ALLOC` stands in for it."},
 		{NotNomad, false, "Nothing about the container says that Nomad made it.", never},
-		{Mismatch, false, "The container looks partly like Nomad's, but its name, label, binds and network mode do not agree.", never},
-		{OtherAgent, false, "It binds an allocation directory outside this agent's `alloc_dir`.", "If that directory is this agent's, name it with `--alloc-dir`."},
+		{Mismatch, false, "The container looks partly like Nomad's, but its name, label, binds and network mode do not agree, or the job has no Docker or Podman task of that name.", never},
+		{OtherAgent, false, "It binds an allocation directory outside this agent's `alloc_dir`. Or its allocation has not finished, and is on a node that is ready and was never this agent's.", "If that directory is this agent's, name it with `--alloc-dir`. If that node is, it goes once the servers call the node down."},
 
 		{Young, false, "It was made less than the grace ago. A repair waits up to 10 s after the pause container or the agent has started.", "A shorter `--grace`."},
 		{KeepLabel, false, "The container has the label `reaper.keep=true`.", "No setting: remove it by hand."},
@@ -89,8 +94,11 @@ func Catalogue() []ReasonInfo {
 		{Brake, false, "Stopping the allocation's running tasks would exceed `--max-stops`.", "A higher `--max-stops`. For the daemon, `reaper release-brake`."},
 		{Unconfirmed, false, "The daemon has not yet seen the running task orphaned for the whole grace.", "A shorter `--grace`, or `reaper sweep`."},
 		{SwitchedOff, false, "It is a process task, secrets, a directory or a repair, and its switch is off.", "`--stop-processes`, `--remove-secrets`, `--remove-dirs-after` or `--repair-networks`."},
-		{Retained, false, "Less than `--remove-dirs-after` has passed since reaper first found the directory with nothing running.", "A shorter `--remove-dirs-after`. For the secrets alone, `--remove-secrets`."},
-		{Migrating, false, "A live allocation here replaces this one, or by its name seems to. That one is pending or has a `sticky` or `migrate` disk, so the directory may be the only copy of its data.", "No setting: it goes once that allocation has ended."},
+		{Retained, false, "Less than `--remove-dirs-after` has passed since reaper found that nothing runs in the directory or uses it.", "A shorter `--remove-dirs-after`. For the secrets alone, `--remove-secrets`."},
+		{Migrating, false, "A pending allocation here replaces this one, and may be taking over its data.", "No setting: it ends when that allocation has started."},
+		{StickyDisk, false, "The disk is `sticky` or `migrate`, and `alloc/data` or a task's `local` has a file that is no template's. Or nothing says whether it is, and `alloc/data` has a file.", "No wait ends it. Once the data is safe: `reaper sweep --force --remove-dirs-after 0 ALLOC`."},
+		{MaybeVolume, false, "The directory is in the agent's `host_volumes_dir`. Or no allocation of its name is known, and it does not look like an allocation's.", "If it is an allocation's: `reaper sweep --force --remove-dirs-after 0 ALLOC`."},
+		{UnknownJob, false, "`--keep` is set, and nothing names the directory's job any more.", "`reaper sweep --force --remove-dirs-after 0 ALLOC`."},
 		{ForeignMount, false, "The directory is a link or a mount point, or something that Nomad did not mount is mounted below it.", "No setting: unmount what is named."},
 		{Unreleasable, false, "The firewall rules are in a native nftables table, or the CNI plugins that delete them are missing.", "Install the plugins, or delete the rules by hand."},
 		{Unrepairable, false, "A condition of a safe repair is not met. The evidence says which.", "No setting: replace the allocation, as the finding advises."},

@@ -160,7 +160,9 @@ func forced(s *scene)   { s.inputs.Force, s.inputs.Only = true, []inventory.Allo
 
 // here gives the allocation a directory.
 func here(s *scene) {
-	traces(func(t *inventory.Traces) { t.Directory, t.Contents.Real = "/d", inventory.Yes })(s)
+	traces(func(t *inventory.Traces) {
+		t.Directory, t.Contents.Real, t.Contents.LikeAllocation = "/d", inventory.Yes, true
+	})(s)
 }
 
 func running(s *scene) {

@@ -67,6 +67,8 @@ type Suspect struct {
 	Bearers    bool
 	// Situation changes when its items or its entry in the node's list do.
 	Situation string
+	// OnlyFiles reports that nothing is left of it but its directory.
+	OnlyFiles bool
 	// Lacking reports that a task has no container. The client reports an exit a moment after it
 	// removes the container, so the servers' word means something only after that moment.
 	Lacking bool
@@ -86,13 +88,19 @@ func Suspects(s *inventory.Snapshot, in Inputs, now time.Time, everyone bool) []
 		// Only the witnesses can say whether a repair is to be kept, even once its pause container is gone.
 		needsMending := len(v.brokenNetwork(v.listed)) > 0 || v.repairBegun()
 		switch {
-		case everyone || lacking || mayBeAtRest || needsMending || v.first(v.needsServers) != nil:
+		case everyone || lacking || mayBeAtRest || needsMending || v.worthNoting() || v.first(v.needsServers) != nil:
 			suspects = append(suspects, v.suspect(false, lacking))
 		case v.first(func(it *Item) bool { return it.Unsure }) != nil:
 			suspects = append(suspects, v.suspect(true, false))
 		}
 	}
 	return suspects
+}
+
+// worthNoting reports whether the servers are to be asked about a directory before they forget it.
+// A pass that keeps no notes asks only where the answer tells data from litter.
+func (v *allocView) worthNoting() bool {
+	return v.hasLeftDirectory() && !v.Note.Asked && (v.KeepsNotes || !v.Note.Proved || len(v.traces.Contents.DataFiles) > 0)
 }
 
 // youngAcrossBoot reports whether wiring from before the boot waits only for its grace to end.
@@ -128,7 +136,7 @@ func (v *allocView) mayBeFreed(it Item) bool {
 }
 
 func (v *allocView) suspect(clientOnly, lacking bool) Suspect {
-	suspect := Suspect{ID: v.ID, ClientOnly: clientOnly, Lacking: lacking}
+	suspect := Suspect{ID: v.ID, ClientOnly: clientOnly, Lacking: lacking, OnlyFiles: v.OnlyFiles()}
 	suspect.Situation = strconv.FormatBool(clientOnly) + strconv.FormatInt(v.listed.Modified.UnixNano(), 10)
 	for _, it := range v.Items {
 		suspect.Situation += it.Key

@@ -36,6 +36,10 @@ func (v *allocView) weighWitnesses() Decision {
 	switch {
 	case w.Servers == inventory.Found && !a.Ended() && !a.Stopping() && a.Status != inventory.StatusLost:
 		return unsure(w.ServersSay() + ", which reaper has no rule for")
+	case w.Tracked == inventory.No && v.onForeignNode() && w.NodeReady == inventory.Yes:
+		d = keep(OtherAgent, fmt.Sprintf("%s on node %s, which is ready and was never this agent's", w.ServersSay(), inventory.Short(a.NodeID)))
+	case w.Tracked == inventory.No && v.onForeignNode() && w.NodeReady == inventory.Unknown:
+		d = unsure(fmt.Sprintf("%s on node %s, which may be another agent's", w.ServersSay(), inventory.Short(a.NodeID)))
 	case w.Tracked == inventory.No:
 		return remove(Forgotten, w.BothSay())
 	case v.forced() && v.staleInClient():
@@ -51,6 +55,13 @@ func (v *allocView) weighWitnesses() Decision {
 		return d.until(ended.Add(v.Grace))
 	}
 	return d
+}
+
+// onForeignNode reports whether the servers place the allocation on a node that is not known to have
+// been this agent's. While that node is ready, this client's state says nothing about it.
+func (v *allocView) onForeignNode() bool {
+	w := v.Witnesses
+	return w.Servers == inventory.Found && !v.Notes.OwnNode(v.snapshot.Agent, w.Allocation.NodeID) && !v.forced()
 }
 
 // listMissing reports whether the node's list should have been there. An agent that has lost its

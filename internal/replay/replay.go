@@ -18,7 +18,7 @@ import (
 )
 
 // Version is the format that Write produces. Every later release must read it.
-const Version = 2
+const Version = 3
 
 type file struct {
 	Version  int                 `json:"version"`
@@ -69,6 +69,9 @@ func Parse(text []byte) (*inventory.Snapshot, policy.Inputs, error) {
 	err := json.Unmarshal(text, &f)
 	if err == nil && f.Version == 1 && f.Snapshot != nil {
 		err = migrateVersion1(text, f.Snapshot)
+	}
+	if err == nil && f.Version <= 2 && f.Snapshot != nil {
+		err = migrateVersion2(text, &f)
 	}
 	switch {
 	case f.Version > Version:

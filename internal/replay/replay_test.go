@@ -28,6 +28,7 @@ func recorded(tb testing.TB) (*inventory.Snapshot, policy.Inputs, []byte) {
 		},
 		Mode: policy.Mode{Daemon: true},
 		History: policy.History{
+			Notes: sample.LoseState(sample.Snapshot(), sample.ID(2)), FleetPauseFile: "fleet-paused",
 			Sightings: map[string]time.Time{"web@00000001": sample.Ago(time.Second)}, Charged: map[string]time.Time{"other": sample.Now()},
 			Failures: map[inventory.AllocID]policy.Failure{sample.ID(2): {Attempts: 2, RetryAt: sample.Ago(-time.Minute), Errors: map[string]string{"a": "b"}}},
 		},
@@ -55,7 +56,7 @@ func TestDamageIsNamed(t *testing.T) {
 		`{"snapshot": {"containers": [` + strings.Repeat("{},", 1<<20):       "over the limit of",
 		strings.Repeat(`{"a":`, 1<<17):                                       "nested deeper than the limit",
 		`{"version": 1, "containers": []}`:                                   "is not a reaper snapshot",
-		`{"version": 3, "snapshot": []}`:                                     "has format version 3, and this reaper reads up to 2; upgrade reaper",
+		`{"version": 4, "snapshot": []}`:                                     "has format version 4, and this reaper reads up to 3; upgrade reaper",
 		strings.Replace(string(whole), `"alloc_id": "0`, `"alloc_id": "`, 1): "a network has no allocation ID",
 	} {
 		if _, _, err := replay.Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {

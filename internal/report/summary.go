@@ -72,7 +72,7 @@ func summary(r sweep.Result, accounts []sweep.Account, findings int, dryRunBy st
 func workOf(items []policy.Item, planned bool) string {
 	kinds := policy.Kinds()
 	var clauses []string
-	for _, action := range []policy.Action{policy.Remove, policy.Release, policy.Stop, policy.Reconnect} {
+	for _, action := range []policy.Action{policy.Save, policy.Remove, policy.Release, policy.Stop, policy.Reconnect} {
 		var nouns []string
 		counts := map[string]int{}
 		for _, kind := range kinds {

@@ -74,36 +74,3 @@ func TestTheLedgerCountsByTheHour(t *testing.T) {
 		t.Error(charged, err)
 	}
 }
-
-// The text is format 1, which users have on their disks. It must never be changed.
-func TestStampsOpenWholeOrNotAtAll(t *testing.T) {
-	const format1 = `{"version":1,"times":{"00000001-0000-4000-8000-00000000000a":"2000-01-01T00:00:00Z"}}`
-	s, want := newStore(t), map[inventory.AllocID]time.Time{sample.ID(1): sample.Now()}
-	for text, want := range map[string]map[inventory.AllocID]time.Time{
-		format1: want, format1[:40]: nil, "": nil, strings.Replace(format1, ":1,", ":2,", 1): nil,
-	} {
-		must(t, os.WriteFile(filepath.Join(s.StateDir, "idle-directories.json"), []byte(text), 0o600))
-		if diff := cmp.Diff(want, s.IdleSince()); diff != "" {
-			t.Errorf("%q: %s", text, diff)
-		}
-	}
-	must(t, s.SaveIdleSince(want))
-	if diff := cmp.Diff(want, s.IdleSince()); diff != "" {
-		t.Error(diff)
-	}
-}
-
-// The text is format 1, which users have on their disks. It must never be changed.
-func TestJobsOpenWhole(t *testing.T) {
-	const format1 = `{"version":1,"jobs":{"00000001-0000-4000-8000-00000000000a":{"id":"a","name":"b","namespace":"c"}}}`
-	s, want := newStore(t), map[inventory.AllocID]inventory.Job{sample.ID(1): {ID: "a", Name: "b", Namespace: "c"}}
-	must(t, os.WriteFile(filepath.Join(s.StateDir, "directory-jobs.json"), []byte(format1), 0o600))
-	if diff := cmp.Diff(want, s.Jobs()); diff != "" {
-		t.Error(diff)
-	}
-	want[sample.ID(2)] = inventory.Job{Name: "d"}
-	must(t, s.SaveJobs(want))
-	if diff := cmp.Diff(want, s.Jobs()); diff != "" {
-		t.Error(diff)
-	}
-}

@@ -24,6 +24,7 @@ type actor struct {
 	agent     inventory.Agent
 	replanner *replanner
 	brake     *brake
+	lock      *hostLock
 
 	mu     sync.Mutex
 	result *Result
@@ -42,60 +43,50 @@ type allocWork struct {
 	stoppedAt     time.Time
 	// postponed reports that the rest of the work is for a later pass.
 	postponed bool
+	// deleting reports that the turn of its directory has come.
+	deleting bool
 }
 
-func (p Pass) act(ctx context.Context, result *Result) {
-	release, waited, err := p.Store.Lock(ctx)
-	if err != nil {
-		result.fail(acting, err)
-		return
-	}
-	a := &actor{Pass: p, agent: result.Snapshot.Agent, result: result}
+// act carries out the plan. The caller has taken the lock.
+func (p Pass) act(ctx context.Context, result *Result, lock *hostLock) {
+	a := &actor{Pass: p, agent: result.Snapshot.Agent, result: result, lock: lock}
+	var err error
 	a.brake, err = newBrake(p.Store, p.Request.Inputs)
 	result.fail("brake", err)
-	a.replanner = newReplanner(p, a.brake, result, waited)
+	a.replanner = newReplanner(p, a.brake, result, lock.waited)
 
-	// Unmounting another orphan's volume may need a CSI plugin, so those go after the rest.
-	// Directories go last, since they are large and in nobody's way.
-	var ordinary, plugins, directories []*allocWork
+	// Disks are saved first, whatever else may hang. Unmounting another orphan's volume may need a CSI
+	// plugin, so those go after the rest. Directories go last, since they are large and in nobody's way.
+	var saves, ordinary, plugins, directories []*allocWork
 	busy := p.Store.Busy()
 	for _, planned := range result.Plan.Allocations {
+		w := &allocWork{actor: a, planned: planned, done: map[string]bool{}}
+		has := func(first, last policy.Stage) bool { return len(w.pendingAt(planned, first, last)) > 0 }
+		if has(policy.StageSave, policy.StageSave) {
+			saves = append(saves, w)
+		}
 		if planned.Work() == 0 || busy[planned.ID] {
 			continue
 		}
-		w := &allocWork{actor: a, planned: planned, done: map[string]bool{}}
-		switch isDirectory := ofKind(policy.KindDirectory); {
-		case slices.ContainsFunc(planned.Items, isCSIPlugin):
-			plugins = append(plugins, w)
-		case slices.ContainsFunc(planned.Items, func(it policy.Item) bool { return it.Acts() && !isDirectory(it) }):
-			ordinary = append(ordinary, w)
-		}
-		if len(w.pending(planned, policy.KindDirectory)) > 0 {
+		deletes := has(policy.StageDirectory, policy.StageDirectory)
+		if deletes {
 			directories = append(directories, w)
 		}
+		switch {
+		case !has(policy.StageSave+1, policy.StageDirectory-1) || deletes && planned.OnlyFiles():
+		case slices.ContainsFunc(planned.Items, isCSIPlugin):
+			plugins = append(plugins, w)
+		default:
+			ordinary = append(ordinary, w)
+		}
 	}
+	a.wave(ctx, saves, (*allocWork).save)
 	a.wave(ctx, ordinary, (*allocWork).clear)
 	a.wave(ctx, plugins, (*allocWork).clear)
-	a.deleteDirectories(ctx, slices.DeleteFunc(directories, func(w *allocWork) bool { return w.postponed }))
 	_ = p.Changers.Networks.Tidy() // What stays is tried again, and goes at the next boot.
-	release()
+	a.deleteDirectories(ctx, slices.DeleteFunc(directories, func(w *allocWork) bool { return w.postponed }))
 	result.noteSources(a.replanner.failures)
 	result.interrupted(ctx)
-}
-
-// deleteDirectories is the last wave. The daemon begins no deletion after slowAfter, so that new
-// orphans, repairs and whoever waits for the lock get their turn before it goes on.
-func (a *actor) deleteDirectories(ctx context.Context, work []*allocWork) {
-	start := time.Now()
-	a.wave(ctx, work, func(w *allocWork, ctx context.Context) {
-		if !a.Request.Inputs.Daemon || time.Since(start) < slowAfter {
-			w.deleteDirectory(ctx)
-			return
-		}
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.result.PutOff = true
-	})
 }
 
 // wave works on allocations side by side. Each engine has a lane of its own, so that one which
@@ -227,10 +218,6 @@ func (w *allocWork) slowly(goesOn bool, work func() []Step) ([]Step, bool) {
 	defer w.mu.Unlock()
 	w.result.Late, w.result.ongoing = append(w.result.Late, late), append(w.result.ongoing, w.planned.ID)
 	return nil, false
-}
-
-func ofKind(kind policy.Kind) func(policy.Item) bool {
-	return func(it policy.Item) bool { return it.Kind == kind }
 }
 
 // containerOf returns the item's container, which is zero for another kind of item.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -26,6 +27,8 @@ type bench struct {
 	events []string
 	fail   string
 	takes  map[string]time.Duration
+	// deletionTakes is time during which a deletion can be cancelled.
+	deletionTakes time.Duration
 	// looks counts the snapshots, and asked the allocations that the second looks were about.
 	looks, asked int
 	// later changes the host before the second look.
@@ -36,9 +39,11 @@ type bench struct {
 	lockErr, ledgerErr error
 	busy               map[inventory.AllocID]bool
 	ledger             map[string]time.Time
-	stamps             map[inventory.AllocID]time.Time
-
-	jobs map[inventory.AllocID]inventory.Job
+	notes              inventory.Notes
+	// notesWritten counts the writes, and unlockedWrites those that were made without the lock.
+	notesWritten, unlockedWrites int
+	locked, pausedMeanwhile      bool
+	fleetPause                   string
 
 	in policy.Inputs
 }
@@ -120,8 +125,19 @@ func (b *bench) RemoveSecrets(context.Context, string, []string) error {
 	return b.do("remove secrets", b.retrace(func(t *inventory.Traces) { t.Contents.Secrets = nil }))
 }
 
-func (b *bench) RemoveDirectory(context.Context, string) error {
-	return b.do("remove directory", b.retrace(func(t *inventory.Traces) { *t = inventory.Traces{} }))
+func (b *bench) RemoveDirectory(ctx context.Context, dir string) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(b.deletionTakes):
+	}
+	return b.do("remove directory", func() { delete(b.host.Traces, inventory.AllocID(path.Base(dir))) })
+}
+
+func (b *bench) SaveDirectory(string, string) error { return b.do("save", nil) }
+
+func (b *bench) RemoveNamespace(inventory.AllocID, func(string, func() error) error) error {
+	return b.do("unmount", nil)
 }
 
 func (b *bench) Repair(context.Context, inventory.Network, inventory.Container) error {
@@ -132,12 +148,11 @@ func (b *bench) Repair(context.Context, inventory.Network, inventory.Container) 
 }
 func (b *bench) FinishRepair(inventory.Network) error                { return b.do("finish", nil) }
 func (b *bench) UndoRepair(context.Context, inventory.Network) error { return b.do("undo", nil) }
-func (b *bench) RemoveNamespace(inventory.AllocID) error             { return b.do("unmount", nil) }
 func (b *bench) Tidy() error                                         { return nil }
 
 func (b *bench) Lock(context.Context) (func(), bool, error) {
-	_ = b.do("lock", nil)
-	return func() { _ = b.do("unlock", nil) }, b.waited, b.lockErr
+	_ = b.do("lock", func() { b.locked = true })
+	return func() { _ = b.do("unlock", func() { b.locked = false }) }, b.waited, b.lockErr
 }
 
 func (b *bench) Claim(id inventory.AllocID) (func(), error) {
@@ -161,17 +176,28 @@ func (b *bench) Charged(time.Time) (map[string]time.Time, error) { return b.ledg
 func (b *bench) SaveCharged(stops map[string]time.Time) error {
 	return b.do("charge", func() { b.ledger = stops })
 }
-func (b *bench) IdleSince() map[inventory.AllocID]time.Time { return b.stamps }
+func (b *bench) Notes() (inventory.Notes, error) { return b.notes, nil }
 
-func (b *bench) SaveIdleSince(stamps map[inventory.AllocID]time.Time) error {
-	return b.do("stamp", func() { b.stamps = stamps })
+func (b *bench) UpdateNotes(change func(inventory.Notes) inventory.Notes) error {
+	if b.notesWritten++; !b.locked {
+		b.unlockedWrites++
+	}
+	b.notes.Allocations = maps.Clone(b.notes.Allocations)
+	b.notes = change(b.notes)
+	return nil
 }
 
-func (b *bench) Jobs() map[inventory.AllocID]inventory.Job { return b.jobs }
+func (b *bench) FleetPause() string { return b.fleetPause }
 
-func (b *bench) SaveJobs(jobs map[inventory.AllocID]inventory.Job) error {
-	b.jobs = jobs
+func (b *bench) NoteFleetPause(paused bool) error {
+	b.fleetPause = map[bool]string{true: "fleet-paused"}[paused]
 	return nil
+}
+
+func (b *bench) paused(context.Context, string, bool) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.pausedMeanwhile
 }
 
 func (b *bench) observe(_ context.Context, request observe.Request) *inventory.Snapshot {
@@ -188,7 +214,7 @@ func (b *bench) observe(_ context.Context, request observe.Request) *inventory.S
 
 func (b *bench) pass() sweep.Pass {
 	return sweep.Pass{
-		Observe: b.observe, Request: observe.Request{Inputs: b.in}, Store: b, StopTimeout: 24 * time.Hour,
+		Observe: b.observe, Request: observe.Request{Inputs: b.in}, Paused: b.paused, Store: b, StopTimeout: 24 * time.Hour,
 		Changers: sweep.Changers{
 			Engines: map[string]sweep.Engine{"docker": b, "podman": b}, Networks: b, Directories: b,
 			Processes: func(inventory.Agent) sweep.Processes { return b },

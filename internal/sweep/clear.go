@@ -10,6 +10,11 @@ import (
 	"reaper/internal/policy"
 )
 
+// save needs no second look: it loses nothing, and the agent is waiting to start.
+func (w *allocWork) save(ctx context.Context) {
+	w.carryOut(ctx, w.planned, policy.StageSave, policy.StageSave)
+}
+
 // clear does all that one allocation needs, in the order of policy.Stage, but for its directory.
 func (w *allocWork) clear(ctx context.Context) {
 	if ctx.Err() != nil {
@@ -86,7 +91,7 @@ func (w *allocWork) change(ctx context.Context, a policy.Allocation, it policy.I
 	case policy.Container:
 		return w.Changers.Engines[subject.Socket].Remove(ctx, subject.Container, w.RemoveVolumes)
 	case policy.Process:
-		task := a.Record.Tasks[subject.Name]
+		task := a.Note.Tasks[subject.Name]
 		return w.Changers.Processes(w.agent).StopTask(ctx, a.ID, subject.ProcessTask, task.KillSignal, w.stopTimeout(task))
 	case policy.Network:
 		return w.Changers.Networks.Release(ctx, subject.Network, func() error {
@@ -96,7 +101,7 @@ func (w *allocWork) change(ctx context.Context, a policy.Allocation, it policy.I
 			if slices.ContainsFunc(a.Items, stillNeeded) {
 				return nil
 			}
-			return w.Changers.Networks.RemoveNamespace(a.ID)
+			return w.removeNamespace(a, it)
 		})
 	case policy.FirewallRules:
 		return w.Changers.Networks.ReleaseRules(ctx, a.ID, subject.RuleSet)
@@ -106,10 +111,12 @@ func (w *allocWork) change(ctx context.Context, a policy.Allocation, it policy.I
 		return w.Changers.Directories.RemoveSecrets(ctx, subject.Directory, subject.Paths)
 	case policy.Directory:
 		// An agent that dies before the first CNI plugin leaves a namespace that only the directory ties to it.
-		if err := w.Changers.Networks.RemoveNamespace(a.ID); err != nil {
+		if err := w.removeNamespace(a, it); err != nil {
 			return err
 		}
 		return w.Changers.Directories.RemoveDirectory(ctx, subject.Path)
+	case policy.Disk:
+		return w.Changers.Directories.SaveDirectory(subject.Path, subject.SavedPath())
 	case policy.Repair:
 		return w.Changers.Networks.Repair(ctx, subject.Network, subject.Pause)
 	}
@@ -158,21 +165,9 @@ func removalOrder(left []policy.Item) []policy.Item {
 	return order
 }
 
-// deleteDirectory goes ahead only if a look taken after the last stop shows nothing else to do.
-func (w *allocWork) deleteDirectory(ctx context.Context) {
-	if ctx.Err() != nil {
-		return
-	}
-	a := w.decide(ctx, w.stoppedAt).Allocation
-	pending := w.pending(a)
-	if len(pending) != 1 || pending[0].Kind != policy.KindDirectory {
-		return
-	}
-	it := pending[0]
-	steps, ended := w.slowly(false, func() []Step {
-		return []Step{w.attempt(Step{Action: it.Action, Allocation: a, Item: it}, func(*Step) error { return w.change(ctx, a, it) })}
+// removeNamespace is a part of the item's action, with an audit entry of its own.
+func (w *allocWork) removeNamespace(a policy.Allocation, it policy.Item) error {
+	return w.Changers.Networks.RemoveNamespace(a.ID, func(path string, remove func() error) error {
+		return w.attempt(Step{Action: policy.Remove, Allocation: a, Item: it, Namespace: path}, func(*Step) error { return remove() }).Err
 	})
-	if ended {
-		w.append(steps...)
-	}
 }

@@ -1,78 +1,99 @@
 package sweep
 
 import (
+	"context"
 	"errors"
-	"maps"
+	"slices"
 	"time"
 
-	"reaper/internal/inventory"
 	"reaper/internal/policy"
 )
 
-// noteDirectories stores what a later pass must know to delete a directory after a wait.
-func noteDirectories(store Store, r Result) error {
-	if wait := r.Inputs.RemoveDirsAfter; wait == nil || *wait == 0 {
-		return nil
+const (
+	// lockGap is how long a sweep leaves the lock free between two turns of deleting. It outlasts the
+	// time between two tries of another pass.
+	lockGap = 200 * time.Millisecond
+	// A deletion looks at the pause file every pauseGap, and at Nomad's switches every pauseAsks-th time.
+	pauseGap, pauseAsks = 50 * time.Millisecond, 60
+)
+
+// errPaused ends a deletion that is under way.
+var errPaused = errors.New("reaper was paused meanwhile, and the rest of the directory stays")
+
+// deleteDirectories is the last wave. It works in turns, so that new orphans, repairs and whoever
+// waits for the lock get theirs in between. The daemon leaves the next turn to its next pass.
+func (a *actor) deleteDirectories(ctx context.Context, work []*allocWork) {
+	for work = a.deleteForATurn(ctx, work); len(work) > 0 && ctx.Err() == nil; work = a.deleteForATurn(ctx, work) {
+		if a.Request.Inputs.Daemon {
+			a.result.PutOff = true
+			return
+		}
+		a.lock.release()
+		time.Sleep(lockGap)
+		if err := a.lock.take(ctx); err != nil {
+			a.result.fail(acting, err)
+			return
+		}
+		if a.lock.waited {
+			a.replanner.forget()
+		}
 	}
-	return errors.Join(stampDirectories(store, r), nameDirectories(store, r))
 }
 
-func directoryGone(s *inventory.Snapshot, id inventory.AllocID) bool {
-	allSeen := s.Answered(inventory.SourceHost) && len(s.Agent.AllocDirs) > 0
-	return allSeen && s.Traces[id].Directory == ""
+// deleteForATurn returns the work that it did not begin. After slowAfter it begins only what needs no
+// further request to Nomad.
+func (a *actor) deleteForATurn(ctx context.Context, work []*allocWork) []*allocWork {
+	start := time.Now()
+	a.wave(ctx, work, func(w *allocWork, ctx context.Context) {
+		if w.deleting = time.Since(start) < slowAfter || a.replanner.isFresh(w.planned.ID); w.deleting {
+			w.deleteDirectory(ctx)
+		}
+	})
+	return slices.DeleteFunc(work, func(w *allocWork) bool { return w.deleting })
 }
 
-// nameDirectories remembers each directory's job. By the end of the wait the servers have
-// forgotten it, and --keep must still match.
-func nameDirectories(store Store, r Result) error {
-	s := r.Snapshot
-	jobs := map[inventory.AllocID]inventory.Job{}
-	maps.Copy(jobs, r.Inputs.Jobs)
-	fromServers := func(id inventory.AllocID, job inventory.Job) {
-		job.FromServers = true
-		jobs[id] = job
+// deleteDirectory goes ahead only if a look taken after the last stop shows nothing but files to remove.
+func (w *allocWork) deleteDirectory(ctx context.Context) {
+	if ctx.Err() != nil || w.Paused(ctx, w.agent.NodeID, false) {
+		return
 	}
-	for _, a := range r.Plan.Allocations {
-		switch {
-		case a.Directory == "":
-		case a.Record.ID != "":
-			fromServers(a.ID, a.Record.Job)
-		case a.Job.Name != "" && !jobs[a.ID].FromServers:
-			jobs[a.ID] = a.Job
+	a := w.decide(ctx, w.stoppedAt).Allocation
+	if len(w.pendingAt(a, policy.StageSave, policy.StageSecrets-1)) > 0 || !w.carryOut(ctx, a, policy.StageSecrets, policy.StageDirectory-1) {
+		return
+	}
+	for _, it := range w.pendingAt(a, policy.StageDirectory, policy.StageDirectory) {
+		steps, ended := w.slowly(false, func() []Step {
+			return []Step{w.attempt(Step{Action: it.Action, Allocation: a, Item: it}, func(*Step) error {
+				return w.untilPaused(ctx, func(ctx context.Context) error { return w.change(ctx, a, it) })
+			})}
+		})
+		if ended {
+			w.append(steps...)
 		}
 	}
-	for id, a := range s.Listed {
-		if s.Traces[id].Directory != "" {
-			fromServers(id, a.Job)
-		}
-	}
-	maps.DeleteFunc(jobs, func(id inventory.AllocID, _ inventory.Job) bool { return directoryGone(s, id) })
-	if maps.Equal(jobs, r.Inputs.Jobs) {
-		return nil
-	}
-	return store.SaveJobs(jobs)
 }
 
-// stampDirectories starts the wait of each directory that is newly idle, and ends that of each
-// that is in use again or gone.
-func stampDirectories(store Store, r Result) error {
-	s, in := r.Snapshot, r.Inputs
-	stamps := map[inventory.AllocID]time.Time{}
-	for id, stamp := range in.IdleSince {
-		if !directoryGone(s, id) && !s.Listed[id].Live() {
-			stamps[id] = stamp
+// untilPaused runs long work, and cancels it if reaper is paused.
+func (a *actor) untilPaused(ctx context.Context, work func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watch := func(gap time.Duration, askNomad bool) {
+		for ticks := time.Tick(gap); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticks:
+				if a.Paused(ctx, a.agent.NodeID, askNomad) {
+					cancel(errPaused)
+				}
+			}
 		}
 	}
-	for _, a := range r.Plan.Allocations {
-		switch {
-		case a.Idle == inventory.No:
-			delete(stamps, a.ID)
-		case a.Idle == inventory.Yes && !policy.PlausibleStamp(stamps[a.ID], s.Traces[a.ID].Contents, s.Taken):
-			stamps[a.ID] = s.Taken.UTC()
-		}
+	go watch(pauseGap, false) // Servers that hang must not hide the file.
+	go watch(pauseAsks*pauseGap, true)
+	err := work(ctx)
+	if err != nil && errors.Is(context.Cause(ctx), errPaused) {
+		return errPaused
 	}
-	if maps.EqualFunc(stamps, in.IdleSince, time.Time.Equal) {
-		return nil
-	}
-	return store.SaveIdleSince(stamps)
+	return err
 }

@@ -3,7 +3,6 @@ package sweep_test
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -177,26 +176,5 @@ func TestManyDeletionsDoNotHoldUpTheDaemon(t *testing.T) {
 				t.Errorf("daemon %t: %d directories are left", daemon, len(b.host.Traces))
 			}
 		})
-	}
-}
-
-func TestAStampOutlastsOnlyALookThatCouldNotSeeItsDirectory(t *testing.T) {
-	for name, test := range map[string]struct {
-		arrange func(*inventory.Snapshot)
-		stays   bool
-	}{
-		"the host unread": {func(s *inventory.Snapshot) { sample.Fail(s, inventory.SourceHost) }, true},
-		"gone":            {func(*inventory.Snapshot) {}, false},
-		"live again": {func(s *inventory.Snapshot) {
-			sample.AddLive(s, sample.ID(1))
-			s.Traces[sample.ID(1)] = inventory.Traces{Directory: "/d"}
-		}, false},
-	} {
-		b := emptyBench()
-		b.in.RemoveDirsAfter, b.stamps = new(time.Hour), map[inventory.AllocID]time.Time{sample.ID(1): sample.Now()}
-		test.arrange(b.host)
-		if b.run(t.Context()); slices.Contains(b.steps, "stamp") == test.stays {
-			t.Errorf("%s: the stamps are %v", name, b.stamps)
-		}
 	}
 }

@@ -1,7 +1,6 @@
 package sweep_test
 
 import (
-	"maps"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -61,7 +60,7 @@ func TestActingOutsideContainers(t *testing.T) {
 		"a long deletion does not hold the lock": {func(b *bench) { b.takes["remove directory"] = time.Hour },
 			"lock, stop process, release rules, stop helper, remove secrets, unmount, unlock, remove directory | " +
 				"directory=removed helper=stopped process=stopped rules=released secrets=removed | 0"},
-		"paused": {func(b *bench) { b.host.Paused = inventory.Yes }, " |  | 0"},
+		"paused": {func(b *bench) { b.host.Paused = inventory.Yes }, onlyNotes + "0"},
 	})
 }
 
@@ -107,86 +106,17 @@ func TestRepairing(t *testing.T) {
 	})
 }
 
-func TestADirectoryWaitsFromWhenNothingRan(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		b := leftovers()
-		b.in.RemoveDirsAfter = new(time.Hour)
-		dry := b.pass()
-		dry.DryRun = true
-		left := func(after time.Duration) bool {
-			time.Sleep(after)
-			b.run(t.Context())
-			return b.host.Traces[sample.ID(1)].Directory != ""
-		}
-		if !left(0) || len(b.stamps) != 0 {
-			t.Fatalf("stamped while its task ran: %v", b.stamps)
-		}
-		if dry.Run(t.Context()); len(b.stamps) != 0 {
-			t.Fatal("a dry run wrote a stamp")
-		}
-		if !left(2*time.Hour) || !left(59*time.Minute) {
-			t.Fatal("it went before the wait was over")
-		}
-		stamps := maps.Clone(b.stamps)
-		b.host.Witnesses[sample.ID(1)] = inventory.Witnesses{Servers: inventory.Gone, Tracked: inventory.Yes}
-		if !left(time.Hour) || len(b.stamps) != 0 {
-			t.Fatalf("the client tracks it again, and the stamps are %v", b.stamps)
-		}
-		b.stamps, b.host.Witnesses[sample.ID(1)] = stamps, inventory.Witnesses{Servers: inventory.Gone, Tracked: inventory.No}
-		first, second := left(0), left(0) // The second pass drops the stamp.
-		if first || second || len(b.stamps) != 0 {
-			t.Errorf("after the wait: %v", b.stamps)
-		}
-	})
-}
-
-func TestKeepStillMatchesADirectoryWhoseJobIsForgotten(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		b, id := leftovers(), sample.ID(1)
-		b.retrace(func(t *inventory.Traces) { t.Tasks, t.Helpers, t.Rules, t.Contents.Secrets = nil, nil, nil, nil })()
-		b.in.RemoveDirsAfter, b.host.Listed[id] = new(time.Hour), sample.Allocation(id, "run", "running", "running")
-		b.run(t.Context())
-		delete(b.host.Listed, id)
-		for _, keep := range []string{"shop", "other"} {
-			b.in.Keep = []string{keep}
-			for range 3 {
-				b.run(t.Context())
-				time.Sleep(time.Hour)
-			}
-			if kept := b.host.Traces[id].Directory != ""; kept != (keep == "shop") || kept != (len(b.jobs) == 1) {
-				t.Errorf("with --keep %s, kept is %t and the jobs are %v", keep, kept, b.jobs)
-			}
-		}
-	})
-}
-
-func TestANoteOfAJobSaysWhetherTheServersGaveIt(t *testing.T) {
-	b, id := leftovers(), sample.ID(1)
-	b.retrace(func(t *inventory.Traces) { t.Tasks[0].Job = inventory.Job{ID: "own", Name: "own"} })()
-	b.in.RemoveDirsAfter, b.in.StopProcesses = new(time.Hour), false
-	noted := func(want inventory.Job) {
-		t.Helper()
-		if b.run(t.Context()); b.jobs[id] != want {
-			t.Errorf("got %+v, want %+v", b.jobs[id], want)
-		}
-	}
-	noted(inventory.Job{ID: "own", Name: "own"})
-	forgotten, shop := b.host.Witnesses[id], inventory.Job{ID: "shop", Name: "shop", Namespace: "default", FromServers: true}
-	b.host.Witnesses[id] = inventory.Witnesses{Servers: inventory.Found, Allocation: sample.Allocation(id, "stop", "lost", "running"), Tracked: inventory.No}
-	noted(shop)
-	b.host.Witnesses[id] = forgotten
-	noted(shop)
-	b.jobs, b.host.Listed[id] = nil, sample.Allocation(id, "run", "running", "running")
-	noted(shop)
-}
-
 // A kind that is added to the policy fails here until the sample host has it, and a pass carries it out.
 func TestEveryKindIsCarriedOut(t *testing.T) {
 	done := map[policy.Kind]bool{}
+	incidents := []func(*bench){loseState}
 	for _, add := range sample.Incidents() {
+		incidents = append(incidents, func(b *bench) { add(b.host, sample.ID(1)) })
+	}
+	for _, arrange := range incidents {
 		synctest.Test(t, func(t *testing.T) {
 			b := emptyBench()
-			add(b.host, sample.ID(1))
+			arrange(b)
 			b.takes["repair"], b.takes["stop process"] = time.Second, time.Second
 			for _, a := range b.run(t.Context()).Accounts() {
 				for _, e := range a.Entries {

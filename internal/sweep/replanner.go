@@ -14,6 +14,9 @@ import (
 // freshFor is how long after a snapshot was complete its decisions may be acted on.
 const freshFor = 5 * time.Second
 
+// maxAhead bounds how far a look reaches ahead, so that it does not take longer than it stays fresh.
+const maxAhead = 256
+
 // look is the decisions about one allocation, from one snapshot.
 type look struct {
 	// Allocation has no items if the snapshot has nothing of it.
@@ -25,8 +28,9 @@ type look struct {
 }
 
 // replanner hands out fresh decisions. When they have aged it observes again, for the allocations
-// that are waiting and for the next few in the lane. It looks ahead by twice as many as the last look
-// served, so a pass costs the servers a few requests for each allocation, however slow it is.
+// that are waiting and for the next few in the lane. It looks ahead by as many as the last look served,
+// or twice that if those ran out while it was fresh. So a pass costs the servers a few requests for each
+// allocation, however slow it is.
 type replanner struct {
 	pass  Pass
 	brake *brake
@@ -39,8 +43,10 @@ type replanner struct {
 	mu    sync.Mutex
 	looks map[inventory.AllocID]look
 	// near lists, for an allocation that has not yet asked, those that may ask along with it or after it.
-	near   map[inventory.AllocID][]inventory.AllocID
+	near map[inventory.AllocID][]inventory.AllocID
+	// served counts those who have asked since the last look, and expiry is when that stops being fresh.
 	served int
+	expiry time.Time
 	// failures are the sources that failed on a second look.
 	failures inventory.Sources
 }
@@ -56,7 +62,9 @@ func newReplanner(p Pass, b *brake, first *Result, waited bool) *replanner {
 		switch {
 		case a.Work() == 0:
 		case waited || a.Witnesses.Remembered:
-			r.served++ // They will all ask at once.
+			if !a.OnlyFiles() { // These will all ask at once. Directories ask as their turn comes.
+				r.served++
+			}
 		default:
 			r.looks[a.ID] = look{Allocation: a, taken: first.Snapshot.Taken, expiry: first.Observed.Add(freshFor)}
 		}
@@ -75,6 +83,20 @@ func (r *replanner) queue(lane []*allocWork) {
 	for i, id := range ids {
 		r.near[id] = ids[max(i+1-parallel, 0):]
 	}
+}
+
+// isFresh reports whether there are decisions about the allocation that may be acted on now.
+func (r *replanner) isFresh(id inventory.AllocID) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return !time.Now().After(r.looks[id].expiry)
+}
+
+// forget drops every decision, because another pass has been changing the host.
+func (r *replanner) forget() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	clear(r.looks)
 }
 
 // noteStopped keeps later looks from taking what this pass has stopped for a task that exited.
@@ -112,9 +134,13 @@ func (r *replanner) lookAgain(ctx context.Context, id inventory.AllocID) {
 	request := r.pass.Request
 	request.Fresh = true
 	in := &request.Inputs
+	reach := r.served
+	if time.Now().Before(r.expiry) {
+		reach *= 2
+	}
 	var ahead []inventory.AllocID
 	for _, other := range r.near[id] {
-		if len(ahead) > max(parallel, 2*r.served) {
+		if len(ahead) > min(max(parallel, reach), maxAhead) {
 			break
 		}
 		if _, unasked := r.near[other]; unasked {
@@ -134,9 +160,9 @@ func (r *replanner) lookAgain(ctx context.Context, id inventory.AllocID) {
 			r.failures, complete = r.failures.With(source), false
 		}
 	}
+	r.served, r.expiry = 0, time.Now().Add(freshFor)
 	for _, seen := range in.Only {
 		a, _ := plan.Find(seen)
-		r.looks[seen] = look{a, s.Taken, time.Now().Add(freshFor), complete}
+		r.looks[seen] = look{a, s.Taken, r.expiry, complete}
 	}
-	r.served = 0
 }

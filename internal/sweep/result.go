@@ -156,7 +156,7 @@ func (a *Account) take(step Step) {
 	switch entry.Status {
 	case Failed:
 		entry.Error = step.Failure()
-	case Skipped:
+	case Skipped, Interrupted:
 		entry.Note = step.Err.Error()
 	}
 }

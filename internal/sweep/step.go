@@ -23,6 +23,8 @@ type Step struct {
 	// Timeout is the time that a stop allows.
 	Timeout       time.Duration
 	RemoveVolumes bool
+	// Namespace, unless empty, is the file of a network namespace that this step removes on the item's way.
+	Namespace string
 }
 
 // Late is the end of work that outlasted its pass.
@@ -41,6 +43,9 @@ const (
 	Removed  Status = "removed"
 	Released Status = "released"
 	Repaired Status = "repaired"
+	Saved    Status = "saved"
+	// Interrupted is a deletion that a pause has ended half way.
+	Interrupted Status = "interrupted"
 	// Stopped is the end of a process or a helper, and half way for a container.
 	Stopped Status = "stopped"
 	Failed  Status = "failed"
@@ -53,6 +58,8 @@ func (s Step) Status() Status {
 	switch {
 	case s.Action == policy.Keep || errors.Is(s.Err, inventory.ErrGone):
 		return Skipped
+	case errors.Is(s.Err, errPaused):
+		return Interrupted
 	case s.Err != nil:
 		return Failed
 	}
@@ -61,7 +68,7 @@ func (s Step) Status() Status {
 
 // StatusAfter is the status that an action leads to when it succeeds.
 func StatusAfter(action policy.Action) Status {
-	return map[policy.Action]Status{policy.Stop: Stopped, policy.Remove: Removed, policy.Release: Released, policy.Reconnect: Repaired}[action]
+	return map[policy.Action]Status{policy.Stop: Stopped, policy.Remove: Removed, policy.Release: Released, policy.Reconnect: Repaired, policy.Save: Saved}[action]
 }
 
 // Failure says what went wrong with a step that has failed.
@@ -70,6 +77,9 @@ func (s Step) Failure() string { return fmt.Sprintf("%s: %s", s.Action, s.Err) }
 // Headline says what the step is and how it went, as in "about to stop container" or "released network".
 func (s Step) Headline() string {
 	noun := s.Item.Kind.Info().Noun
+	if s.Namespace != "" {
+		noun = "namespace"
+	}
 	switch {
 	case !s.Done:
 		return fmt.Sprintf("about to %s %s", s.Action, noun)

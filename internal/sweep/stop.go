@@ -70,10 +70,10 @@ func (w *allocWork) stop(ctx context.Context, a policy.Allocation, it policy.Ite
 	step := Step{Action: policy.Stop, Allocation: a, Item: it}
 	c, isContainer := it.Subject.(policy.Container)
 	if !isContainer {
-		step.Timeout = w.stopTimeout(a.Record.Tasks[it.Name])
+		step.Timeout = w.stopTimeout(a.Note.Tasks[it.Name])
 		return w.attempt(step, func(*Step) error { return w.change(ctx, a, it) })
 	}
-	task := a.Record.Tasks[c.Identity.Task]
+	task := a.Note.Tasks[c.Identity.Task]
 	step.Timeout = w.stopTimeout(task)
 	if task.Driver == string(inventory.Podman) {
 		task.KillSignal = "" // That driver sends the container's own stop signal, whatever the job says.

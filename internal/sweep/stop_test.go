@@ -62,9 +62,9 @@ func TestTheDaemonsBrake(t *testing.T) {
 	}
 	play(t, daemon, map[string]scene{
 		"the ledger is written before the stop": {func(*bench) {}, "lock, charge, " + rest},
-		"an earlier process has used it up":     {func(b *bench) { b.ledger = map[string]time.Time{"other": time.Now()} }, " |  | 0"},
+		"an earlier process has used it up":     {func(b *bench) { b.ledger = map[string]time.Time{"other": time.Now()} }, onlyNotes + "0"},
 		"a retry is free":                       {func(b *bench) { b.ledger = map[string]time.Time{"web@00000001": time.Now()} }, "lock, " + rest},
-		"the ledger cannot be read":             {func(b *bench) { b.ledgerErr = errors.New("damaged") }, " |  | 1"},
+		"the ledger cannot be read":             {func(b *bench) { b.ledgerErr = errors.New("damaged") }, onlyNotes + "1"},
 		"the ledger cannot be written": {
 			func(b *bench) { b.fail = "charge" }, "lock, charge, unlock | network=skipped pause=skipped web=skipped | 1",
 		},

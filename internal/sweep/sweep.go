@@ -22,7 +22,8 @@ type Networks interface {
 	// Release runs afterwards before the record of the attachment goes.
 	Release(ctx context.Context, n inventory.Network, afterwards func() error) error
 	ReleaseRules(ctx context.Context, id inventory.AllocID, rules inventory.RuleSet) error
-	RemoveNamespace(id inventory.AllocID) error
+	// RemoveNamespace makes its change, if it has one to make, through audited.
+	RemoveNamespace(id inventory.AllocID, audited func(path string, remove func() error) error) error
 	// Repair leaves a note, which FinishRepair or UndoRepair drops.
 	Repair(ctx context.Context, n inventory.Network, pause inventory.Container) error
 	FinishRepair(n inventory.Network) error
@@ -41,6 +42,7 @@ type Processes interface {
 type Directories interface {
 	RemoveSecrets(ctx context.Context, dir string, secrets []string) error
 	RemoveDirectory(ctx context.Context, dir string) error
+	SaveDirectory(dir, saved string) error
 }
 
 // Changers is everything that can change the host.
@@ -60,16 +62,18 @@ type Store interface {
 	Busy() map[inventory.AllocID]bool
 	Charged(now time.Time) (map[string]time.Time, error)
 	SaveCharged(stops map[string]time.Time) error
-	IdleSince() map[inventory.AllocID]time.Time
-	SaveIdleSince(stamps map[inventory.AllocID]time.Time) error
-	Jobs() map[inventory.AllocID]inventory.Job
-	SaveJobs(jobs map[inventory.AllocID]inventory.Job) error
+	Notes() (inventory.Notes, error)
+	UpdateNotes(change func(inventory.Notes) inventory.Notes) error
+	FleetPause() (path string)
+	NoteFleetPause(paused bool) error
 }
 
 // Pass is one pass, ready to run.
 type Pass struct {
-	Observe  func(context.Context, observe.Request) *inventory.Snapshot
-	Request  observe.Request
+	Observe func(context.Context, observe.Request) *inventory.Snapshot
+	Request observe.Request
+	// Paused is observe.Sources.Paused.
+	Paused   func(ctx context.Context, nodeID string, askNomad bool) bool
 	Changers Changers
 	Store    Store
 
@@ -86,20 +90,43 @@ type Pass struct {
 // Run runs the pass, and returns as soon as only slow steps are left. Those go on without the
 // lock, and end on the result's Late. What went wrong is in the result's Problems.
 func (p Pass) Run(ctx context.Context) Result {
-	var ledgerErr error
-	p.Request.Inputs, ledgerErr = Recall(p.Store, p.Request.Inputs)
+	var faults []Problem
+	p.Request.Inputs, faults = Recall(p.Store, p.Request.Inputs)
+	p.Request.Inputs.KeepsNotes = !p.DryRun || p.Request.Inputs.Daemon
 	result := Judge(p.Observe(ctx, p.Request), p.Request.Inputs)
-	result.Observed = time.Now()
-	result.DryRun = p.DryRun || result.Snapshot.Paused == inventory.Yes
-	result.fail("brake", ledgerErr)
-	if !result.DryRun {
-		result.fail("stamps", noteDirectories(p.Store, result))
-		if result.Plan.Work() > 0 {
-			p.act(ctx, &result)
-		}
+	result.Observed, result.Faults = time.Now(), faults
+	// A pause leaves no work but the saving of disks.
+	result.DryRun = p.DryRun || result.Snapshot.Paused == inventory.Yes && result.Plan.Work() == 0
+	if result.Inputs.KeepsNotes {
+		p.noteAndAct(ctx, &result)
 	}
 	result.Duration = time.Since(result.Snapshot.Taken)
 	return result
+}
+
+// noteAndAct writes the notes before it acts, so that they outlast a pass that is killed.
+func (p Pass) noteAndAct(ctx context.Context, result *Result) {
+	result.fail("pause", noteFleetPause(p.Store, *result))
+	_, notesChange := policy.Remember(result.Inputs.Notes, result.Snapshot, result.Inputs, result.Plan)
+	acts := !result.DryRun && result.Plan.Work() > 0
+	if !notesChange && !acts {
+		return
+	}
+	lock := &hostLock{store: p.Store}
+	defer lock.release()
+	if err := lock.take(ctx); err != nil {
+		result.fail(acting, err)
+		return
+	}
+	if notesChange {
+		result.fail("notes", writeNotes(p.Store, *result))
+	}
+	if acts {
+		p.act(ctx, result, lock)
+	}
+	if lock.held() {
+		result.fail("notes", dropNotes(p.Store, result.Steps))
+	}
 }
 
 // Finish is Run for a command that has no later pass. It waits for each slow step, and then goes
@@ -135,21 +162,6 @@ func (p Pass) Finish(ctx context.Context) Result {
 	result.interrupted(ctx)
 	result.Duration = time.Since(result.Snapshot.Taken)
 	return result
-}
-
-// Recall adds to the inputs what the store holds. If the brake's ledger cannot be read, the brake is on.
-func Recall(store Store, in policy.Inputs) (policy.Inputs, error) {
-	in.Busy = store.Busy()
-	if in.RemoveDirsAfter != nil {
-		in.IdleSince, in.Jobs = store.IdleSince(), store.Jobs()
-	}
-	var err error
-	if in.Daemon {
-		if in.Charged, err = store.Charged(time.Now()); err != nil {
-			in.MaxStops = 0
-		}
-	}
-	return in, err
 }
 
 // Judge is the dry run of a snapshot, as of the moment that it was taken.

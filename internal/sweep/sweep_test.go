@@ -23,9 +23,9 @@ func TestActing(t *testing.T) {
 	const whole = "lock, stop web, release network, unmount, stop pause, remove pause, remove web, unlock | network=released pause=removed web=removed | 0"
 	slowStop := func(b *bench) { b.takes["stop web@00000001"] = 30 * time.Second }
 	play(t, func() *bench { return newBench(inventory.StateRunning) }, map[string]scene{
-		"in order":                    {func(*bench) {}, whole},
-		"paused":                      {func(b *bench) { b.host.Paused = inventory.Yes }, " |  | 0"},
-		"nothing to do takes no lock": {func(b *bench) { revive(b.host) }, " |  | 0"},
+		"in order":      {func(*bench) {}, whole},
+		"paused":        {func(b *bench) { b.host.Paused = inventory.Yes }, onlyNotes + "0"},
+		"nothing to do": {func(b *bench) { revive(b.host) }, onlyNotes + "0"},
 		"a stopped pause stays with a task that will not stop": {
 			func(b *bench) { b.fail, b.host.Containers[1].State = "stop web@00000001", inventory.StateExited },
 			"lock, stop web, unlock | network=skipped pause=skipped web=failed | 1",

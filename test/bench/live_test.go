@@ -153,6 +153,8 @@ func (h host) awaitPasses(count float64) {
 type traffic struct {
 	mu      sync.Mutex
 	replies map[string][]int
+	// delay is added to each request.
+	delay time.Duration
 }
 
 type countingWriter struct {
@@ -175,6 +177,7 @@ func (h host) tap(name string) (*traffic, string) {
 	t := &traffic{replies: map[string][]int{}}
 	h.must(h.ServeSocket("/opt/"+name, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		counted := &countingWriter{ResponseWriter: w}
+		time.Sleep(t.delay)
 		proxy.ServeHTTP(counted, r)
 		kind := strings.Split(r.URL.Path, "/")[2]
 		if strings.HasSuffix(r.URL.Path, "/allocations") {

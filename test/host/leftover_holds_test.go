@@ -91,12 +91,8 @@ func TestWhatHoldsATaskProcess(t *testing.T) {
 
 func TestWhatHoldsADirectory(t *testing.T) {
 	h := boot(t, testhost.Options{})
-	sticky := testhost.Job("sticky", testhost.Task("store", docker, testhost.Idle))
-	sticky.TaskGroups[0].EphemeralDisk.Sticky = new(true)
-	allocs := h.start(idle("orphan", docker), sticky)
-	orphan, replaced, dir := allocs[0], allocs[1], directoryOf(allocs[0])
-	h.must(h.LoseState(h.ctx, "orphan"))
-	replacement := h.running("sticky")
+	orphan := h.abandon(idle("orphan", docker))[0]
+	dir := directoryOf(orphan)
 	h.shell("echo hush >" + dir + "/main/secrets/token; echo data >" + dir + "/alloc/data/file; mkdir /opt/mnt /opt/volume; echo data >/opt/volume/file")
 	h.sweep(complete)
 	expectHeld := func(h *host, reason string, flags ...string) leftoverReport {
@@ -157,21 +153,12 @@ func TestWhatHoldsADirectory(t *testing.T) {
 		h.sweepEverything(complete, alloc)
 		h.run("test", "-s", directoryOf(alloc)+"/file")
 	})
-	h.step("a replacement has a sticky disk", func(h *host) {
-		// The replacement had to wait for a node, and so does not name its predecessor.
-		h.sweepEverything(complete, replaced).expectIn(directoryEntries, kept("migrating"), replaced)
-		h.must(h.Forget(h.ctx, replaced))
-		h.sweepEverything(complete, replaced).expectIn(directoryEntries, kept("migrating"), replaced)
-		if left := h.remains(replaced); len(left) != 1 || !strings.HasPrefix(left[0], "directory") {
-			h.t.Errorf("want the directory without its secrets, got %q", left)
-		}
-	})
 	h.step("the client tracks an allocation that has ended", func(h *host) {
-		h.must(h.StopJob(h.ctx, "sticky"))
-		h.must(h.AwaitStatus(h.ctx, replacement, "stop", "complete"))
-		h.sweepEverything(complete, replaced, replacement)
-		h.run("test", "-d", directoryOf(replacement)+"/alloc/logs")
-		h.expectNothingLeft(replaced)
+		ended := h.start(idle("ended", docker))[0]
+		h.must(h.StopJob(h.ctx, "ended"))
+		h.must(h.AwaitStatus(h.ctx, ended, "stop", "complete"))
+		h.sweepEverything(complete, ended)
+		h.run("test", "-d", directoryOf(ended)+"/alloc/logs")
 	})
 	h.step("the wait starts when reaper first finds it idle", func(h *host) {
 		h.shell("rm -rf /var/lib/reaper; find " + dir + " -exec touch -d 2001-01-01 {} +; ln -s /opt/volume " + dir + "/alloc/link")

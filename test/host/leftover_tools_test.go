@@ -237,7 +237,7 @@ datacenter = "` + secondDatacenter + `"
 data_dir   = "` + secondDataDir + `"
 ports { http = 4656 }
 client {
-  options = { "driver.allowlist" = "raw_exec" }
+  options = { "driver.allowlist" = "raw_exec,docker" }
 }
 `
 )
@@ -245,7 +245,7 @@ client {
 // firstAgent is the flag that tells reaper which of the two agents is meant.
 const firstAgent = "--nomad-config=/etc/nomad.d"
 
-// startSecondAgent adds a node that can run raw_exec tasks.
+// startSecondAgent adds a node that can run raw_exec tasks, and shares Docker with the first.
 func (h *host) startSecondAgent() {
 	h.t.Helper()
 	h.write(secondDataDir+"/client/client-id", secondNodeID)

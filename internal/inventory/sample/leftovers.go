@@ -14,7 +14,7 @@ func AddLeftovers(s *inventory.Snapshot, id inventory.AllocID) {
 	s.Traces[id] = inventory.Traces{
 		Directory: dir, Scanned: true, TasksRead: true, UsersRead: true, NamespaceFile: inventory.No,
 		Contents: inventory.Contents{
-			Real: inventory.Yes, Created: Ago(time.Hour), Tasks: []string{"worker"}, Secrets: []string{dir + "/worker/secrets"},
+			Real: inventory.Yes, LikeAllocation: true, Created: Ago(time.Hour), Tasks: []string{"worker"}, Secrets: []string{dir + "/worker/secrets"},
 			Size: inventory.Size{Bytes: 3 << 20, Measured: true},
 		},
 		Tasks:   []inventory.ProcessTask{ProcessTask("worker", 101)},
@@ -43,8 +43,20 @@ func AddLostNetwork(s *inventory.Snapshot, id inventory.AllocID) {
 	s.Traces[id] = inventory.Traces{Scanned: true}
 }
 
-// Incidents each add one allocation. Between them they have something to do for every kind of item,
-// once every switch is on.
+// LoseState stops the agent and takes its node ID, and leaves the directory of an allocation whose
+// disk migrates. It returns the notes from before, with which prestart saves that disk.
+func LoseState(s *inventory.Snapshot, id inventory.AllocID) inventory.Notes {
+	s.Agent.NodeID, s.Agent.Running, s.Listed = "", inventory.No, nil
+	s.Traces[id] = inventory.Traces{Directory: AllocDir + "/" + string(id)}
+	a := Allocation(id, inventory.DesiredRun, inventory.StatusRunning, inventory.TaskRunning)
+	a.KeepsDisk, a.Migrates = true, true
+	return inventory.Notes{
+		NodeIDs: map[string][]string{AllocDir: {NodeID}}, Allocations: map[inventory.AllocID]inventory.Note{id: inventory.Note{}.With(a)},
+	}
+}
+
+// Incidents each add one allocation. Between them and LoseState they have something to do for every
+// kind of item, once every switch is on.
 func Incidents() []func(*inventory.Snapshot, inventory.AllocID) {
 	orphan := func(s *inventory.Snapshot, id inventory.AllocID) { AddOrphan(s, id, inventory.StateRunning) }
 	return []func(*inventory.Snapshot, inventory.AllocID){orphan, AddLeftovers, AddLostNetwork}

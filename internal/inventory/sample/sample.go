@@ -95,7 +95,7 @@ func Agent() inventory.Agent {
 // Snapshot is an empty host on which every source has answered.
 func Snapshot() *inventory.Snapshot {
 	return &inventory.Snapshot{
-		Taken: Now(), Agent: Agent(), Paused: inventory.No,
+		Taken: Now(), Agent: Agent(), Paused: inventory.No, AllocDirRead: true,
 		Sources: []inventory.Source{
 			{Name: inventory.SourceDocker}, {Name: inventory.SourcePodman}, {Name: inventory.SourceNomad},
 			{Name: inventory.SourceCNI}, {Name: inventory.SourceHost},

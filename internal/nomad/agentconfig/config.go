@@ -26,6 +26,7 @@ type Config struct {
 	Name                        string
 	Client, Dev                 bool
 	DataDir, StateDir, AllocDir string
+	HostVolumesDir              string
 	BindAddr, HTTPAddr          string
 	HTTPPort                    int
 	TLS                         TLS
@@ -60,7 +61,7 @@ func (c *Config) merge(later Config) {
 	c.Files = append(c.Files, later.Files...)
 	c.Client, c.Dev, c.TLS.HTTP = c.Client || later.Client, c.Dev || later.Dev, c.TLS.HTTP || later.TLS.HTTP
 	for field, value := range map[*string]string{
-		&c.DataDir: later.DataDir, &c.StateDir: later.StateDir, &c.AllocDir: later.AllocDir,
+		&c.DataDir: later.DataDir, &c.StateDir: later.StateDir, &c.AllocDir: later.AllocDir, &c.HostVolumesDir: later.HostVolumesDir,
 		&c.Name: later.Name, &c.BindAddr: later.BindAddr, &c.HTTPAddr: later.HTTPAddr,
 		&c.CNIPath: later.CNIPath, &c.CNIConfigDir: later.CNIConfigDir, &c.CgroupParent: later.CgroupParent,
 		&c.TLS.CAFile: later.TLS.CAFile, &c.TLS.CertFile: later.TLS.CertFile, &c.TLS.KeyFile: later.TLS.KeyFile,
@@ -83,6 +84,9 @@ func (c Config) StatePath() string { return c.under(c.StateDir, "client") }
 
 // AllocPath is the directory that holds the allocations' directories, or empty if none is configured.
 func (c Config) AllocPath() string { return c.under(c.AllocDir, "alloc") }
+
+// HostVolumesPath is the directory that holds dynamic host volumes, or empty if none is configured.
+func (c Config) HostVolumesPath() string { return c.under(c.HostVolumesDir, "host_volumes") }
 
 func (c Config) under(explicit, name string) string {
 	switch {

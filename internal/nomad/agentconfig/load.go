@@ -87,6 +87,8 @@ func FromArgs(args []string, dir string) (Config, error) {
 			flags.StateDir = value()
 		case "alloc-dir":
 			flags.AllocDir = value()
+		case "host-volumes-dir":
+			flags.HostVolumesDir = value()
 		case "node":
 			flags.Name = value()
 		case "bind":
@@ -105,7 +107,7 @@ func FromArgs(args []string, dir string) (Config, error) {
 		return Config{}, err
 	}
 	config.merge(flags)
-	for _, path := range []*string{&config.DataDir, &config.StateDir, &config.AllocDir, &config.CNIConfigDir, &config.TLS.CAFile, &config.TLS.CertFile, &config.TLS.KeyFile} {
+	for _, path := range []*string{&config.DataDir, &config.StateDir, &config.AllocDir, &config.HostVolumesDir, &config.CNIConfigDir, &config.TLS.CAFile, &config.TLS.CertFile, &config.TLS.KeyFile} {
 		*path = absolute(*path)
 	}
 	return config, nil

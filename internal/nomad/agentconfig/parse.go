@@ -45,7 +45,7 @@ func parse(text []byte) (config Config, err error) {
 		HTTPPort: value(&r, root.block("ports"), "http", 0, strconv.Atoi),
 
 		Client:   value(&r, client, "enabled", false, strconv.ParseBool),
-		StateDir: r.text(client, "state_dir"), AllocDir: r.text(client, "alloc_dir"),
+		StateDir: r.text(client, "state_dir"), AllocDir: r.text(client, "alloc_dir"), HostVolumesDir: r.text(client, "host_volumes_dir"),
 		CNIPath: r.text(client, "cni_path"), CNIConfigDir: r.text(client, "cni_config_dir"),
 		CgroupParent:   r.text(client, "cgroup_parent"),
 		MaxKillTimeout: value(&r, client, "max_kill_timeout", 0, time.ParseDuration),

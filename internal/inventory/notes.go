@@ -1,0 +1,85 @@
+package inventory
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// Notes is what reaper remembers of this host across restarts.
+type Notes struct {
+	Allocations map[AllocID]Note `json:"allocations,omitempty"`
+	// NodeIDs lists, by alloc_dir, the node IDs that were read from that agent's client-id.
+	NodeIDs map[string][]string `json:"node_ids,omitempty"`
+	Clock   Clock               `json:"clock,omitzero"`
+	// Lost is when notes were last found damaged. Whatever is older may have had one.
+	Lost time.Time `json:"lost,omitzero"`
+	// Unsaved reports that they were pieced together from files that are damaged, or of an older format.
+	Unsaved bool `json:"-"`
+}
+
+// NodeIDsOf lists the node IDs that the agent has had.
+func (n Notes) NodeIDsOf(agent Agent) (ids []string) {
+	for _, dir := range agent.AllocDirs {
+		ids = append(ids, n.NodeIDs[dir]...)
+	}
+	return ids
+}
+
+// OwnNode reports whether the agent has, or has had, that node ID.
+func (n Notes) OwnNode(agent Agent, nodeID string) bool {
+	return nodeID == agent.NodeID || slices.Contains(n.NodeIDsOf(agent), nodeID)
+}
+
+// Note is what reaper remembers of one allocation, for when the servers have forgotten it.
+type Note struct {
+	// AllocDir is the alloc_dir in which it was seen, or empty in a note from before that was kept.
+	AllocDir string `json:"alloc_dir,omitempty"`
+	Job      Job    `json:"job,omitzero"`
+	// Tasks is empty unless the servers have described the group. KeepsDisk and Migrates then hold too.
+	Tasks     map[string]Task `json:"tasks,omitempty"`
+	KeepsDisk bool            `json:"keeps_disk,omitempty"`
+	Migrates  bool            `json:"migrates,omitempty"`
+	// Asked reports that the servers have answered about it, if only that they do not know it.
+	Asked bool `json:"asked,omitempty"`
+	// Proved reports that its directory has been shown to be an allocation's, and no volume.
+	Proved bool `json:"proved,omitempty"`
+	// Used reports that something outside the allocation has been seen to use its directory.
+	Used bool `json:"used,omitempty"`
+	// Idle is since when nothing has run in its directory or used it.
+	Idle Moment `json:"idle,omitzero"`
+	// Missing is since when the host has shown nothing of it.
+	Missing Moment `json:"missing,omitzero"`
+}
+
+// With returns the note with what the servers' record says. A zero record adds nothing.
+func (n Note) With(a Allocation) Note {
+	if a.ID == "" {
+		return n
+	}
+	n.Job, n.Asked, n.Proved = a.Job, true, true
+	n.Job.FromServers = true
+	tasks := map[string]Task{}
+	for name, task := range a.Tasks {
+		if task.Driver != "" {
+			tasks[name] = Task{Driver: task.Driver, KillSignal: task.KillSignal, KillTimeout: task.KillTimeout, Templates: task.Templates}
+		}
+	}
+	if len(tasks) > 0 {
+		n.Tasks, n.KeepsDisk, n.Migrates = tasks, a.KeepsDisk, a.Migrates
+	}
+	return n
+}
+
+// Adopt adds what releases before the notes kept: since when each directory was idle, and its job.
+// It leaves the notes that are already there alone.
+func (n *Notes) Adopt(idleSince map[AllocID]time.Time, jobs map[AllocID]Job) {
+	for _, id := range slices.Concat(slices.Collect(maps.Keys(idleSince)), slices.Collect(maps.Keys(jobs))) {
+		if n.Allocations == nil {
+			n.Allocations = map[AllocID]Note{}
+		}
+		if _, noted := n.Allocations[id]; !noted {
+			n.Allocations[id] = Note{Job: jobs[id], Proved: jobs[id] != Job{}, Idle: Moment{Date: idleSince[id]}}
+		}
+	}
+}

@@ -1,0 +1,128 @@
+package policy
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"reaper/internal/inventory"
+)
+
+const (
+	// forgetAfter is how long a note outlasts all that the host showed of its allocation.
+	forgetAfter = 7 * 24 * time.Hour
+	// maxMissing bounds such notes, on a host that runs many short allocations. Those of sticky disks do not count.
+	maxMissing = 1000
+	// clockSaves is how often the clock is saved while a wait runs. A reboot costs a wait at most that.
+	clockSaves = 10 * time.Minute
+)
+
+func momentOf(notes inventory.Notes, s *inventory.Snapshot, now time.Time) inventory.Moment {
+	return inventory.Moment{Date: now.UTC().Round(0), Steady: new(notes.Clock.At(s.Uptime).Total)}
+}
+
+// noteOf returns an allocation's note. A wait that began in another alloc_dir counts for nothing here.
+func noteOf(notes inventory.Notes, agent inventory.Agent, id inventory.AllocID) inventory.Note {
+	note := notes.Allocations[id]
+	if !isFor(note, agent) {
+		note.Idle = inventory.Moment{}
+	}
+	return note
+}
+
+func isFor(note inventory.Note, agent inventory.Agent) bool {
+	return note.AllocDir == "" || slices.Contains(agent.AllocDirs, note.AllocDir)
+}
+
+// Remember returns the notes with what a pass has seen, and whether they differ. The old ones are not changed.
+func Remember(old inventory.Notes, s *inventory.Snapshot, in Inputs, plan Plan) (notes inventory.Notes, changed bool) {
+	if len(s.Agent.AllocDirs) == 0 {
+		return old, false
+	}
+	allocDir, now := s.Agent.AllocDirs[0], momentOf(old, s, s.Taken)
+	seen := notesOfWhatIsHere(old, s, plan, now)
+	notes = inventory.Notes{Allocations: map[inventory.AllocID]inventory.Note{}, NodeIDs: old.NodeIDs, Lost: old.Lost, Clock: old.Clock.At(s.Uptime)}
+	sawEverything := s.AllocDirRead && s.Listed != nil && !s.EngineSilent() && len(in.Only) == 0
+	for id, note := range old.Allocations {
+		if _, here := seen[id]; !here && sawEverything && isFor(note, s.Agent) {
+			if note.Missing.IsZero() {
+				note.Missing, note.Idle = now, inventory.Moment{} // Its uses cannot be seen meanwhile.
+			} else if now.Since(note.Missing) >= forgetAfter {
+				continue
+			}
+		}
+		notes.Allocations[id] = note
+	}
+	waits := false
+	for id, note := range seen {
+		note.AllocDir, note.Missing = allocDir, inventory.Moment{}
+		notes.Allocations[id], waits = note, waits || !note.Idle.IsZero()
+	}
+	forgetOldestMissing(notes.Allocations)
+
+	if id := s.Agent.NodeID; id != "" && !slices.Contains(old.NodeIDsOf(s.Agent), id) {
+		notes.NodeIDs = map[string][]string{}
+		maps.Copy(notes.NodeIDs, old.NodeIDs)
+		notes.NodeIDs[allocDir], changed = append(slices.Clone(old.NodeIDs[allocDir]), id), true
+	}
+	clockIsDue := waits && notes.Clock.Total-old.Clock.Total >= clockSaves
+	same := maps.EqualFunc(old.Allocations, notes.Allocations, func(a, b inventory.Note) bool { return reflect.DeepEqual(a, b) })
+	return notes, changed || clockIsDue || old.Unsaved || !same
+}
+
+// notesOfWhatIsHere brings up to date the notes of the allocations that the host shows.
+func notesOfWhatIsHere(old inventory.Notes, s *inventory.Snapshot, plan Plan, now inventory.Moment) map[inventory.AllocID]inventory.Note {
+	seen := map[inventory.AllocID]inventory.Note{}
+	for id, traces := range s.Traces {
+		if traces.Directory != "" {
+			seen[id] = noteOf(old, s.Agent, id).With(s.Listed[id])
+		}
+	}
+	for id, a := range s.Listed {
+		if a.Live() {
+			note := noteOf(old, s.Agent, id).With(a)
+			note.Idle = inventory.Moment{}
+			seen[id] = note
+		}
+	}
+	for _, a := range plan.Allocations {
+		if a.ID == "" || !a.Ours {
+			continue
+		}
+		note := noteOf(old, s.Agent, a.ID).With(a.Record)
+		if !note.Job.FromServers && a.Job.Name != "" {
+			note.Job = a.Job
+		}
+		note.Asked, note.Proved, note.Used = note.Asked || a.Note.Asked, note.Proved || a.Note.Proved, note.Used || a.Note.Used
+		switch {
+		case a.Idle == inventory.No || s.Listed[a.ID].Live():
+			note.Idle = inventory.Moment{}
+		case a.Idle == inventory.Yes && !plausible(note.Idle, s.Traces[a.ID].Contents, now):
+			note.Idle = now
+		}
+		seen[a.ID] = note
+	}
+	for id, note := range seen {
+		if !note.Idle.IsZero() && note.Idle.Steady == nil { // From here on, the date alone cannot end its wait.
+			note.Idle.Steady = new(*now.Steady - now.Since(note.Idle))
+			seen[id] = note
+		}
+	}
+	return seen
+}
+
+func forgetOldestMissing(notes map[inventory.AllocID]inventory.Note) {
+	var missing []inventory.AllocID
+	for id, note := range notes {
+		if !note.Missing.IsZero() && !note.KeepsDisk {
+			missing = append(missing, id)
+		}
+	}
+	if excess := len(missing) - maxMissing; excess > 0 {
+		slices.SortFunc(missing, func(a, b inventory.AllocID) int { return notes[a].Missing.Date.Compare(notes[b].Missing.Date) })
+		for _, id := range missing[:excess] {
+			delete(notes, id)
+		}
+	}
+}
