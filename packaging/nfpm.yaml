@@ -10,10 +10,9 @@ maintainer: ${MAINTAINER}
 license: Apache-2.0
 description: |
   Remove what Nomad left behind
-  reaper runs on a Nomad client host. It removes the Docker and Podman containers,
-  CNI networks and helper processes that neither the servers nor the client still want.
-  If told to, it also stops their other tasks, removes their secrets and directories,
-  and repairs the networks of live allocations.
+  reaper runs on a Nomad client host. It removes the containers, processes, networks
+  and secrets that neither the servers nor the client still want, and repairs the
+  networks of live allocations. If told to, it also deletes dead allocations' directories.
 
 contents:
   - {src: root/usr/bin/reaper, dst: /usr/bin/reaper}

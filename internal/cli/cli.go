@@ -70,7 +70,7 @@ func Root(env Environment) *cobra.Command {
 		Short: "Remove what Nomad has left behind on this host, and repair lost networks",
 		Long: `reaper compares Nomad's allocations with this host's containers, processes,
 networks and directories, and removes what dead allocations have left behind.
-It can also put back the network that a live allocation loses when Docker
+It also puts back the network that a live allocation loses when Docker
 restarts. When in doubt it changes nothing, and says why.
 
 It finds the Nomad agent by itself. Start with these, which change nothing:

@@ -20,7 +20,7 @@ the settings that are not defaults, with where each came from.
 It changes nothing, and takes the other commands' flags only to check them.
 It exits 1 if a check fails, and 0 if there are only warnings.`,
 		Args: cobra.NoArgs,
-	}, config.Sources|config.Deciding|config.Repair|config.Acting|config.Prestart|config.Daemon, runDoctor)
+	}, config.Sources|config.Deciding|config.Acting|config.Prestart|config.Daemon, runDoctor)
 }
 
 func runDoctor(ctx context.Context, in invocation) error {

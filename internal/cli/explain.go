@@ -23,7 +23,7 @@ container's ID. It changes nothing.`,
 		Example:           "  reaper explain shop\n  reaper explain 5f3a9c1e",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
-	}, config.Sources|config.Deciding|config.Repair|config.Replay, runExplain)
+	}, config.Sources|config.Deciding|config.Replay, runExplain)
 }
 
 func runExplain(ctx context.Context, in invocation) error {

@@ -38,7 +38,7 @@ SIGHUP rereads the settings. SIGTERM ends it with exit code 0. With --dry-run it
 only logs and exports metrics, which suits a first roll-out.`,
 		Example: "  reaper run --dry-run",
 		Args:    cobra.NoArgs,
-	}, config.Sources|config.Deciding|config.Repair|config.Acting|config.Daemon, runDaemon)
+	}, config.Sources|config.Deciding|config.Acting|config.Daemon, runDaemon)
 }
 
 func runDaemon(ctx context.Context, in invocation) error {

@@ -23,7 +23,7 @@ exit code is 1.
 To replay what prestart or the daemon decided, give them --snapshot-file.`,
 		Example: "  reaper snapshot > snapshot.json",
 		Args:    cobra.NoArgs,
-	}, config.Sources|config.Deciding|config.Repair, runSnapshot)
+	}, config.Sources|config.Deciding, runSnapshot)
 }
 
 func runSnapshot(ctx context.Context, in invocation) error {

@@ -20,8 +20,9 @@ func (env Environment) sweep() *cobra.Command {
 		Use:   "sweep [ALLOC...]",
 		Short: "Find what dead allocations left behind, and remove it",
 		Long: `Run one pass: find what dead allocations have left on this host, and remove it.
-That covers containers, networks, firewall rules and Nomad's helper processes.
-Process tasks, secrets, directories and repairs each need a flag of their own.
+That covers containers, process tasks, networks, firewall rules, secrets and
+Nomad's helper processes. Directories go only with --remove-dirs-after. A sweep
+also repairs the networks of live allocations.
 
 The table leaves out what is healthy, unless --all is given. It ends with the
 findings: trouble that reaper leaves to you, with the next command to run.
@@ -34,7 +35,7 @@ A removal needs the whole ID.
   reaper sweep --keep 'db-*' --json
   reaper sweep --dry-run --from snapshot.json`,
 		ValidArgsFunction: cobra.NoFileCompletions,
-	}, config.Sources|config.Deciding|config.Repair|config.Acting|config.Report|config.Sweep|config.Replay, runSweep)
+	}, config.Sources|config.Deciding|config.Acting|config.Report|config.Sweep|config.Replay, runSweep)
 }
 
 func runSweep(ctx context.Context, in invocation) error {

@@ -35,7 +35,7 @@ func load(t *testing.T, text string, environment env, flags ...string) (*config.
 		name, value, _ := strings.Cut(flag, "=")
 		given = append(given, config.Given{Name: name, Value: value})
 	}
-	return config.Load(config.Sources|config.Deciding|config.Repair|config.Acting|config.Daemon, given, environment)
+	return config.Load(config.Sources|config.Deciding|config.Acting|config.Daemon, given, environment)
 }
 
 func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
@@ -170,20 +170,22 @@ func TestFormatDuration(t *testing.T) {
 	}
 }
 
-func TestTheSwitchesAreOffUntilGiven(t *testing.T) {
-	for file, want := range map[string]policy.Settings{
-		"":                             {},
-		"REAPER_REMOVE_DIRS_AFTER=off": {},
-		"REAPER_REMOVE_DIRS_AFTER=0":   {RemoveDirsAfter: new(time.Duration(0))},
-		"REAPER_STOP_PROCESSES=true\nREAPER_REMOVE_SECRETS=true\nREAPER_REPAIR_NETWORKS=true\nREAPER_REMOVE_DIRS_AFTER=24h": {
-			StopProcesses: true, RemoveSecrets: true, RepairNetworks: true, RemoveDirsAfter: new(24 * time.Hour),
-		},
+func TestAllThatLosesNoDataIsOnUnlessTurnedOff(t *testing.T) {
+	for file, change := range map[string]func(*policy.Settings){
+		"":                             func(*policy.Settings) {},
+		"REAPER_REMOVE_DIRS_AFTER=off": func(*policy.Settings) {},
+		"REAPER_REMOVE_DIRS_AFTER=0":   func(s *policy.Settings) { s.RemoveDirsAfter = new(time.Duration(0)) },
+		"REAPER_STOP_PROCESSES=false":  func(s *policy.Settings) { s.StopProcesses = false },
+		"REAPER_REMOVE_SECRETS=false":  func(s *policy.Settings) { s.RemoveSecrets = false },
+		"REAPER_REPAIR_NETWORKS=0":     func(s *policy.Settings) { s.RepairNetworks = false },
 	} {
 		s, err := load(t, file, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if diff := cmp.Diff(want, s.Override(policy.Settings{})); diff != "" {
+		want := policy.Settings{Grace: time.Minute, StuckAfter: 2 * time.Minute, MaxStops: 25, StopProcesses: true, RemoveSecrets: true, RepairNetworks: true}
+		change(&want)
+		if diff := cmp.Diff(want, s.Policy()); diff != "" {
 			t.Errorf("%q: %s", file, diff)
 		}
 	}

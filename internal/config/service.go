@@ -20,7 +20,7 @@ type Service struct {
 // what the service keeps. Patterns to keep add up. Any other setting that the command has from its
 // own flags or environment stands.
 func (s *Settings) Heed(service Service) error {
-	theirs, err := Load(Sources|Deciding|Repair|Acting, service.flags(), service.Variables)
+	theirs, err := Load(Sources|Deciding|Acting, service.flags(), service.Variables)
 	if err != nil {
 		return fmt.Errorf("the settings of %s: %w", service.Name, err)
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 func TestACommandIsAtLeastAsCarefulAsTheService(t *testing.T) {
-	const shared = "REAPER_KEEP=file\nREAPER_REMOVE_SECRETS=true\nREAPER_REMOVE_DIRS_AFTER=1h\n"
+	const shared = "REAPER_KEEP=file\nREAPER_REMOVE_DIRS_AFTER=1h\n"
 	for name, test := range map[string]struct {
 		args           string
 		unit, own      env

@@ -57,8 +57,6 @@ const (
 	// looks at the host has both.
 	Sources Group = 1 << iota
 	Deciding
-	// Repair is for the commands that can judge a repair, which prestart never makes.
-	Repair
 	Acting
 	// Report is for the commands that run one pass and print it.
 	Report
@@ -74,6 +72,9 @@ const Off = "none"
 // Flags makes a set of flags for the groups, for parsing a command line and printing help.
 func Flags(groups Group) *pflag.FlagSet { return defaults(groups).flags }
 
+// DefaultPolicy returns the settings that the policy goes by if none is given.
+func DefaultPolicy() policy.Settings { return defaults(Deciding).Settings }
+
 func defaults(groups Group) *Settings {
 	s := &Settings{flags: pflag.NewFlagSet("reaper", pflag.ContinueOnError), origins: map[string]string{}}
 	s.flags.SortFlags = false
@@ -84,7 +85,7 @@ func defaults(groups Group) *Settings {
 		define func(*pflag.FlagSet)
 	}{
 		{Acting, s.acting}, {Report, s.report}, {Sweep, s.sweep}, {Replay, s.replay}, {Prestart, s.prestart},
-		{Daemon, s.daemon}, {Repair, s.repair}, {Deciding, s.deciding}, {Sources, s.sources},
+		{Daemon, s.daemon}, {Deciding, s.deciding}, {Sources, s.sources},
 	} {
 		if groups&g.group != 0 {
 			g.define(s.flags)
@@ -135,13 +136,10 @@ func (s *Settings) deciding(f *pflag.FlagSet) {
 	f.Var(&list{&s.Keep, "pattern", checkPattern}, "keep", "never touch a container, task or job whose name matches this shell pattern, or a container or allocation with this ID; repeatable, and adds to REAPER_KEEP")
 	f.Var(optionalDuration{&s.KeepExited, ""}, "keep-exited", "keep exited task containers this long (default: 24h where the agent has gc { container = false }, else 0)")
 	f.Var(count(&s.MaxStops, 25), "max-stops", "stop at most this many running tasks in a pass; for the daemon, in an hour")
-	f.BoolVar(&s.StopProcesses, "stop-processes", false, "stop the exec, raw_exec, java and qemu tasks of dead allocations")
-	f.BoolVar(&s.RemoveSecrets, "remove-secrets", false, "empty and unmount the secrets of dead allocations")
+	f.BoolVar(&s.StopProcesses, "stop-processes", true, "stop the exec, raw_exec, java and qemu tasks of dead allocations; =false leaves them running")
+	f.BoolVar(&s.RemoveSecrets, "remove-secrets", true, "empty and unmount the secrets of dead allocations; with =false they stay as long as their directory")
+	f.BoolVar(&s.RepairNetworks, "repair-networks", true, "put back what a live allocation has lost of its network; =false only reports it")
 	f.Var(optionalDuration{&s.RemoveDirsAfter, "off"}, "remove-dirs-after", "delete a dead allocation's directory once nothing has run there for this long; 0 means at once")
-}
-
-func (s *Settings) repair(f *pflag.FlagSet) {
-	f.BoolVar(&s.RepairNetworks, "repair-networks", false, "put back the network that a live allocation loses when Docker restarts")
 }
 
 func (s *Settings) sources(f *pflag.FlagSet) {
@@ -182,7 +180,7 @@ func (s *Settings) Policy() policy.Settings { return s.Override(s.Settings) }
 
 // Override lays the settings that were given over others, such as a snapshot's. Patterns to keep add up.
 func (s *Settings) Override(base policy.Settings) policy.Settings {
-	merged := defaults(Deciding | Repair)
+	merged := defaults(Deciding)
 	merged.Settings = base
 	s.Each(func(name, value string) {
 		if name != "keep" && s.Origin(name) != "" && merged.flags.Lookup(name) != nil {

@@ -13,14 +13,14 @@ import (
 	"reaper/internal/inventory"
 )
 
-// switchChecks says which of the actions that are off by default are on.
+// switchChecks says which switches are on.
 func switchChecks(settings *config.Settings) []Check {
 	switches := []string{"stop-processes", "remove-secrets", "remove-dirs-after", "repair-networks", "remove-volumes"}
 	var on, off []string
 	settings.Each(func(name, value string) {
 		switch {
 		case !slices.Contains(switches, name):
-		case settings.Origin(name) == "" || slices.Contains([]string{"", "false", "off", "never"}, value):
+		case value == "false" || value == "off":
 			off = append(off, "--"+name)
 		case value == "true":
 			on = append(on, "--"+name)

@@ -69,8 +69,9 @@ func TestChecksComeFirstAndDefaultsAreLeftOut(t *testing.T) {
 }
 
 func TestSwitches(t *testing.T) {
-	expect(t, "on: none; off: --", switchChecks(load(t, "REAPER_REMOVE_VOLUMES=false", 0o600))...)
-	expect(t, "on: --remove-volumes;", switchChecks(load(t, "REAPER_REMOVE_VOLUMES=1", 0o600))...)
+	expect(t, "on: --stop-processes --remove-secrets --repair-networks; off: --", switchChecks(load(t, "", 0o600))...)
+	expect(t, "on: --stop-processes --repair-networks; off: --", switchChecks(load(t, "REAPER_REMOVE_SECRETS=false", 0o600))...)
+	expect(t, "on: --remove-volumes --", switchChecks(load(t, "REAPER_REMOVE_VOLUMES=1", 0o600))...)
 	expect(t, "warn dry run reaper changes nothing, because of REAPER_DRY_RUN in /", switchChecks(load(t, "REAPER_DRY_RUN=1", 0o600))...)
 }
 

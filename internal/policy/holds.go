@@ -101,7 +101,7 @@ func holds() []hold {
 		{Hold{Young, nil, "It was made less than `--grace` ago, unless prestart finds a pause container or network from before the boot. A repair waits until the pause container and the agent have been up for 10 s.", likeAbove}, undecidedItems, (*allocView).young},
 		{Hold{KeepExited, containers, "A task's container stopped less than `--keep-exited` ago, and is not `stuck`.", likeAbove}, undecidedItems, (*allocView).exitedLately},
 
-		{Hold{SwitchedOff, switched, "The switch for its kind is not set.", "These come before the brake, so that a task which stays anyway does not count against `--max-stops`."}, actingItems, (*allocView).switchedOff},
+		{Hold{SwitchedOff, switched, "The switch for its kind is off.", "These come before the brake, so that a task which stays anyway does not count against `--max-stops`."}, actingItems, (*allocView).switchedOff},
 		{Hold{InUse, []Kind{KindProcess}, "The task's processes include reaper, the agent, an engine or another allocation's work.", likeAbove}, actingItems, (*allocView).includesProtected},
 		{Hold{CSIMounted, containers, "A running CSI plugin has volumes mounted.", likeAbove}, actingItems, (*allocView).servesVolumes},
 		{Hold{InUse, containers, "A container from outside the allocation has joined its namespaces.", likeAbove}, actingItems, (*allocView).joinedFromOutside},
@@ -129,7 +129,7 @@ func holds() []hold {
 		{Hold{TasksKept, files, "A container, task or helper of the allocation stays.", "Files are decided last, because whatever stays may need them."}, actingItems, (*allocView).stillOccupied},
 		{Hold{StickyDisk, directory, "It may hold the only copy of a sticky disk's data.", "Data is stranded only once its tasks have gone."}, actingItems, (*allocView).stickyDisk},
 		{Hold{ForeignMount, directory, "It is a link or a mount point, or something that Nomad did not mount is mounted below it.", "This comes before the switch, so that the mount is reported even while the switch is off."}, actingItems, (*allocView).foreignMount},
-		{Hold{SwitchedOff, files, "`--remove-secrets` or `--remove-dirs-after` is not set.", "This comes before the rows that cost a request to Nomad or a look at every process."}, actingItems, (*allocView).switchedOff},
+		{Hold{SwitchedOff, files, "`--remove-secrets` or `--remove-dirs-after` is off.", "This comes before the rows that cost a request to Nomad or a look at every process."}, actingItems, (*allocView).switchedOff},
 		{Hold{Unverified, files, "The processes, mounts or containers could not all be read.", "The next two rows need that evidence."}, actingItems, (*allocView).usersUnread},
 		{Hold{InUse, files, "A process, mount or container that stays uses files there.", "What is about to be removed does not count as a user, so all of that is decided first."}, actingItems, (*allocView).usedByOthers},
 		{Hold{Retained, files, "Nothing runs there or uses it, but not yet for as long as `--remove-dirs-after`.", likeAbove}, actingItems, (*allocView).retained},

@@ -163,7 +163,7 @@ func (v *allocView) switchedOff(it *Item) *keepCause {
 	if flag == "" {
 		return nil
 	}
-	why := flag + " is not set"
+	why := flag + " is off"
 	if it.Kind == KindDirectory {
 		flag += " 0"
 	}

@@ -48,7 +48,7 @@ type KindInfo struct {
 	List string
 	// Reasons are those for which an item can be acted on.
 	Reasons []Reason
-	// Switch, unless empty, is the flag without which no item is acted on. On reports whether it is set.
+	// Switch, unless empty, is the flag that turns the action on and off. On reports which it is.
 	Switch string
 	On     func(Settings) bool
 	// subjects finds an allocation's items of this kind.

@@ -295,7 +295,7 @@ func TestFindingsRespectTheHolds(t *testing.T) {
 func TestALeftProcessIsNamedWithItsJobAndPorts(t *testing.T) {
 	s := newScene(bare, rawExec, processTask(func(p *inventory.ProcessTask) { p.Job.Name, p.Ports = "api", []int{80, 443} }))
 	f := s.decide().Findings[0]
-	if want := "task job still runs, as process 50 (httpd), listening on 80, 443: --stop-processes is not set"; f.Evidence != want || f.Job != "api" {
+	if want := "task job still runs, as process 50 (httpd), listening on 80, 443: --stop-processes is off"; f.Evidence != want || f.Job != "api" {
 		t.Errorf("got %+v, want job api and %s", f, want)
 	}
 }

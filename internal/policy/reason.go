@@ -71,7 +71,7 @@ func Catalogue() []ReasonInfo {
 		{Untracked, true, "Before the agent starts: a stopped task container of an allocation that the client does not track.", toKeep},
 		{Superseded, true, "The servers call the allocation unknown, on a node ID that this agent no longer has. The client does not track it, and the main tasks of its replacement have run on this node for the grace.", toKeep},
 		{StateLost, true, "Before the agent starts: its `client-id` is gone, and the allocation's disk has `migrate = true`. The directory is moved to `reaper-saved` in `alloc_dir`, where Nomad does not delete it.", "Only `--dry-run`. No pattern or pause prevents it, since the data would be lost."},
-		{Disconnected, true, "The pause container of a live allocation has been restarted without its network, as after a restart of Docker. With `--repair-networks`, the network is put back.", toKeep},
+		{Disconnected, true, "The pause container of a live allocation has been restarted without its network, as after a restart of Docker. The network is put back.", toKeep},
 
 		{Live, false, "The servers want the allocation, and call it pending, running or unknown.", "No setting: stop the allocation in Nomad."},
 		{Tracked, false, "The client still has the allocation in its state, so Nomad should clean it up.", "Its containers go once every task has been dead for `--grace`. Nomad deletes the directory."},

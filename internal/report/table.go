@@ -51,9 +51,12 @@ func heading(r sweep.Result) string {
 	for _, pattern := range in.Keep {
 		rules = append(rules, "keep "+pattern)
 	}
+	defaults := config.DefaultPolicy()
 	for _, kind := range policy.Kinds() {
 		switch name := strings.TrimPrefix(kind.Switch, "--"); {
-		case name == "" || !kind.On(in.Settings):
+		case name == "" || kind.On(in.Settings) == kind.On(defaults):
+		case !kind.On(in.Settings):
+			rules = append(rules, name+"=false")
 		case kind.Kind == policy.KindDirectory:
 			rules = append(rules, name+" "+config.FormatDuration(*in.RemoveDirsAfter))
 		default:

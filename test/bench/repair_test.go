@@ -19,7 +19,7 @@ import (
 // the port's return as the neighbour sees it. Nomad's default restart delay is 15 s.
 func BenchmarkRepairLatency(b *testing.B) {
 	h := boot(b, testhost.Options{})
-	h.daemon("--repair-networks")
+	h.daemon("")
 	for i, delay := range []time.Duration{5 * time.Second, 15 * time.Second} {
 		b.Run(fmt.Sprint("RestartDelay=", delay), func(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
@@ -92,7 +92,7 @@ client { gc_max_allocs = 1000 }`})
 		return h.bareAdds(attachments)
 	}, func() float64 {
 		h.listByAPI()
-		took := h.milliseconds("reaper sweep --repair-networks --grace 0s")
+		took := h.milliseconds("reaper sweep --grace 0s")
 		h.awaitAnswers(attachments)
 		return took
 	})

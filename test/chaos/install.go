@@ -164,7 +164,7 @@ func (r *run) configure(ctx context.Context, change func()) error {
 	settings := append(oracle.Settings(oracle.Prestart),
 		"REAPER_GRACE="+grace.String(), "REAPER_INTERVAL="+interval.String(), "REAPER_STUCK_AFTER="+stuckAfter.String(),
 		fmt.Sprint("REAPER_MAX_STOPS=", maxStops), "REAPER_STOP_TIMEOUT=2s", "REAPER_KEEP="+r.jobs.kept,
-		"REAPER_STOP_PROCESSES=true", "REAPER_REMOVE_SECRETS=true", "REAPER_REPAIR_NETWORKS=true", "REAPER_REMOVE_DIRS_AFTER="+removeDirsAfter.String())
+		"REAPER_REMOVE_DIRS_AFTER="+removeDirsAfter.String())
 	if r.direct {
 		settings = append(settings, "REAPER_NOMAD_ADDR="+r.host.ServerURL())
 	}

@@ -71,8 +71,8 @@ func (d *demo) look(ctx context.Context) error {
 }
 
 func (d *demo) sweep(ctx context.Context) error {
-	say("A sweep removes the orphans, and releases their network. Two switches let it take their secrets and directories too.")
-	if err := d.show(ctx, "reaper", "sweep", "--remove-secrets", "--remove-dirs-after", "0"); err != nil {
+	say("A sweep removes the orphans, and releases their network. A switch lets it take their directories too.")
+	if err := d.show(ctx, "reaper", "sweep", "--remove-dirs-after", "0"); err != nil {
 		return err
 	}
 	if err := d.awaitServices(ctx); err != nil {
@@ -95,7 +95,7 @@ func (d *demo) repair(ctx context.Context) error {
 		fmt.Printf("%-4s  port %d does not answer\n", s.job, s.port)
 	}
 	say("A repair puts each network back in place. It stops nothing, and only reads from Nomad.")
-	if err := d.show(ctx, "reaper", "sweep", "--repair-networks"); err != nil {
+	if err := d.show(ctx, "reaper", "sweep"); err != nil {
 		return err
 	}
 	if err := d.awaitServices(ctx); err != nil {

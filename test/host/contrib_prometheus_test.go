@@ -22,7 +22,7 @@ scrape_configs:
 `
 
 func prometheusScrapes(h *host) {
-	s := h.startService()
+	s := h.startService("REAPER_REPAIR_NETWORKS=false")
 	h.startPrometheus()
 	alloc := h.start(testhost.Web("watched", docker, 8080))[0]
 	s.awaitMetric(`reaper_containers{action="keep",reason="live"}`, 2)
@@ -40,7 +40,7 @@ func prometheusScrapes(h *host) {
 			return unless(slices.Equal(firing, want), fmt.Sprint("firing: ", firing))
 		})
 	}
-	// The earlier steps have left directories and secrets.
+	// The earlier steps have left directories.
 	awaitAlerts("ReaperLeftovers")
 	// Docker brings the pause container back with only loopback, and Nomad does not notice.
 	h.run("docker", "restart", "--time=0", testhost.PauseName(alloc))

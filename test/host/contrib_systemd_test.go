@@ -19,8 +19,9 @@ func TestShippedUnits(t *testing.T) {
 		orphans := h.abandonEveryShape("daemon")
 		s.reload(reloaded)
 		h.awaitCleared(orphans...)
-		// It sees mounts that were made after its own start.
-		s.awaitMetric(`reaper_findings{code="leftover-secrets"}`, float64(len(orphans)))
+		// It reaches mounts that were made after its own start.
+		s.awaitMetric(`reaper_item_outcomes_total{kind="secrets",outcome="removed"}`, float64(len(orphans)))
+		h.run("sh", "-c", "! grep /secrets /proc/1/mountinfo")
 		h.must(s.scrape().check("reaper_network_release_failures_total", 0))
 		h.expectText("the audit log", h.audit(), "released network", "removed container")
 	})

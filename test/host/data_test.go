@@ -46,7 +46,7 @@ func TestNoWantedDataIsLost(t *testing.T) {
 	for _, alloc := range allocs {
 		h.awaitData(directoryOf(alloc), alloc)
 	}
-	h.sweep(complete) // With no switch, it notes the jobs all the same.
+	h.sweep(complete) // Though it may delete no directory, it notes the jobs all the same.
 	h.installDropIn()
 	h.startSecondAgent()
 	h.write(envFile, "REAPER_NOMAD_CONFIG=/etc/nomad.d\nREAPER_KEEP=db\n")
@@ -173,7 +173,7 @@ func TestWaitsPausesAndNeighbours(t *testing.T) {
 		alloc := h.plantDirectory()
 		h.write(directoryOf(alloc)+"/web/secrets/token", "hush")
 		h.run("docker", "create", "--name=debug-"+alloc, testhost.Image)
-		h.sweepLeftovers(complete, "--remove-secrets").expectIn(secretEntries, removed("forgotten"), alloc)
+		h.sweepLeftovers(complete).expectIn(secretEntries, removed("forgotten"), alloc)
 	})
 	h.step("another agent's poststop task waits to retry", func(h *host) {
 		h.startSecondAgent()

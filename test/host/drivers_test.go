@@ -23,7 +23,7 @@ func TestStopsAndUsesOnARealHost(t *testing.T) {
 		const unusedSockets = `for s in /tmp/plugin*; do [ ! -S $s ] || grep -q " $s$" /proc/net/unix || echo $s; done`
 		before := h.shell(unusedSockets)
 
-		h.sweepLeftovers(complete, "--stop-processes").expectIn(helperEntries, stoppedAs("forgotten"), allocs...)
+		h.sweepLeftovers(complete).expectIn(helperEntries, stoppedAs("forgotten"), allocs...)
 		h.expectSignals(allocs[0], "USR1")
 		if left := h.remains(allocs[1], "task", "helper", "cgroup"); len(left) > 0 {
 			h.t.Fatalf("left: %q", left)

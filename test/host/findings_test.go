@@ -78,10 +78,10 @@ func TestLiveAllocationWithoutItsNetwork(t *testing.T) {
 		h.awaitTask(alloc, "web", "running")
 		outlastStuckAfter()
 		h.changesNothing(func() {
-			r := h.sweep(complete, stuckSoon)
+			r := h.sweep(complete, stuckSoon, noRepairs)
 			r.expect(kept("live"), alloc)
 			r.expectFinding("network-lost", alloc)
-			h.expectText("the table", h.reaper(complete, "sweep", "--grace=0s", stuckSoon).Stdout, "network-lost", alloc[:8])
+			h.expectText("the table", h.reaper(complete, "sweep", "--grace=0s", stuckSoon, noRepairs).Stdout, "network-lost", alloc[:8])
 		})
 	})
 	h.step("the pause container restarts under a running task", func(h *host) {
@@ -93,7 +93,7 @@ func TestLiveAllocationWithoutItsNetwork(t *testing.T) {
 		h.run("nsenter", "--net", "--target", pid, "sh", "-ec",
 			"ip link add eth0 type veth peer name peer; ip address add "+h.traces(other).Address()+"/20 dev eth0; ip link set eth0 up")
 		outlastStuckAfter()
-		h.changesNothing(func() { h.sweep(complete, stuckSoon).expectFinding("task-outside-network", other) })
+		h.changesNothing(func() { h.sweep(complete, stuckSoon, noRepairs).expectFinding("task-outside-network", other) })
 	})
 }
 
@@ -104,11 +104,11 @@ func TestLeftovers(t *testing.T) {
 	// Without its cache entry and its lease, only the rules are left of the network.
 	h.run("rm", h.traces(uncached).Cache[0], h.traces(uncached).Leases[0])
 	h.run("truncate", "--size=40", h.traces(damaged).Cache[0])
-	h.sweep(incomplete).expectNetwork(kept("network-blocked"), damaged)
+	h.sweep(incomplete, noSecrets).expectNetwork(kept("network-blocked"), damaged)
 	h.expectGone(uncached)
 
 	h.changesNothing(func() {
-		r := h.sweep(incomplete)
+		r := h.sweep(incomplete, noSecrets)
 		r.expectFinding("leftover-directory", swept)
 		r.expectFinding("leftover-secrets", swept)
 		r.expectFinding("cni-cache-damaged", "")

@@ -94,7 +94,7 @@ func TestWhatHoldsADirectory(t *testing.T) {
 	orphan := h.abandon(idle("orphan", docker))[0]
 	dir := directoryOf(orphan)
 	h.shell("echo hush >" + dir + "/main/secrets/token; echo data >" + dir + "/alloc/data/file; mkdir /opt/mnt /opt/volume; echo data >/opt/volume/file")
-	h.sweep(complete)
+	h.sweep(complete, noSecrets)
 	expectHeld := func(h *host, reason string, flags ...string) leftoverReport {
 		r := h.sweepEverything(complete, append(flags, orphan)...)
 		r.expectIn(directoryEntries, kept(reason), orphan)

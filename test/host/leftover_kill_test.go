@@ -44,7 +44,7 @@ func TestKilledWhileClearingProcessesAndFiles(t *testing.T) {
 		{"the executor has ended", sleeper("cgroup", testhost.RawExec), removingDirectory, nil, "helper"},
 		{"the cgroup is gone", sleeper("logmon", testhost.RawExec), signalling(unix.SIGTERM), nil, "helper"},
 		{"the secrets are empty", sleeper("secrets", testhost.RawExec), fatalCall{unix.SYS_UMOUNT2, 1, unix.UMOUNT_NOFOLLOW}, nil, "mount"},
-		{"the directory is half deleted", deafJob("directory", testhost.Exec), removingDirectory, []string{"--stop-processes"}, "directory"},
+		{"the directory is half deleted", deafJob("directory", testhost.Exec), removingDirectory, []string{noSecrets}, "directory"},
 	}
 	jobs := []*api.Job{testhost.Bridged(deafJob("waiting", testhost.RawExec), 8080)}
 	for _, p := range points {
@@ -68,7 +68,7 @@ func TestKilledWhileClearingProcessesAndFiles(t *testing.T) {
 		h.await("the signal", func() error { return unless(h.run("cat", signalsFile(orphans[0])) == "INT", "it has not come") })
 		// Past this wait, the sweep has given up the lock and holds a claim on the allocation.
 		h.await("the sweep to claim it", func() error {
-			report := h.reaper(complete, "explain", "--grace=0s", "--stop-processes", orphans[0]).Stdout
+			report := h.reaper(complete, "explain", "--grace=0s", orphans[0]).Stdout
 			return unless(strings.Contains(report, "busy"), report)
 		})
 		kill()

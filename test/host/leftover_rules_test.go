@@ -32,8 +32,8 @@ func TestAHalfMadeNetworkOnALivePort(t *testing.T) {
 		t.Fatalf("want a dead port, got %q", page)
 	}
 
-	h.changesNothing(func() { h.sweep(complete).expectNetwork(kept("maybe-foreign"), dead...) })
-	r := h.sweep(complete, repairFlag)
+	h.changesNothing(func() { h.sweep(complete, noRepairs).expectNetwork(kept("maybe-foreign"), dead...) })
+	r := h.sweep(complete)
 	r.expectNetwork(released("forgotten"), dead[0])
 	r.expectNetwork(kept("maybe-foreign"), dead[1])
 	h.expectServing(8080, live)

@@ -123,17 +123,17 @@ func TestEachSwitchAddsOneKind(t *testing.T) {
 	})
 	h.step("the table, explain and a snapshot show every kind", func(h *host) {
 		words := []string{"process", "logmon", "secrets", "directory", "switched-off"}
-		h.expectText("the table", h.reaper(complete, "sweep", "--grace=0s", "--dry-run").Stdout, append(words, raw[:8])...)
-		explained := h.reaper(complete, "explain", "--grace=0s", raw[:8]).Stdout
+		h.expectText("the table", h.reaper(complete, "sweep", "--grace=0s", "--dry-run", noProcesses).Stdout, append(words, raw[:8])...)
+		explained := h.reaper(complete, "explain", "--grace=0s", noProcesses, raw[:8]).Stdout
 		h.expectText("explain", explained, append(words, "8082", "--stop-processes")...)
 		h.write("/opt/snapshot.json", h.reaper(complete, "snapshot").Stdout)
 		r := h.sweepEverything(complete, "--dry-run", "--from=/opt/snapshot.json")
 		r.expectIn(processEntries, decision{"stop", "forgotten", ""}, native...)
 		r.expectIn(directoryEntries, doomed("forgotten"), allocs...)
 	})
-	h.step("with no switch", func(h *host) {
+	h.step("with every switch off", func(h *host) {
 		h.keepsRemains(native, func() {
-			s := h.startService()
+			s := h.startService("REAPER_STOP_PROCESSES=false", "REAPER_REMOVE_SECRETS=false")
 			h.awaitCleared(contained...)
 			for _, alloc := range contained {
 				h.await("its helpers to go", func() error { return unless(len(h.remains(alloc, "helper")) == 0, "some run") })
@@ -175,7 +175,7 @@ func TestEachSwitchAddsOneKind(t *testing.T) {
 		h.sweepLeftovers(complete, "--remove-secrets", raw).expectIn(secretEntries, removed("forgotten"), raw)
 		// prestart does the rest, but only on the servers' word.
 		h.must(h.StopAgent(h.ctx))
-		h.keepsRemains(allocs, func() { h.prestart(complete, everySwitch...) })
+		h.keepsRemains(allocs, func() { h.prestart(complete, append(everySwitch, "--remove-secrets")...) })
 		h.prestart(complete, "--remove-secrets", "--nomad-addr="+h.ServerURL())
 		h.must(h.StartAgent(h.ctx))
 		if left := h.shell("find " + testhost.AllocDir + " -name token; findmnt --list | grep -E '/(secrets|private) ' || true"); left != "" {
@@ -184,6 +184,7 @@ func TestEachSwitchAddsOneKind(t *testing.T) {
 		h.run("test", "-s", directoryOf(raw)+"/alloc/data/file")
 	})
 	h.step("--remove-dirs-after", func(h *host) {
+		h.configure()
 		h.sweepLeftovers(complete, "--remove-dirs-after=0").expectIn(directoryEntries, removed("forgotten"), allocs...)
 		h.expectNothingLeft(allocs...)
 		if r := h.sweepLeftovers(complete); len(r.Findings) > 0 {

@@ -15,10 +15,13 @@ import (
 )
 
 // everySwitch lets a sweep take all that a dead allocation leaves.
-var everySwitch = []string{"--stop-processes", "--remove-secrets", "--remove-dirs-after=0", "--max-stops=100"}
+var everySwitch = []string{"--remove-dirs-after=0", "--max-stops=100"}
+
+// The flags that turn off what is on by default.
+const noProcesses, noSecrets = "--stop-processes=false", "--remove-secrets=false"
 
 // everySetting is everySwitch for the daemon.
-var everySetting = []string{"REAPER_STOP_PROCESSES=true", "REAPER_REMOVE_SECRETS=true", "REAPER_REMOVE_DIRS_AFTER=0s", "REAPER_MAX_STOPS=100"}
+var everySetting = []string{"REAPER_REMOVE_DIRS_AFTER=0s", "REAPER_MAX_STOPS=100"}
 
 // The report's arrays for what is neither a container nor a network.
 const (

@@ -14,9 +14,8 @@ import (
 )
 
 const (
-	repairFlag    = "--repair-networks"
-	repairSetting = "REAPER_REPAIR_NETWORKS=true"
-	repairsDone   = `reaper_item_outcomes_total{kind="repair",outcome="repaired"}`
+	noRepairs   = "--repair-networks=false"
+	repairsDone = `reaper_item_outcomes_total{kind="repair",outcome="repaired"}`
 )
 
 func repairEnded(outcome string) decision { return decision{"repair", "lost-interface", outcome} }
@@ -27,10 +26,10 @@ type repairReport struct {
 	repairs []entry
 }
 
-// repair runs a sweep that may repair.
+// repair is sweep, for a test that looks at the repairs too.
 func (h *host) repair(exit int, args ...string) repairReport {
 	h.t.Helper()
-	return h.decodeRepairs(h.reaper(exit, append([]string{"sweep", "--json", "--grace=0s", repairFlag}, args...)...))
+	return h.decodeRepairs(h.reaper(exit, append([]string{"sweep", "--json", "--grace=0s"}, args...)...))
 }
 
 func (h *host) decodeRepairs(result testhost.Result) repairReport {

@@ -83,7 +83,7 @@ func repairOutlastsAFailure(h *host, a portAlloc) {
 
 	// The interface is there now, and must not pass for a sound network.
 	h.inPauseNamespace(a.id, "ip link show eth0")
-	h.expectText("the finding", h.sweep(complete, a.id).lostNetwork(a.id).Evidence, "begun and not finished")
+	h.expectText("the finding", h.sweep(complete, noRepairs, a.id).lostNetwork(a.id).Evidence, "begun and not finished")
 
 	h.repair(complete, a.id).expectRepair(repairEnded("repaired"), a.id)
 	h.expectAsMade(a)
@@ -92,7 +92,7 @@ func repairOutlastsAFailure(h *host, a portAlloc) {
 
 func repairBacksOff(h *host, a portAlloc) {
 	h.hookPlugin("before-portmap-ADD", a.id, "cp $hook.reached $hook; "+outOfOrder)
-	s := h.startService(repairSetting, "REAPER_KEEP="+strings.Join(repairPoints[3:], ","))
+	s := h.startService("REAPER_KEEP=" + strings.Join(repairPoints[3:], ","))
 	h.undo("rm " + envFile) // A sweep would obey it too.
 	s.awaitMetric(`reaper_items{action="keep",kind="repair",reason="retry-later"}`, 1)
 	h.must(s.scrape().check(`reaper_findings{code="network-lost"}`, 3))
@@ -126,7 +126,7 @@ func repairKeepsTheLease(h *host, a portAlloc) {
 func (h *host) repairInBackground(ctx context.Context, args ...string) <-chan testhost.Result {
 	ended := make(chan testhost.Result, 1)
 	go func() {
-		result, _ := h.Exec(ctx, append([]string{"reaper", "sweep", "--json", "--grace=0s", repairFlag}, args...)...) // The result tells.
+		result, _ := h.Exec(ctx, append([]string{"reaper", "sweep", "--json", "--grace=0s"}, args...)...) // The result tells.
 		ended <- result
 	}()
 	return ended
@@ -191,7 +191,7 @@ func repairOutlastsAKill(h *host, allocs []portAlloc) {
 		h.t.Fatalf("it was not killed: %+v", result)
 	}
 
-	r := h.sweep(complete, ids...)
+	r := h.sweep(complete, append(ids, noRepairs)...)
 	for _, id := range ids {
 		h.expectText("the finding", r.lostNetwork(id).Evidence, "begun and not finished")
 	}
@@ -241,7 +241,7 @@ func repairMeetsTheAgent(h *host, allocs []portAlloc) {
 			h.t.Errorf("a failed allocation is called repaired: %+v", e)
 		}
 	}
-	h.startService(repairSetting, "REAPER_INTERVAL=1s")
+	h.startService("REAPER_INTERVAL=1s")
 	h.awaitCleared(ids[:last]...)
 	for _, a := range allocs[:last] {
 		h.expectServing(a.port, h.running(a.job))

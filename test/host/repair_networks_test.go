@@ -43,7 +43,7 @@ func TestRepairOtherNetworks(t *testing.T) {
 	before := h.describeNetworks(ids)
 
 	h.loseNetworks(allocs...)
-	s := h.startService(repairSetting, "REAPER_INTERVAL=1s")
+	s := h.startService("REAPER_INTERVAL=1s")
 	h.step("each interface is as it was", func(h *host) {
 		(&service{h, s.pid}).awaitMetric(repairsDone, 4)
 		expectEveryWay(h)

@@ -18,7 +18,7 @@ func TestRepairAfterDockerRestarts(t *testing.T) {
 				testhost.Bridged(testhost.System("system", testhost.Task("web", docker, serveUntilKilled)), 8081),
 				testhost.Bridged(testhost.Batch("batch", testhost.Task("web", docker, serveUntilKilled)), 8082),
 			)
-			h.step("without the flag, or in a dry run, it is only planned", func(h *host) { repairIsPlanned(h, allocs) })
+			h.step("switched off, or in a dry run, it is only planned", func(h *host) { repairIsPlanned(h, allocs) })
 			h.step("the daemon", func(h *host) { daemonRepairs(h, allocs) })
 			if version == oldNomad { // Later versions rebuild the network themselves.
 				h.step("one from before a reboot is not touched", repairLeavesARebootAlone)
@@ -31,7 +31,7 @@ func repairIsPlanned(h *host, allocs []portAlloc) {
 	h.loseNetworks(allocs...)
 	ids := portAllocIDs(allocs)
 	h.changesNothing(func() {
-		r := h.decodeRepairs(h.reaper(complete, "sweep", "--json", "--grace=0s"))
+		r := h.repair(complete, noRepairs)
 		r.expectRepair(kept("switched-off"), ids...)
 		for _, id := range ids {
 			if next := r.lostNetwork(id).Next; next != "reaper sweep --repair-networks "+id {
@@ -39,7 +39,7 @@ func repairIsPlanned(h *host, allocs []portAlloc) {
 			}
 		}
 		h.repair(complete, "--dry-run").expectRepair(repairEnded(""), ids...)
-		h.expectText("explain", h.reaper(complete, "explain", "--grace=0s", repairFlag, ids[0]).Stdout, "lost-interface")
+		h.expectText("explain", h.reaper(complete, "explain", "--grace=0s", ids[0]).Stdout, "lost-interface")
 	})
 	h.expectOnlyLoopback(ids...)
 }
@@ -55,7 +55,7 @@ func (h *host) expectOnlyLoopback(allocs ...string) {
 
 func daemonRepairs(h *host, allocs []portAlloc) {
 	ids, count := portAllocIDs(allocs), float64(len(allocs))
-	s := h.startService(repairSetting, "REAPER_INTERVAL=1s")
+	s := h.startService("REAPER_INTERVAL=1s")
 	expectRepairs := func(h *host, total float64) {
 		h.t.Helper()
 		h.expectAsMade(allocs...)

@@ -26,7 +26,7 @@ func repairLeavesTheHealthyAlone(h *host) {
 		return h.inPauseNamespace(healthy.id, "ip -oneline link show eth0; stat --format='%i %y' "+healthy.made.Cache[0])
 	}
 	before := identity()
-	s := h.startService(repairSetting)
+	s := h.startService()
 	for round := range 2 {
 		var jobs []string
 		for i := range 2 {

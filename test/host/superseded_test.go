@@ -87,7 +87,7 @@ func disconnectedCopies(h *host) {
 		h.expectSignals(elsewhere, "")
 		h.expectSignals(replacements[process], "")
 	})
-	h.step("the daemon waits for the prestart task, and needs no switch", func(h *host) {
+	h.step("the daemon waits for the prestart task", func(h *host) {
 		s := h.startService("REAPER_NOMAD_CONFIG=/etc/nomad.d")
 		s.awaitMetric(`reaper_findings{code="disconnected-copy"}`, 3)
 		h.write(gate, "")

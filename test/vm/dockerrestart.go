@@ -32,7 +32,7 @@ func dockerRestart(ctx context.Context, g *guest) error {
 		return fmt.Errorf("the port answers %q with no repair, so this proves nothing", answer)
 	}
 	g.say("the task runs again, and its port is dead")
-	if err := g.startDaemon(ctx, "REAPER_GRACE=10s", "REAPER_REPAIR_NETWORKS=true"); err != nil {
+	if err := g.startDaemon(ctx, "REAPER_GRACE=10s"); err != nil {
 		return err
 	}
 	if err := g.awaitRepair(ctx, web, before); err != nil {

@@ -37,7 +37,7 @@ func stateLoss(ctx context.Context, g *guest) error {
 		}
 	}
 
-	err = g.startDaemon(ctx, "REAPER_GRACE=10s", "REAPER_STOP_PROCESSES=true", "REAPER_REMOVE_SECRETS=true", "REAPER_REMOVE_DIRS_AFTER=0s")
+	err = g.startDaemon(ctx, "REAPER_GRACE=10s", "REAPER_REMOVE_DIRS_AFTER=0s")
 	if err != nil {
 		return err
 	}

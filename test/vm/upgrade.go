@@ -35,11 +35,15 @@ func upgrade(ctx context.Context, g *guest) error {
 	if err := g.upgradePackage(ctx); err != nil {
 		return err
 	}
+	const turnOff = `printf 'REAPER_%s=false\n' STOP_PROCESSES REMOVE_SECRETS >>/etc/reaper/reaper.env; systemctl reload reaper`
+	if _, err := g.run(ctx, turnOff); err != nil {
+		return err
+	}
 	if err := g.expectUntouched(ctx, "the running allocations", before.of(services...).running()); err != nil {
 		return err
 	}
 
-	// The new daemon removes an orphan, but not what the old settings keep, or have no switch for.
+	// The new daemon removes an orphan, but not what the old settings keep, or what is switched off.
 	precious, process, web := services[0], services[1], services[2]
 	replacement, err := g.loseState(ctx, []service{web})
 	if err != nil {
