@@ -72,7 +72,7 @@ groups:
           runbook: runbook.md#reaperbrakeengaged
 
       - alert: ReaperAllocationWithoutNetwork
-        expr: sum without (code) (reaper_findings{code=~"network-lost|task-outside-network"}) > 0
+        expr: sum without (code) (reaper_findings{code=~"network-lost|path-broken|task-outside-network"}) > 0
         for: 10m
         labels:
           severity: critical

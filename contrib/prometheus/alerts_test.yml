@@ -167,6 +167,8 @@ tests:
         values: 1x15
       - series: reaper_findings{instance="lost", code="task-outside-network"}
         values: 0x15
+      - series: reaper_findings{instance="reloaded", code="path-broken"}
+        values: 1x15
       - series: reaper_findings{instance="outside", code="task-outside-network"}
         values: 2x15
       - series: reaper_findings{instance="untidy", code="leftover-directory"}
@@ -181,6 +183,11 @@ tests:
           - exp_labels: {severity: critical, instance: lost}
             exp_annotations:
               summary: Nomad calls an allocation on lost running, but its ports are dead.
+              node: ''
+              runbook: runbook.md#reaperallocationwithoutnetwork
+          - exp_labels: {severity: critical, instance: reloaded}
+            exp_annotations:
+              summary: Nomad calls an allocation on reloaded running, but its ports are dead.
               node: ''
               runbook: runbook.md#reaperallocationwithoutnetwork
           - exp_labels: {severity: critical, instance: outside}

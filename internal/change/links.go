@@ -163,6 +163,17 @@ func (ns *netNamespace) announce(ifName string) error {
 	})
 }
 
+// forgetNeighbour has the namespace ask again for the addresses that it knows under that hardware address.
+func (ns *netNamespace) forgetNeighbour(mac string) error {
+	neighbours, err := ns.links.NeighList(0, netlink.FAMILY_ALL)
+	for _, neighbour := range neighbours {
+		if neighbour.HardwareAddr.String() == mac {
+			_ = ns.links.NeighDel(&neighbour) // It expires by itself too.
+		}
+	}
+	return err
+}
+
 // removeHostLinks deletes what is left on the host of the entry's interfaces. One stalled
 // connection keeps the old namespace alive, and its veth would go on answering for the address.
 func removeHostLinks(e cni.Entry) error {

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/coreos/go-iptables/iptables"
+
 	"reaper/internal/cni"
 )
 
@@ -16,8 +18,8 @@ const networkTimeout = 20 * time.Second
 
 var errAttachedAfresh = errors.New("the allocation has been attached afresh since it was judged")
 
-// Networks changes allocations' networks, through libcni and the agent's own plugins. It holds no
-// firewall code. Its methods may be called side by side.
+// Networks changes allocations' networks, through libcni and the agent's own plugins wherever
+// those can do it. It serves one pass, and its methods may be called side by side.
 type Networks struct {
 	Cache *cni.Cache
 	// ScratchDir is a private directory for the plugins' runs.
@@ -25,6 +27,16 @@ type Networks struct {
 
 	mu        sync.Mutex
 	addresses map[string]*sync.Mutex
+
+	// shared is held while something that all attachments share is changed.
+	shared   sync.Mutex
+	iptables [2]*iptables.IPTables
+	// firstRuns guards hasRun, which says for which configurations a plugin has run.
+	firstRuns sync.Mutex
+	hasRun    map[string]bool
+	// mended has a cni.Note for the file of each entry whose repair has begun. A repair that leaves
+	// the interface alone has no other: what a kill leaves of it, the next pass finds by itself.
+	mended sync.Map
 }
 
 func (w *Networks) lockAddresses(addresses []string) (unlock func()) {

@@ -19,7 +19,10 @@ import (
 const tidyAfter = 5 * time.Minute
 
 // FinishRepair drops the note of a repair that has succeeded.
-func (w *Networks) FinishRepair(network inventory.Network) error { return w.dropNote(network.File) }
+func (w *Networks) FinishRepair(network inventory.Network) error {
+	w.mended.Delete(network.File)
+	return w.dropNote(network.File)
+}
 
 // Tidy drops what a killed pass has left: its copies of entries, and the notes of attachments that
 // are now gone. Those apply to nothing, so this only frees their files.

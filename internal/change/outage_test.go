@@ -107,7 +107,11 @@ func (o *outage) link() string {
 	return index
 }
 
-func (o *outage) repair() error { return o.w.Repair(o.t.Context(), o.network, o.pause) }
+func (o *outage) repair() error { return o.mend(inventory.PartInterface) }
+
+func (o *outage) mend(parts ...inventory.Part) error {
+	return o.w.Repair(o.t.Context(), inventory.Mend{Network: o.network, Pause: o.pause, Parts: parts})
+}
 
 func (o *outage) noted() bool {
 	notes, _ := os.ReadDir(o.NoteDir)

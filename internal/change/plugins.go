@@ -2,6 +2,8 @@ package change
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -94,6 +96,47 @@ func (w *Networks) add(ctx context.Context, e cni.Entry, list *libcni.NetworkCon
 		return err
 	})
 	return result, err
+}
+
+// addAlone runs the ADD of one chained plugin, with the entry's result for that of the plugins before it.
+func (r *repair) addAlone(ctx context.Context, plugin *libcni.PluginConfig) error {
+	e := r.entry
+	list, err := e.Plugins()
+	if err != nil {
+		return err
+	}
+	var cached struct{ Result json.RawMessage }
+	if err := json.Unmarshal(e.Text, &cached); err != nil {
+		return err
+	}
+	if plugin, err = libcni.InjectConf(plugin, map[string]any{"prevResult": cached.Result}); err != nil {
+		return errors.New("its network configuration does not parse")
+	}
+	run := func() error {
+		_, err := r.add(ctx, e, withPlugins(list, plugin), e.NamespacePath(), nil)
+		return err
+	}
+	if r.Path.SharedRulesGone {
+		return r.firstByItself(plugin.Network.Type+string(e.Config), run)
+	}
+	return run()
+}
+
+// firstByItself lets no two runs overlap until one with that key has succeeded. Until then each
+// would add the rules that all attachments share.
+func (w *Networks) firstByItself(key string, run func() error) error {
+	w.firstRuns.Lock()
+	if w.hasRun[key] {
+		w.firstRuns.Unlock()
+		return run()
+	}
+	defer w.firstRuns.Unlock()
+	err := run()
+	if w.hasRun == nil {
+		w.hasRun = map[string]bool{}
+	}
+	w.hasRun[key] = err == nil
+	return err
 }
 
 // withPlugins is the same network with other plugins.

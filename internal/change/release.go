@@ -34,6 +34,9 @@ func (w *Networks) Release(ctx context.Context, n inventory.Network, afterwards 
 	if err := w.detach(ctx, e, n); err != nil {
 		return err
 	}
+	if err := forgetFlowsTo(n.Addresses, n.Ports); err != nil {
+		return err
+	}
 	switch leases, err := e.Leases(); {
 	case err != nil:
 		return fmt.Errorf("check that its lease is gone: %w", err)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -22,6 +23,9 @@ func networksOf(f cnitest.Fixture) *Networks {
 func noAfterwards() error { return nil }
 
 func TestReleaseUsesTheNamespaceOnlyIfItExists(t *testing.T) {
+	if !inOwnNamespaces(t) {
+		return
+	}
 	for exists, path := range map[inventory.Fact]string{inventory.Yes: "/ns", inventory.No: ""} {
 		f := cnitest.New(t)
 		f.Attach(string(sample.ID(1)), "172.26.64.2")
@@ -40,6 +44,9 @@ func TestReleaseUsesTheNamespaceOnlyIfItExists(t *testing.T) {
 }
 
 func TestTheFirewallRunsOnlyWhileTheAddressIsItsOwn(t *testing.T) {
+	if !inOwnNamespaces(t) {
+		return
+	}
 	dead, live := string(sample.ID(1)), string(sample.ID(2))
 	for name, test := range map[string]struct {
 		arrange  func(cnitest.Fixture)
@@ -69,6 +76,9 @@ func TestTheFirewallRunsOnlyWhileTheAddressIsItsOwn(t *testing.T) {
 }
 
 func TestTheEntryOutlastsEveryFailure(t *testing.T) {
+	if !inOwnNamespaces(t) {
+		return
+	}
 	for name, test := range map[string]struct {
 		arrange    func(cnitest.Fixture)
 		afterwards error
@@ -89,6 +99,9 @@ func TestTheEntryOutlastsEveryFailure(t *testing.T) {
 }
 
 func TestALeaseWithoutAnEntryIsAHalfMadeNetwork(t *testing.T) {
+	if !inOwnNamespaces(t) {
+		return
+	}
 	f := cnitest.New(t)
 	f.Attach(string(sample.ID(1)), "172.26.64.9")
 	for path, lease := range map[string]string{
@@ -121,6 +134,9 @@ func TestALeaseWithoutAnEntryIsAHalfMadeNetwork(t *testing.T) {
 }
 
 func TestAnAttachmentToAnotherNamespaceIsNotReleased(t *testing.T) {
+	if !inOwnNamespaces(t) {
+		return
+	}
 	f := cnitest.New(t)
 	f.Attach(string(sample.ID(1)), "172.26.64.2")
 	judged := f.List()[0]
@@ -171,6 +187,11 @@ func BenchmarkRelease(b *testing.B) {
 		b.Run(fmt.Sprint(size, "-entries"), func(b *testing.B) {
 			for b.Loop() {
 				b.StopTimer()
+				// A release deletes entries of connection tracking. This thread ends with the benchmark.
+				runtime.LockOSThread()
+				if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+					b.Skip("making a namespace needs root")
+				}
 				f := cnitest.New(b)
 				for i := range size {
 					f.Attach(string(sample.ID(i+1)), fmt.Sprintf("172.26.%d.%d", 64+i/250, 2+i%250))

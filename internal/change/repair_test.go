@@ -19,7 +19,8 @@ import (
 	"reaper/internal/inventory/sample"
 )
 
-const wholeAdd = "ADD bridge, ADD firewall, ADD portmap"
+// wholeAdd leaves out firewall and portmap, whose rules are still there.
+const wholeAdd = "ADD bridge"
 
 func TestARepairAddsWithoutGivingUpTheLease(t *testing.T) {
 	if !inOwnNamespaces(t) {
@@ -56,7 +57,7 @@ func TestARepairCorrectsThePeersCaches(t *testing.T) {
 	}
 	o := newOutage(t)
 	const outdated = "02:00:00:00:00:ff"
-	o.Write("on-ADD-portmap", "ip address add 172.26.64.1/20 dev fresh; ip neighbour add 172.26.64.2 dev fresh nud stale lladdr "+outdated)
+	o.Write("on-ADD-bridge", wire+"ip address add 172.26.64.1/20 dev fresh; ip neighbour add 172.26.64.2 dev fresh nud stale lladdr "+outdated)
 	o.must(o.repair())
 	if got := o.run("ip neighbour show 172.26.64.2"); got == "" || strings.Contains(got, outdated) {
 		t.Errorf("%q", got)
@@ -165,7 +166,15 @@ func TestARepairFinishesWhatAnEarlierOneLeft(t *testing.T) {
 			entry := o.Read(o.entry)
 			o.must(o.repair())
 			o.Write(o.entry, entry)
-		}, wholeAdd},
+		}, ""},
+		"a disk that was full": {func(o *outage) {
+			draft := strings.TrimPrefix(draftOf(o.network.File), o.Dir)
+			o.Write(draft+"/in the way", "")
+			if err := o.repair(); !hasProblem(err, "replace the cache entry") || o.link() == "" {
+				o.t.Fatal(err)
+			}
+			o.Remove(draft)
+		}, ""},
 		"a whole repair":                {func(o *outage) { o.must(o.repair()) }, ""},
 		"a whole repair, listed again":  {func(o *outage) { o.must(o.repair()); o.network = o.List()[0] }, ""},
 		"a whole repair, since damaged": {func(o *outage) { o.must(o.repair()); o.inside("ip route delete default") }, wholeAdd},
@@ -200,14 +209,14 @@ func TestARepairUndoesItselfAfterATeardown(t *testing.T) {
 		plugin, afterwards, calls string
 	}{
 		"during the first plugin": {"bridge", "", "ADD bridge, DEL portmap, DEL bridge"},
-		"during the last":         {"portmap", "", wholeAdd + ", DEL portmap, DEL bridge"},
-		"which fails the plugin":  {"portmap", "exit 1", wholeAdd + ", DEL portmap, DEL bridge"},
+		"during the last":         {"portmap", "", "ADD bridge, ADD portmap, DEL portmap, DEL bridge"},
+		"which fails the plugin":  {"portmap", "exit 1", "ADD bridge, ADD portmap, DEL portmap, DEL bridge"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := newOutage(t)
 			script := "on-ADD-" + test.plugin
 			o.Write(script, o.Read(script)+o.tearDown()+test.afterwards)
-			if err := o.repair(); !errors.Is(err, inventory.ErrGone) {
+			if err := o.mend(inventory.PartInterface, inventory.PartPorts); !errors.Is(err, inventory.ErrUndone) {
 				t.Error(err)
 			}
 			if got := pluginCalls(o.Fixture); got != test.calls || o.link() != "" || o.noted() || len(o.List()) > 0 {
@@ -223,15 +232,15 @@ func TestARepairStopsWhenNomadChangesTheAttachment(t *testing.T) {
 	}
 	t.Run("a new entry", func(t *testing.T) {
 		o := newOutage(t)
-		o.Write("on-ADD-portmap", "sed -i s/stalled/another/ "+o.entry)
+		o.Write("on-ADD-bridge", wire+"sed -i s/stalled/another/ "+o.entry)
 		if err := o.repair(); !errors.Is(err, errAttachedAfresh) || !strings.Contains(o.Read(o.entry), "another") || pluginCalls(o.Fixture) != wholeAdd || o.noted() {
 			t.Error(err, o.Calls(), o.Read(o.entry))
 		}
 	})
 	t.Run("a freed lease", func(t *testing.T) {
 		o := newOutage(t)
-		o.Write("on-ADD-portmap", "rm "+lostLease)
-		if err := o.repair(); !errors.Is(err, inventory.ErrGone) || o.link() != "" {
+		o.Write("on-ADD-bridge", wire+"rm "+lostLease)
+		if err := o.repair(); !errors.Is(err, inventory.ErrUndone) || o.link() != "" {
 			t.Error(err, o.Calls())
 		}
 	})
@@ -273,9 +282,9 @@ func TestUndoRepair(t *testing.T) {
 			o.must(o.repair())
 			o.Remove("calls")
 			test.arrange(o)
-			err := o.w.UndoRepair(t.Context(), o.network)
+			undone, err := o.w.UndoRepair(t.Context(), o.network)
 			got := outcome{pluginCalls(o.Fixture), err != nil, o.link() != "", o.Read(lostLease) != "", o.Read(o.entry) != ""}
-			if diff := cmp.Diff(test.want, got); diff != "" || o.noted() != got.Failed {
+			if diff := cmp.Diff(test.want, got); diff != "" || o.noted() != got.Failed || undone != (strings.HasSuffix(got.Calls, "bridge") && !got.Failed) {
 				t.Error(diff, err, o.noted())
 			}
 		})

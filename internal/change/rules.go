@@ -16,11 +16,11 @@ import (
 	"reaper/internal/inventory"
 )
 
-// ReleaseRules deletes NAT rules that have no cache entry or lease behind them, and checks that
+// ReleaseRules deletes rules that have no cache entry or lease behind them, and checks that
 // they are gone.
 //
-// Only the portmap and bridge plugins run. They find rules by the names of the network and the
-// allocation, so another allocation may have the same address and port.
+// Only the portmap and bridge plugins run. They find rules by the names of the network
+// and the allocation, so another allocation may have the same address and port.
 func (w *Networks) ReleaseRules(ctx context.Context, id inventory.AllocID, rules inventory.RuleSet) error {
 	ctx, cancel := context.WithTimeout(ctx, networkTimeout)
 	defer cancel()
@@ -62,8 +62,10 @@ func (w *Networks) ReleaseRules(ctx context.Context, id inventory.AllocID, rules
 		return fmt.Errorf("check that the rules are gone: %w", err)
 	case left > 0:
 		return fmt.Errorf("%d of the rules are left: %w", left, cmp.Or(failure, errors.New("the CNI plugins did not find them; delete them by hand")))
+	case len(rules.Ports) == 0:
+		return nil
 	}
-	return nil
+	return forgetFlowsTo(rules.Addresses, rules.Ports)
 }
 
 func (w *Networks) unforward(ctx context.Context, e cni.Entry, rules inventory.RuleSet) error {

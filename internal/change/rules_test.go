@@ -78,6 +78,9 @@ func hasProblem(err error, text string) bool {
 }
 
 func TestRulesThatAreNotStaleStay(t *testing.T) {
+	if !inOwnNamespaces(t) {
+		return
+	}
 	id := string(sample.ID(1))
 	for name, arrange := range map[string]func(cnitest.Fixture, *inventory.RuleSet){
 		"an entry":             func(f cnitest.Fixture, _ *inventory.RuleSet) { f.Attach(id, "172.26.64.9") },
@@ -98,6 +101,9 @@ func TestRulesThatAreNotStaleStay(t *testing.T) {
 }
 
 func TestNativePortRulesGoThroughThePluginsNativeBackend(t *testing.T) {
+	if !inOwnNamespaces(t) {
+		return
+	}
 	f := cnitest.New(t)
 	if err := networksOf(f).ReleaseRules(t.Context(), sample.ID(1), inventory.RuleSet{NativeTable: cni.PortTable}); err != nil {
 		t.Fatal(err)

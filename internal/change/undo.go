@@ -18,37 +18,49 @@ import (
 )
 
 // UndoRepair takes back the interface and the rules of a repair whose allocation has been stopped,
-// and drops the note. A lease and its entry stay for Nomad, or for Release. Where no repair has
-// begun it does nothing.
-func (w *Networks) UndoRepair(ctx context.Context, network inventory.Network) error {
+// and drops the note. A lease and its entry stay for Nomad, or for Release. A repair that left the
+// interface alone is taken back only if Nomad has torn the network down, since until then the
+// allocation may be serving its last requests. Where no repair has begun it does nothing.
+func (w *Networks) UndoRepair(ctx context.Context, network inventory.Network) (undone bool, err error) {
 	defer w.lockAddresses(network.Addresses)()
 	return w.undo(ctx, network)
 }
 
-func (w *Networks) undo(ctx context.Context, network inventory.Network) error {
+func (w *Networks) undo(ctx context.Context, network inventory.Network) (undone bool, err error) {
 	// A port rule that stayed would shadow the replacement, so a shutdown does not cut this short.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), networkTimeout)
 	defer cancel()
+	mended, begun := w.mended.LoadAndDelete(network.File)
 	note, err := w.Cache.ReadNote(network.File)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		if !begun {
+			return false, nil
+		}
+		note, err = mended.(cni.Note), nil
 	}
 	if err != nil {
-		return err
+		return false, err
 	}
 	e, err := cni.ParseEntry(note.Entry)
 	if err != nil {
+		return false, err
+	}
+	if leases, err := e.Leases(); note.Namespace == "" && (err != nil || len(leases) > 0) {
+		return false, err
+	}
+	// After a new attachment the rules are that one's, since they are named after the allocation.
+	if err = w.takeBack(ctx, note, e, network); err != nil && !errors.Is(err, errAttachedAfresh) {
+		return false, err
+	}
+	return err == nil, w.dropNote(network.File)
+}
+
+func (w *Networks) takeBack(ctx context.Context, note cni.Note, e cni.Entry, network inventory.Network) error {
+	if err := stillNoted(note, e, network.File); err != nil {
 		return err
 	}
-	if err = stillNoted(note, e, network.File); err == nil {
-		unlinked := removeRepairedLink(note, e)
-		err = cmp.Or(w.delKeepingLeases(ctx, note, e, network.File), unlinked)
-	}
-	// The rules are named after the allocation, so they are now the new attachment's.
-	if errors.Is(err, errAttachedAfresh) {
-		return w.dropNote(network.File)
-	}
-	if err != nil {
+	unlinked := removeRepairedLink(note, e)
+	if err := cmp.Or(w.delKeepingLeases(ctx, note, e, network.File), unlinked); err != nil {
 		return err
 	}
 	// The repair may have written its entry just after Nomad deleted the old one.
@@ -58,7 +70,10 @@ func (w *Networks) undo(ctx context.Context, network inventory.Network) error {
 			return err
 		}
 	}
-	return w.dropNote(network.File)
+	if err := w.ReleaseUnleased(ctx, e.NetworkName, e.Addresses()...); err != nil && !errors.Is(err, inventory.ErrGone) {
+		return err
+	}
+	return forgetFlowsTo(e.Addresses(), network.Ports)
 }
 
 // stillNoted returns errAttachedAfresh if Nomad has made, or is making, a new attachment in place of
@@ -84,7 +99,7 @@ func stillNoted(note cni.Note, noted cni.Entry, file string) error {
 }
 
 func removeRepairedLink(note cni.Note, e cni.Entry) error {
-	if (host.Host{}).Namespace(note.Namespace).Exists == inventory.No {
+	if note.Namespace == "" || (host.Host{}).Namespace(note.Namespace).Exists == inventory.No {
 		return nil
 	}
 	ns, err := openNetNamespace(note.Namespace)

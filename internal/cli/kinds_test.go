@@ -46,7 +46,11 @@ func TestEveryKindReachesEveryPresenter(t *testing.T) {
 			if _, label, _ := strings.Cut(table.String(), outcome+"  "); label == "" || strings.TrimLeft(label, " ")[0] < '0' {
 				t.Errorf("the table does not name it:\n%s", &table)
 			}
-			if blocks := strings.Split(explanation.String(), "\n\n"); len(blocks) != 2 || strings.Index(blocks[1], "\n  Decision") == strings.Index(blocks[1], "\n") {
+			block := explanation.String()
+			if a.ID != "" { // The allocation is described first.
+				_, block, _ = strings.Cut(block, "\n\n")
+			}
+			if strings.Contains(block, "\n\n") || strings.Index(block, "\n  Decision") == strings.Index(block, "\n") {
 				t.Errorf("the explanation has no facts about it:\n%s", &explanation)
 			}
 			var text bytes.Buffer

@@ -18,6 +18,7 @@ import (
 	"reaper/internal/connect"
 	"reaper/internal/daemon"
 	"reaper/internal/metrics"
+	"reaper/internal/netwatch"
 	"reaper/internal/nomad"
 	"reaper/internal/observe"
 	"reaper/internal/policy"
@@ -29,7 +30,8 @@ func (env Environment) run() *cobra.Command {
 		Use:   "run",
 		Short: "Run as a daemon, with Prometheus metrics",
 		Long: `Do what "reaper sweep" does, again and again: at start, at every --interval,
-when the node's allocations change, and when a wait such as --grace runs out.
+when the node's allocations, the firewall or the host's links change, and when a
+wait such as --grace runs out.
 
 The daemon stops a running task only after it has seen the task orphaned for the
 whole of --grace. It stops at most --max-stops running tasks in an hour.
@@ -60,6 +62,10 @@ func runDaemon(ctx context.Context, in invocation) error {
 		Observe: m.Observe, ObserveLate: m.ObserveLate,
 		Rest: debug.FreeOSMemory, // The daemon is idle nearly always, and should be small while it is.
 	}
+	log := d.Log
+	d.Network = netwatch.Watch(ctx, func(err error) {
+		log.Warn("cannot follow the firewall or the links, so a change waits for the next --interval", "error", err)
+	})
 	if address := in.settings.ListenAddress; address != config.Off {
 		stop, err := daemon.Serve(address, in.settings.WebConfig, m, d.Healthy, d.Log)
 		if err != nil {

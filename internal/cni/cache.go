@@ -32,8 +32,9 @@ type Cache struct {
 	NoteDir string
 	// Kernel is nil for the running one.
 	Kernel Kernel
-	// Parsed, unless nil, is what earlier listings have read.
-	Parsed *Parsed
+	// Parsed and LastReading, unless nil, are what has been read of the entries and of the firewall.
+	Parsed      *Parsed
+	LastReading *LastReading
 }
 
 // Address is the directory of the cache's entries.
@@ -100,6 +101,9 @@ func (c *Cache) List() ([]inventory.Network, error) {
 		n.Name, n.Interface, n.Addresses, n.NamespacePath = e.NetworkName, e.IfName, e.Addresses(), e.NamespacePath()
 		n.Job = inventory.Job{ID: e.arg("NOMAD_JOB_ID"), Namespace: e.arg("NOMAD_NAMESPACE")}
 		n.Ports, n.AnyAddress = e.ports()
+		for _, m := range e.Mappings {
+			n.HostPorts = append(n.HostPorts, m.Host())
+		}
 		if noted[filepath.Base(file)] {
 			note, err := c.ReadNote(file)
 			whole, _ := ReadEntry(file) // If it cannot be read its Text is empty, which no note covers.

@@ -25,7 +25,8 @@ func TestListTakesOnlyAllocationsAttachments(t *testing.T) {
 	file := func(n int) string { return f.Dir + "/results/nomad-" + string(sample.ID(n)) + "-eth0" }
 	want := []inventory.Network{{
 		Alloc: sample.ID(1), File: file(1), Name: "nomad", Interface: "eth0", Addresses: []string{"172.26.64.2"}, Created: got[0].Created,
-		Job: inventory.Job{ID: "shop"}, Ports: []int{80}, AnyAddress: true, NamespacePath: "/ns", MissingPlugins: []string{"host-local"},
+		Job: inventory.Job{ID: "shop"}, Ports: []int{80}, AnyAddress: true,
+		HostPorts: []inventory.HostPort{{Port: 80}}, NamespacePath: "/ns", MissingPlugins: []string{"host-local"},
 	}, {Alloc: sample.ID(2), File: file(2), Damage: "it is not a whole cache entry"}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

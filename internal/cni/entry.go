@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/containernetworking/cni/libcni"
 
@@ -34,8 +35,26 @@ type Entry struct {
 		DNS    json.RawMessage
 	}
 
+	// Mappings are the ports in CapabilityArgs.
+	Mappings []Mapping `json:"-"`
 	// Text is the whole file.
 	Text []byte `json:"-"`
+}
+
+// Mapping is a port that Nomad asks portmap to forward.
+type Mapping struct {
+	HostPort         int
+	ContainerPort    uint16
+	Protocol, HostIP string
+}
+
+// Host is the host's side of the mapping.
+func (m Mapping) Host() inventory.HostPort {
+	port := inventory.HostPort{Protocol: strings.ToLower(m.Protocol), Port: m.HostPort}
+	if address, err := netip.ParseAddr(m.HostIP); err == nil {
+		port.Address = address.String()
+	}
+	return port
 }
 
 // ReadEntry reads one file of the cache.
@@ -53,6 +72,7 @@ func ParseEntry(text []byte) (Entry, error) {
 	if json.Unmarshal(text, &e) != nil || e.ContainerID == "" || e.NetworkName == "" || e.IfName == "" {
 		return Entry{}, errors.New("it is not a whole cache entry")
 	}
+	_ = json.Unmarshal(e.CapabilityArgs["portMappings"], &e.Mappings) // A group need not have ports.
 	return e, nil
 }
 
@@ -75,13 +95,13 @@ func (e Entry) Describes(n inventory.Network) bool {
 	return e.ContainerID == string(n.Alloc) && e.NamespacePath() == n.NamespacePath && slices.Equal(e.Addresses(), n.Addresses)
 }
 
-// Plugins parses the configuration that the attachment was made with.
+// Plugins parses the configuration that the attachment was made with, and says where its leases are now.
 func (e Entry) Plugins() (*libcni.NetworkConfigList, error) {
 	list, err := libcni.NetworkConfFromBytes(e.Config)
 	if err != nil { // The error may quote the configuration.
 		return nil, errors.New("its network configuration does not parse")
 	}
-	return list, nil
+	return list, e.followMovedLeases(list)
 }
 
 // NamespacePath falls back on the result, because Nomad 1.5 records no netns.
@@ -101,6 +121,41 @@ func (e Entry) HardwareAddress() string {
 		}
 	}
 	return ""
+}
+
+// HostInterface is the name of the host's end of the veth pair, if the plugins reported it.
+func (e Entry) HostInterface(s Setup) string {
+	for _, link := range e.Result.Interfaces {
+		if link.Sandbox == "" && link.Name != s.Bridge() && link.Name != "lo" {
+			return link.Name
+		}
+	}
+	return ""
+}
+
+// BridgeMAC is the hardware address that the plugins' CHECK wants the bridge to have. It is empty
+// unless the bridge is a gateway, since any other takes the address of one of its changing ports.
+func (e Entry) BridgeMAC(s Setup) string {
+	for _, link := range e.Result.Interfaces {
+		if link.Sandbox == "" && link.Name == s.Bridge() && len(e.BridgeAddresses(s)) > 0 {
+			return link.Mac
+		}
+	}
+	return ""
+}
+
+// BridgeAddresses are the attachment's gateways, if the bridge itself has them.
+func (e Entry) BridgeAddresses(s Setup) []netip.Prefix {
+	if s.Bridge() == "" || !s.Link.IsGateway || s.Link.Vlan != 0 {
+		return nil
+	}
+	var addresses []netip.Prefix
+	for _, ip := range e.Result.IPs {
+		if gateway, err := netip.ParseAddr(ip.Gateway); err == nil {
+			addresses = append(addresses, netip.PrefixFrom(gateway, ip.Address.Bits()))
+		}
+	}
+	return addresses
 }
 
 // Prefixes lists the attachment's addresses, with their prefix lengths.
@@ -123,13 +178,8 @@ func (e Entry) Addresses() []string {
 
 // ports also reports whether there are any, and none is bound to one address of the host.
 func (e Entry) ports() (ports []int, anyAddress bool) {
-	var mappings []struct {
-		HostPort int
-		HostIP   string
-	}
-	_ = json.Unmarshal(e.CapabilityArgs["portMappings"], &mappings) // A group need not have ports.
-	anyAddress = len(mappings) > 0
-	for _, mapping := range mappings {
+	anyAddress = len(e.Mappings) > 0
+	for _, mapping := range e.Mappings {
 		ports, anyAddress = append(ports, mapping.HostPort), anyAddress && mapping.HostIP == ""
 	}
 	slices.Sort(ports)

@@ -2,6 +2,7 @@ package cni
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"net/netip"
@@ -15,6 +16,36 @@ import (
 
 // defaultLeaseDir is where host-local keeps leases unless it is given a dataDir.
 const defaultLeaseDir = "/var/lib/cni/networks"
+
+// movedLeaseDir is where Nomad has kept the leases of its own network since 1.9.4.
+const movedLeaseDir = "/var/run/cni"
+
+// followMovedLeases points host-local at movedLeaseDir, if the attachment holds its lease there.
+// An agent that is upgraded moves the leases, and leaves the cached configurations as they were.
+func (e Entry) followMovedLeases(list *libcni.NetworkConfigList) error {
+	if list.Name != BridgeNetwork || len(e.Result.IPs) == 0 {
+		return nil
+	}
+	for i, plugin := range list.Plugins {
+		if plugin.Network.IPAM.Type != "host-local" || optionsOf(plugin).IPAM.DataDir != "" {
+			continue
+		}
+		// A lease that cannot be read is not known to have moved.
+		if moved, _ := e.holds(filepath.Join(movedLeaseDir, list.Name, e.Addresses()[0])); !moved {
+			continue
+		}
+		var config struct{ IPAM map[string]json.RawMessage }
+		err := json.Unmarshal(plugin.Bytes, &config)
+		if err == nil {
+			config.IPAM["dataDir"] = json.RawMessage(`"` + movedLeaseDir + `"`)
+			list.Plugins[i], err = libcni.InjectConf(plugin, map[string]any{"ipam": config.IPAM})
+		}
+		if err != nil {
+			return errors.New("its network configuration does not parse")
+		}
+	}
+	return nil
+}
 
 // readLease reads one of host-local's files, which is named after its address.
 func readLease(path string) (holder, ifName string, err error) {

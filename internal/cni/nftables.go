@@ -4,13 +4,11 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net/netip"
-	"regexp"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"github.com/google/nftables/userdata"
-
-	"reaper/internal/inventory"
+	"golang.org/x/sys/unix"
 )
 
 // The tables of the plugins' nftables backend.
@@ -19,51 +17,71 @@ const (
 	MasqueradeTable = "cni_plugins_masquerade"
 )
 
-// nativeChains are the chains in which that backend puts an attachment's rules.
+// nativeChains are the chains of those tables. Port rules are matched in this order.
 var nativeChains = map[string][]string{
-	PortTable:       {"hostports", "hostip_hostports", "masquerading"},
-	MasqueradeTable: {"masq_checks"},
+	PortTable:       {"prerouting", "output", "hostports_all", "hostip_hostports", "hostports", "masquerading"},
+	MasqueradeTable: {"postrouting", "masq_checks"},
 }
 
-// nativeComment matches both plugins' comments. That of portmap is the bare ID.
-var nativeComment = regexp.MustCompile(`^(?:[0-9a-f-]+, net: (.*), if: (.*), id: )?(` + uuid + `)$`)
-
-func readNative(kernel Kernel, table Table) ([]rule, error) {
-	var rules []rule
-	for _, chain := range nativeChains[table.Name] {
-		listed, err := kernel.Rules(table, chain)
+func readNative(kernel Kernel, listed Table) (*table, error) {
+	t := newTable(listed, "")
+	for _, chain := range nativeChains[listed.Name] {
+		rules, err := kernel.Rules(listed, chain)
 		if err != nil {
-			return nil, fmt.Errorf("read the nftables table %s: %w", table.Name, err)
+			return nil, fmt.Errorf("read the nftables table %s: %w", listed.Name, err)
 		}
-		for _, native := range listed {
-			comment, _ := userdata.GetString(native.UserData, userdata.TypeComment)
-			if match := nativeComment.FindStringSubmatch(comment); match != nil {
-				r := rule{inventory.AllocID(match[3]), inventory.RuleSet{Network: match[1], Interface: match[2], NativeTable: table.Name}}
-				r.readMatches(native)
-				rules = append(rules, r)
-			}
+		for _, native := range rules {
+			t.add(decodeRule(chain, native))
 		}
 	}
-	return rules, nil
+	return t, nil
 }
 
-// readMatches finds the source address and the destination port that a rule asks for. Each is a
-// load from a header, followed by a comparison.
-func (r *rule) readMatches(native *nftables.Rule) {
-	const ipv4Source, ipv6Source, destinationPort = 12, 8, 2 // Offsets in the headers.
-	for i := 1; i < len(native.Exprs); i++ {
-		load, loads := native.Exprs[i-1].(*expr.Payload)
-		test, tests := native.Exprs[i].(*expr.Cmp)
-		if !loads || !tests || test.Op != expr.CmpOpEq {
-			continue
+// decodeRule understands the few kinds of rule that the plugins write.
+func decodeRule(chain string, native *nftables.Rule) *rule {
+	r := &rule{chain: chain}
+	r.comment, _ = userdata.GetString(native.UserData, userdata.TypeComment)
+	registers := map[uint32][]byte{}
+	for i, e := range native.Exprs {
+		switch e := e.(type) {
+		case *expr.Cmp:
+			if i > 0 && e.Op == expr.CmpOpEq {
+				r.decodeMatch(native.Exprs[i-1], e.Data)
+			}
+		case *expr.Immediate:
+			registers[e.Register] = e.Data
+		case *expr.NAT:
+			address, _ := netip.AddrFromSlice(registers[e.RegAddrMin])
+			if port := registers[e.RegProtoMin]; e.Type == expr.NATTypeDestNAT && len(port) == 2 {
+				r.target, r.to = "DNAT", netip.AddrPortFrom(address, binary.BigEndian.Uint16(port))
+			}
+		case *expr.Verdict:
+			r.target = e.Chain
 		}
-		address, _ := netip.AddrFromSlice(test.Data)
-		isSource := address.Is4() && load.Offset == ipv4Source || address.Is6() && load.Offset == ipv6Source
+	}
+	return r
+}
+
+var protocolNames = map[byte]string{unix.IPPROTO_TCP: "tcp", unix.IPPROTO_UDP: "udp", unix.IPPROTO_SCTP: "sctp"}
+
+// decodeMatch reads a load from the packet, and the value that it is compared with.
+func (r *rule) decodeMatch(load expr.Any, value []byte) {
+	const ipv4Source, ipv4Destination, ipv6Source, ipv6Destination, destinationPort = 12, 16, 8, 24, 2 // Offsets in the headers.
+	switch load := load.(type) {
+	case *expr.Meta:
+		if load.Key == expr.MetaKeyL4PROTO && len(value) == 1 {
+			r.protocol = protocolNames[value[0]]
+		}
+	case *expr.Payload:
+		address, _ := netip.AddrFromSlice(value)
 		switch {
-		case load.Base == expr.PayloadBaseNetworkHeader && isSource && !address.IsLoopback():
-			r.Addresses = append(r.Addresses, address.String())
-		case load.Base == expr.PayloadBaseTransportHeader && load.Offset == destinationPort && len(test.Data) == 2:
-			r.Ports = append(r.Ports, int(binary.BigEndian.Uint16(test.Data)))
+		case load.Base == expr.PayloadBaseTransportHeader && load.Offset == destinationPort && len(value) == 2:
+			r.ports = append(r.ports, int(binary.BigEndian.Uint16(value)))
+		case load.Base != expr.PayloadBaseNetworkHeader:
+		case address.Is4() && load.Offset == ipv4Source, address.Is6() && load.Offset == ipv6Source:
+			r.source = only(address)
+		case address.Is4() && load.Offset == ipv4Destination, address.Is6() && load.Offset == ipv6Destination:
+			r.destination = only(address)
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package cni
 
 import (
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -86,23 +85,4 @@ func leaseHolders(dirs []string, address string) ([]string, error) {
 		}
 	}
 	return holders, nil
-}
-
-// options are the settings of a plugin that bear on a release.
-type options struct {
-	IPMasq bool
-	IPAM   struct{ DataDir string }
-}
-
-func optionsOf(plugin *libcni.PluginConfig) options {
-	var o options
-	_ = json.Unmarshal(plugin.Bytes, &o) // A third party's plugin may use these names for other things.
-	return o
-}
-
-// Masquerades reports whether a reference plugin has added masquerade rules for the attachment.
-func Masquerades(list *libcni.NetworkConfigList) bool {
-	return slices.ContainsFunc(list.Plugins, func(p *libcni.PluginConfig) bool {
-		return (p.Network.Type == "bridge" || p.Network.Type == "ptp") && optionsOf(p).IPMasq
-	})
 }

@@ -4,81 +4,86 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
+	"regexp"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/containernetworking/cni/libcni"
-	"golang.org/x/sync/errgroup"
 
 	"reaper/internal/inventory"
 	"reaper/internal/limit"
 )
 
-const rulesTimeout = 5 * time.Second
+var (
+	iptablesComment = regexp.MustCompile(`^(?:dnat |snat )?name: "([^"]*)" id: "([^"]*)"$`)
+	// nativeComment matches both plugins' comments. That of portmap is the bare ID.
+	nativeComment = regexp.MustCompile(`^(?:[0-9a-f-]+, net: (.*), if: (.*), id: )?(` + uuid + `)$`)
+)
 
-// rule is one NAT rule that names an allocation, as a set of one.
-type rule struct {
+// readComment reads whose an iptables rule is, if it has a plugin's comment.
+func readComment(comment string) (network, container string) {
+	if match := iptablesComment.FindStringSubmatch(comment); match != nil {
+		return match[1], match[2]
+	}
+	return "", ""
+}
+
+// namedRule is one NAT rule that names an allocation, as a set of one.
+type namedRule struct {
 	alloc inventory.AllocID
 	inventory.RuleSet
 }
 
-// Rules reads the NAT rules that CNI plugins have commented with an allocation's ID, in iptables
-// and in the plugins' own nftables tables. It fails if any table that exists cannot be read.
-func (c *Cache) Rules(ctx context.Context) (map[inventory.AllocID][]inventory.RuleSet, error) {
-	rules, err := c.readRules(ctx)
-	if err != nil {
-		return nil, err
-	}
-	sets := gather(rules)
-	c.describe(sets)
-	return sets, nil
-}
-
-func (c *Cache) kernel() Kernel {
-	if c.Kernel == nil {
-		return netfilter{}
-	}
-	return c.Kernel
-}
-
-func (c *Cache) readRules(ctx context.Context) ([]rule, error) {
-	ctx, cancel := context.WithTimeout(ctx, rulesTimeout)
-	defer cancel()
-	tables, err := c.kernel().Tables()
-	if err != nil {
-		return nil, fmt.Errorf("list the firewall's tables: %w", err)
-	}
-	var readers []func() ([]rule, error)
-	for _, family := range iptablesFamilies {
-		if slices.ContainsFunc(tables, family.hasNAT) {
-			readers = append(readers, func() ([]rule, error) { return family.read(ctx) })
+// namedRules lists the rules that the host's plugins can delete: those in their own nftables
+// tables, and those that the host's iptables shows.
+func namedRules(tables []*table) []namedRule {
+	var named []namedRule
+	for _, t := range tables {
+		for _, r := range t.rules {
+			if n, ok := t.name(r); ok && !t.aside {
+				named = append(named, n)
+			}
 		}
 	}
-	for _, table := range tables {
-		if len(nativeChains[table.Name]) > 0 {
-			readers = append(readers, func() ([]rule, error) { return readNative(c.kernel(), table) })
-		}
-	}
-	var all errgroup.Group
-	found := make([][]rule, len(readers))
-	for i, read := range readers {
-		all.Go(func() (err error) {
-			found[i], err = read()
-			return err
-		})
-	}
-	if err := all.Wait(); err != nil {
-		return nil, err
-	}
-	return slices.Concat(found...), nil
+	return named
 }
 
-// gather joins each allocation's rules by network and table.
-func gather(rules []rule) map[inventory.AllocID][]inventory.RuleSet {
+func (t *table) name(r *rule) (namedRule, bool) {
+	set := inventory.RuleSet{Ports: r.ports}
+	if r.source.IsSingleIP() && !r.source.Addr().IsLoopback() {
+		set.Addresses = []string{r.source.Addr().String()}
+	}
+	var container string
+	switch {
+	case r.comment == "":
+	case t.Name == natTable:
+		set.Network, container = readComment(r.comment)
+		set.Chains = []string{r.chain}
+		if strings.HasPrefix(r.target, "CNI-") {
+			set.Chains[0] = r.target
+		}
+		set.AnyAddress = t.forwardsFromAnyAddress(r.target)
+	case t.native():
+		if match := nativeComment.FindStringSubmatch(r.comment); match != nil {
+			set.Network, set.Interface, container, set.NativeTable = match[1], match[2], match[3], t.Name
+		}
+		set.AnyAddress = r.target == "DNAT" && !r.destination.IsValid()
+	}
+	id, ok := inventory.ParseAllocID(container)
+	return namedRule{id, set}, ok
+}
+
+// forwardsFromAnyAddress reports whether the chain is portmap's, and none of its ports is bound to one address.
+func (t *table) forwardsFromAnyAddress(chain string) bool {
+	bound := func(r *rule) bool { return r.target == "DNAT" && strings.Contains(r.text, " -d ") }
+	return strings.HasPrefix(chain, "CNI-DN-") && t.leadsTo(chain, "DNAT") && !t.has(chain, bound)
+}
+
+// ruleSets joins each allocation's rules by network and table.
+func (fw *firewall) ruleSets() map[inventory.AllocID][]inventory.RuleSet {
 	sets := map[inventory.AllocID][]inventory.RuleSet{}
-	for _, r := range rules {
+	for _, r := range fw.namedRules {
 		i := slices.IndexFunc(sets[r.alloc], func(set inventory.RuleSet) bool { return samePlace(set, r.RuleSet) })
 		if i < 0 {
 			i = len(sets[r.alloc])
@@ -133,14 +138,25 @@ func Forwards(set inventory.RuleSet) bool { return len(set.Ports) > 0 || set.Nat
 // definedNetworks names the networks in ConfigDir. One that cannot be read is not the agent's.
 func (c *Cache) definedNetworks() map[string]bool {
 	names := map[string]bool{}
-	files, _ := libcni.ConfFiles(c.ConfigDir, []string{".conflist", ".conf", ".json"})
-	for _, file := range files {
+	for _, text := range c.definitions() {
 		var config struct{ Name string }
-		if text, err := limit.ReadText(file, limit.SmallFile); err == nil && json.Unmarshal(text, &config) == nil && config.Name != "" {
+		if json.Unmarshal(text, &config) == nil && config.Name != "" {
 			names[config.Name] = true
 		}
 	}
 	return names
+}
+
+// definitions reads those of the files in ConfigDir that can be read.
+func (c *Cache) definitions() [][]byte {
+	var texts [][]byte
+	files, _ := libcni.ConfFiles(c.ConfigDir, []string{".conflist", ".conf", ".json"})
+	for _, file := range files {
+		if text, err := limit.ReadText(file, limit.SmallFile); err == nil {
+			texts = append(texts, text)
+		}
+	}
+	return texts
 }
 
 // RulesLeft counts the rules of a set that are still there.
@@ -152,14 +168,17 @@ func (c *Cache) RulesLeft(ctx context.Context, id inventory.AllocID, set invento
 	if c.chainsGone(set.Chains) {
 		return 0, nil
 	}
-	rules, err := c.readRules(ctx)
+	fw, err := c.readFirewall(ctx)
+	if err != nil {
+		return 0, err
+	}
 	left := 0
-	for _, r := range rules {
+	for _, r := range fw.namedRules {
 		if r.alloc == id && samePlace(r.RuleSet, set) {
 			left++
 		}
 	}
-	return left, err
+	return left, nil
 }
 
 func (c *Cache) chainsGone(chains []string) bool {

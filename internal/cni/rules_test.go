@@ -108,7 +108,7 @@ func TestRulesThatCannotBeReadAreNotNone(t *testing.T) {
 		fails   bool
 	}{
 		"an empty table, and none for IPv6": {func(cnitest.Fixture) {}, false},
-		"no nat table":                      {func(f cnitest.Fixture) { f.Remove("rules"); f.Firewall.Listed[0].Name = "filter" }, false},
+		"no nat table":                      {func(f cnitest.Fixture) { f.Remove("rules"); f.Firewall.Listed[0].Name = "mangle" }, false},
 		"no iptables":                       {func(f cnitest.Fixture) { t.Setenv("PATH", f.Dir+"/bin") }, false},
 		"no iptables-save":                  {func(f cnitest.Fixture) { t.Setenv("PATH", f.Dir+"/bin"); f.Write("bin/iptables", "") }, true},
 		"iptables-save fails":               {func(f cnitest.Fixture) { f.Remove("rules") }, true},

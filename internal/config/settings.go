@@ -112,7 +112,7 @@ func (s *Settings) report(f *pflag.FlagSet) {
 }
 
 func (s *Settings) sweep(f *pflag.FlagSet) {
-	f.BoolVar(&s.Force, "force", false, "take your word that the named allocations are dead and this agent's, where this host's own evidence is missing; it never overrules the servers")
+	f.BoolVar(&s.Force, "force", false, "take your word that the named allocations are dead and this agent's, where this host's own evidence is missing; it never overrules the servers. With a repair, go on without your own rules in NOMAD-ADMIN, or else put the jump to CNI-FORWARD first")
 }
 
 func (s *Settings) replay(f *pflag.FlagSet) {

@@ -36,11 +36,12 @@ type Host struct {
 	Sources observe.Sources
 }
 
-// Opener opens the host again and again, and remembers the processes, sizes and CNI cache entries that it has seen.
+// Opener opens the host again and again, and remembers the processes, sizes, CNI cache entries and firewall that it has seen.
 type Opener struct {
 	finder    *localagent.Finder
 	leftovers *leftovers
 	entries   cni.Parsed
+	firewall  cni.LastReading
 }
 
 // NewOpener makes an Opener for this host.
@@ -61,7 +62,7 @@ func (o *Opener) Open(settings *config.Settings) (*Host, error) {
 	h := &Host{Settings: settings, Agent: agent}
 	h.Networks = &cni.Cache{
 		Dir: cniDir, PluginDirs: agent.Config.CNIPaths(), LeaseDirs: []string{cniDir + "/networks", "/run/cni"},
-		ConfigDir: agent.Config.CNIConfigPath(), NoteDir: store.Default().RunDir + "/repairs", Parsed: &o.entries,
+		ConfigDir: agent.Config.CNIConfigPath(), NoteDir: store.Default().RunDir + "/repairs", Parsed: &o.entries, LastReading: &o.firewall,
 	}
 	h.Sources = observe.Sources{Agent: agent, Networks: h.Networks, Host: host.Host{}, Leftovers: o.leftovers}
 	h.openNomad()

@@ -1,5 +1,5 @@
 // Package daemon runs passes for as long as it is left running: at an interval, when the node's
-// allocations change, and when something held back comes due.
+// allocations or the host's network change, and when something held back comes due.
 package daemon
 
 import (
@@ -41,6 +41,12 @@ type Setup struct {
 	Pass func(ctx context.Context, in policy.Inputs, record func(sweep.Step)) sweep.Result
 }
 
+// Network tells of changes to the host's firewall and links. Package netwatch describes each method.
+type Network interface {
+	Changes() <-chan struct{}
+	Settles() time.Time
+}
+
 // Daemon is the loop.
 type Daemon struct {
 	Setup
@@ -49,6 +55,7 @@ type Daemon struct {
 	Reloads <-chan os.Signal
 	// Changes signals that the node's allocations have changed.
 	Changes <-chan struct{}
+	Network Network
 	// Observe receives the result of each pass, and ObserveLate the steps that outlasted theirs.
 	Observe     func(sweep.Result)
 	ObserveLate func([]sweep.Step)
@@ -94,16 +101,21 @@ func (d *Daemon) Run(ctx context.Context) {
 	defer timer.Stop()
 	var running chan sweep.Result // Nil between passes.
 	var ended time.Time
+	settled := true // A run of changes to the network has been waited for since the last pass began.
 	late := make(chan sweep.Late)
+	soon := func() { timer.Reset(time.Until(ended.Add(min(minGap, d.Interval*9/10)))) }
 	for {
 		// Whatever comes during a pass waits for its end.
-		changes, reloads, lateEnds := d.Changes, d.Reloads, late
+		changes, network, reloads, lateEnds := d.Changes, d.Network.Changes(), d.Reloads, late
 		if running != nil {
-			changes, reloads, lateEnds = nil, nil, nil
+			changes, network, reloads, lateEnds = nil, nil, nil, nil
 		}
 		select {
 		case <-timer.C:
-			running = d.start(ctx)
+			// A pass in the middle of a reload would mend what is about to come back. Its end will be signalled.
+			if settled || !time.Now().Before(d.Network.Settles()) {
+				running, settled = d.start(ctx), false
+			}
 		case result := <-running:
 			if ctx.Err() != nil { // Its faults are only the cancellation.
 				return
@@ -119,7 +131,10 @@ func (d *Daemon) Run(ctx context.Context) {
 			d.ObserveLate(slow.Steps)
 			timer.Reset(0)
 		case <-changes:
-			timer.Reset(time.Until(ended.Add(min(minGap, d.Interval*9/10))))
+			soon()
+		case <-network:
+			settled = true
+			soon()
 		case <-reloads:
 			d.reload()
 			timer.Reset(0)

@@ -28,6 +28,7 @@ type rig struct {
 	*daemon.Daemon
 	changes chan struct{}
 	reloads chan os.Signal
+	network network
 
 	mu      sync.Mutex
 	orphans map[int]bool
@@ -46,7 +47,9 @@ type rig struct {
 
 func newRig(interval time.Duration) *rig {
 	r := &rig{changes: make(chan struct{}, 1), reloads: make(chan os.Signal, 1), orphans: map[int]bool{}}
+	r.network.changes = make(chan struct{}, 1)
 	r.Daemon = &daemon.Daemon{
+		Network: &r.network,
 		Setup:   daemon.Setup{Interval: interval, Settings: policy.Settings{Grace: time.Minute, MaxStops: 2}, Log: slog.New(slog.NewTextHandler(r, nil)), Pass: r.pass},
 		Changes: r.changes, Reloads: r.reloads, Observe: func(sweep.Result) {}, Rest: func() {},
 		Notify: func(state string) { r.locked(func() { r.notices = append(r.notices, state) }) },

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"reaper/internal/inventory"
@@ -55,7 +56,28 @@ func (h *history) notePass(r sweep.Result, now time.Time) {
 			next.Known[id] = true
 		}
 	}
+	next.Repaired = recentRepairs(h.Repaired, r.Steps, now)
 	h.History = next
+}
+
+// recentRepairs adds the repairs among the steps to those that still count.
+func recentRepairs(earlier map[inventory.AllocID][]time.Time, steps []sweep.Step, now time.Time) map[inventory.AllocID][]time.Time {
+	recent := map[inventory.AllocID][]time.Time{}
+	for id, times := range earlier {
+		for _, made := range times {
+			if now.Sub(made) < policy.RepairMemory {
+				recent[id] = append(recent[id], made)
+			}
+		}
+	}
+	for _, step := range steps {
+		id, status := step.Allocation.ID, step.Status()
+		// An allocation's networks count as one.
+		if (status == sweep.Repaired || status == sweep.Partial) && !slices.Contains(recent[id], now) {
+			recent[id] = append(recent[id], now)
+		}
+	}
+	return recent
 }
 
 // noteSteps takes in the steps of one attempt on each of their allocations.

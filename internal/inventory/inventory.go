@@ -10,6 +10,9 @@ import "errors"
 // ErrGone is what an attempt to change something returns when someone else has removed it first.
 var ErrGone = errors.New("it was already gone")
 
+// ErrUndone is what a repair returns that was made and then taken back.
+var ErrUndone = errors.New("the repair was undone")
+
 // Fact is a yes-or-no answer that may be missing.
 type Fact string
 

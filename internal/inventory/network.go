@@ -22,6 +22,8 @@ type Network struct {
 	Ports []int `json:"ports,omitempty"`
 	// AnyAddress reports that the ports are forwarded from every address of the host.
 	AnyAddress bool `json:"any_address,omitempty"`
+	// HostPorts are the same ports, with their protocols and addresses.
+	HostPorts []HostPort `json:"host_ports,omitempty"`
 
 	Created time.Time `json:"created,omitzero"`
 	Job     Job       `json:"job,omitzero"`
@@ -34,13 +36,14 @@ type Network struct {
 	HasRules bool `json:"has_rules,omitempty"`
 	// RulesUnread reports that the firewall could not be read, so that HasRules proves nothing.
 	RulesUnread bool `json:"rules_unread,omitempty"`
+	Path        Path `json:"path,omitzero"`
 
 	// Leased reports whether the addresses come from host-local, and the allocation holds every
-	// lease. It is looked up only for a network whose namespace is gone.
+	// lease. It is looked up only for a network that has lost something.
 	Leased Fact `json:"leased,omitempty"`
 	// RepairBegun reports that reaper began to repair the network, and has not finished.
 	RepairBegun bool `json:"repair_begun,omitempty"`
-	// MissingForRepair are the plugins that a repair needs and the agent's cni_path lacks.
+	// MissingForRepair are the plugins that putting the interface back needs and the agent's cni_path lacks.
 	MissingForRepair []string `json:"missing_for_repair,omitempty"`
 
 	// MissingPlugins are the plugins that a release needs and the agent's cni_path lacks.
@@ -60,7 +63,7 @@ type RuleSet struct {
 	// Addresses are those that its rules masquerade, and Ports the host's ports that they forward.
 	Addresses []string `json:"addresses,omitempty"`
 	Ports     []int    `json:"ports,omitempty"`
-	// AnyAddress reports that iptables forwards the ports from every address of the host.
+	// AnyAddress reports that the rules forward the ports from every address of the host.
 	AnyAddress bool `json:"any_address,omitempty"`
 	// NativeTable names the nftables table that holds the rules, if they are not iptables rules.
 	NativeTable string `json:"native_table,omitempty"`

@@ -10,12 +10,21 @@ import (
 type Notes struct {
 	Allocations map[AllocID]Note `json:"allocations,omitempty"`
 	// NodeIDs lists, by alloc_dir, the node IDs that were read from that agent's client-id.
-	NodeIDs map[string][]string `json:"node_ids,omitempty"`
-	Clock   Clock               `json:"clock,omitzero"`
+	NodeIDs  map[string][]string `json:"node_ids,omitempty"`
+	Clock    Clock               `json:"clock,omitzero"`
+	Firewall FirewallNotes       `json:"firewall,omitzero"`
 	// Lost is when notes were last found damaged. Whatever is older may have had one.
 	Lost time.Time `json:"lost,omitzero"`
 	// Unsaved reports that they were pieced together from files that are damaged, or of an older format.
 	Unsaved bool `json:"-"`
+}
+
+// FirewallNotes is what a reload of the firewall would take the evidence of.
+type FirewallNotes struct {
+	// AdminRules is Firewall.AdminRules, for the chains that had any.
+	AdminRules map[string][]string `json:"admin_rules,omitempty"`
+	// NativeMasquerade is Path.NativeMasquerade, by the network's name.
+	NativeMasquerade map[string]Fact `json:"native_masquerade,omitempty"`
 }
 
 // NodeIDsOf lists the node IDs that the agent has had.

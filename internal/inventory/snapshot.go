@@ -16,6 +16,7 @@ type Snapshot struct {
 	Sources    Sources     `json:"sources"`
 	Containers []Container `json:"containers"`
 	Networks   []Network   `json:"networks"`
+	Firewall   Firewall    `json:"firewall,omitzero"`
 	// Listed is the node's allocation list, or nil if there was none to be had. It may be cached
 	// or filtered by the token, so no allocation is condemned for being absent from it.
 	Listed    map[AllocID]Allocation `json:"listed"`
@@ -133,7 +134,7 @@ type Witnesses struct {
 	Allocation   Allocation `json:"allocation,omitzero"`
 	ServersError string     `json:"servers_error,omitempty"`
 
-	// NodeReady says whether the allocation's node is ready. It is asked only of a node that was never this agent's.
+	// NodeReady says whether the allocation's node is ready. It is asked only where a verdict rests on it.
 	NodeReady   Fact   `json:"node_ready,omitempty"`
 	Tracked     Fact   `json:"tracked,omitempty"`
 	ClientError string `json:"client_error,omitempty"`

@@ -117,7 +117,8 @@ func TestOnePass(t *testing.T) {
 func TestLeftoversAreSizedAndAStopIsCountedWithoutARemoval(t *testing.T) {
 	m, r := metrics.New("1"), sweep.Judge(sample.EveryKind(), policy.Inputs{Settings: policy.Settings{MaxStops: 1}})
 	m.Observe(r)
-	items := r.Plan.Allocations[0].Items
+	orphan, _ := r.Plan.Find(sample.ID(1))
+	items := orphan.Items
 	m.ObserveLate([]sweep.Step{{Action: policy.Stop, Done: true, Item: items[slices.IndexFunc(items, policy.Item.Stops)]}})
 	got, _ := series(t, m)
 	for _, want := range []string{

@@ -33,6 +33,8 @@ func (m *Metrics) zeroCounters() {
 			m.outcomes.WithLabelValues(string(kind.Kind), string(outcome))
 		}
 	}
+	m.outcomes.WithLabelValues(string(policy.KindRepair), string(sweep.Partial))
+	m.outcomes.WithLabelValues(string(policy.KindRepair), string(sweep.Undone))
 	m.stops.WithLabelValues(string(policy.KindContainer))
 	m.stops.WithLabelValues(string(policy.KindProcess))
 	m.releaseFailures.WithLabelValues()

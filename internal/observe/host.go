@@ -1,37 +1,11 @@
 package observe
 
 import (
-	"context"
 	"slices"
-	"time"
 
 	"reaper/internal/inventory"
 	"reaper/internal/policy"
 )
-
-func (ob *observation) cacheSource() inventory.Source {
-	return inventory.Source{Name: inventory.SourceCNI, Address: ob.Networks.Address()}
-}
-
-func (ob *observation) listNetworks(ctx context.Context) {
-	start := time.Now()
-	networks, err := ob.Networks.List()
-	ob.findNamespaces(networks)
-	ob.snapshot.Networks = networks
-	ob.record(ob.cacheSource(), start, err)
-
-	// Read after the cache: Nomad deletes the rules first, so rules seen now without an entry
-	// were not caught in the middle of a release.
-	start = time.Now()
-	rules, err := ob.firewallRules(ctx, networks, ob.Fresh)
-	ob.record(inventory.Source{Name: inventory.SourceFirewall}, start, err)
-	for id, sets := range rules {
-		ob.trace(id, func(t *inventory.Traces) { t.Rules = sets })
-	}
-	for i := range networks {
-		networks[i].HasRules, networks[i].RulesUnread = len(rules[networks[i].Alloc]) > 0, err != nil
-	}
-}
 
 // traceSuspects reads the mounts, the processes and the directories that bear on the suspects.
 func (ob *observation) traceSuspects(suspects []policy.Suspect) {

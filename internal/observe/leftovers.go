@@ -114,8 +114,7 @@ func (ob *observation) dropGoneNetworks(untracked map[inventory.AllocID]bool) {
 	s.Networks = slices.DeleteFunc(s.Networks, func(n inventory.Network) bool { return err == nil && untracked[n.Alloc] && !still[n.File] })
 }
 
-// dropGoneRules reads the firewall again only for rules that would be an item of their own. It
-// does so for a tracked allocation too: the daemon remembers rules, even those that it has released.
+// dropGoneRules reads the firewall again only for rules that would be an item of their own.
 func (ob *observation) dropGoneRules(ctx context.Context, asked []policy.Suspect) {
 	s := ob.snapshot
 	attached := map[inventory.AllocID]bool{}
@@ -127,11 +126,11 @@ func (ob *observation) dropGoneRules(ctx context.Context, asked []policy.Suspect
 		return
 	}
 	start := time.Now()
-	rules, err := ob.firewallRules(ctx, s.Networks, true)
+	firewall, err := ob.Networks.Firewall(ctx, nil)
 	ob.record(inventory.Source{Name: inventory.SourceFirewall}, start, err)
 	for _, suspect := range asked {
 		if err == nil && alone(suspect) {
-			ob.trace(suspect.ID, func(t *inventory.Traces) { t.Rules = rules[suspect.ID] })
+			ob.trace(suspect.ID, func(t *inventory.Traces) { t.Rules = firewall.Rules[suspect.ID] })
 		}
 	}
 }

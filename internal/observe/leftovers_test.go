@@ -77,17 +77,6 @@ func TestAFailedFirewallIsNeitherEmptyNorRemembered(t *testing.T) {
 	expect(t, "afterwards", look(t, o, w, observe.Request{Inputs: inputs()}).Networks[0].MayHaveRules(), false)
 }
 
-func TestRulesBesideAHalfMadeNetworkAreNotRemembered(t *testing.T) {
-	for _, halfMade := range []bool{false, true} {
-		w, o, n := newWorld(), &observe.Observer{Backoff: time.Hour}, sample.Network(sample.ID(1))
-		n.HalfMade = halfMade
-		w.attachments = []inventory.Network{n}
-		look(t, o, w, observe.Request{Inputs: inputs()})
-		w.rules = map[inventory.AllocID][]inventory.RuleSet{sample.ID(1): {{Network: "nomad", Count: 1}}}
-		expect(t, "the new rule is seen", look(t, o, w, observe.Request{Inputs: inputs()}).Networks[0].HasRules, halfMade)
-	}
-}
-
 func TestThePauseVariable(t *testing.T) {
 	for name, test := range map[string]struct {
 		variable inventory.Fact

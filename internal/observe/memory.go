@@ -1,7 +1,6 @@
 package observe
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -26,23 +25,15 @@ type memory struct {
 	answers map[inventory.AllocID]recollection
 	pause   pauseMemory
 
-	// wired holds when each namespace was last seen to be wired.
-	wired map[wiring]time.Time
-
 	// nothingRan is when the host last had no helper or process task but those of live allocations, and
 	// live is the liveness of that moment.
 	nothingRan time.Time
 	live       map[inventory.AllocID]bool
 
-	// links holds what each container has joined and binds, by ID. Neither ever changes.
-	links map[string]inventory.Container
+	links linkMemory
 
 	records     []inventory.Container
 	recordsRead time.Time
-
-	rules         map[inventory.AllocID][]inventory.RuleSet
-	rulesRead     time.Time
-	rulesNetworks []string
 }
 
 type recollection struct {
@@ -119,26 +110,6 @@ func (ob *observation) remember(asked []policy.Suspect) {
 	}
 }
 
-// firewallRules reads the rules again only when the networks have changed, or after maxBackoff.
-// A failure is not remembered. Nor is what was read before an action, which may change it, or beside
-// a half-made network, whose plugins may still be adding rules.
-func (ob *observation) firewallRules(ctx context.Context, networks []inventory.Network, afresh bool) (map[inventory.AllocID][]inventory.RuleSet, error) {
-	m := &ob.memory
-	var files []string
-	for _, n := range networks {
-		files = append(files, n.File)
-	}
-	if !afresh && ob.Backoff > 0 && time.Since(m.rulesRead) < maxBackoff && slices.Equal(files, m.rulesNetworks) {
-		return m.rules, nil
-	}
-	rules, err := ob.Networks.Rules(ctx)
-	m.rules, m.rulesRead, m.rulesNetworks = rules, time.Now(), files
-	if err != nil || afresh || slices.ContainsFunc(networks, func(n inventory.Network) bool { return n.HalfMade }) {
-		m.rulesRead = time.Time{}
-	}
-	return rules, err
-}
-
 // nothingRanLately spares an idle daemon the listing of every process. A helper is left over when
 // its allocation ends, which shows in the node's list.
 func (ob *observation) nothingRanLately() bool {
@@ -161,33 +132,4 @@ func (ob *observation) liveness() map[inventory.AllocID]bool {
 		live[id] = a.Live()
 	}
 	return live
-}
-
-// wiring names a namespace. Inodes alone are reused.
-type wiring struct {
-	path  string
-	inode uint64
-}
-
-// findNamespaces fills in the networks' namespaces. Entering one costs far more than finding it,
-// so one that was wired is taken to be so for a few intervals. That can only protect it.
-func (ob *observation) findNamespaces(networks []inventory.Network) {
-	wired := map[wiring]time.Time{}
-	for i := range networks {
-		n := &networks[i]
-		n.Namespace = ob.Host.Namespace(n.NamespacePath)
-		if n.Namespace.Exists == inventory.No || n.RepairBegun {
-			ob.Networks.CheckRepair(n)
-		}
-		if n.Namespace.Exists != inventory.Yes {
-			continue
-		}
-		key := wiring{n.NamespacePath, n.Namespace.Inode}
-		if seen := ob.memory.wired[key]; !ob.Fresh && time.Since(seen) < calmIntervals*ob.Backoff {
-			n.Namespace.Wired, wired[key] = inventory.Yes, seen
-		} else if n.Namespace.Wired = ob.Host.Wired(n.NamespacePath); n.Namespace.Wired == inventory.Yes {
-			wired[key] = time.Now()
-		}
-	}
-	ob.memory.wired = wired
 }

@@ -66,27 +66,16 @@ func (ob *observation) read(ctx context.Context, needs []policy.Need) {
 // with binds, what they bind on any.
 func (ob *observation) readLinks(ctx context.Context, sockets map[string]bool, binds bool) {
 	s := ob.snapshot
-	takeLinks := func(c *inventory.Container, described inventory.Container) {
-		c.DependsOn, c.Binds, c.LinksRead = described.DependsOn, described.Binds, true
-	}
+	ob.memory.links.recall(s.Containers)
+	defer func() { ob.memory.links = rememberLinks(s.Containers) }()
 	wanted := map[string]bool{}
-	for i := range s.Containers {
-		c := &s.Containers[i]
-		if remembered, ok := ob.memory.links[c.ID]; ok && !c.LinksKnown() {
-			takeLinks(c, remembered)
-		}
+	for _, c := range s.Containers {
 		mayHaveJoined := sockets[c.Socket] && (c.State.Running() || c.Engine == inventory.Podman)
 		mayBind := binds && c.Engine != inventory.Docker // Docker's listing has the binds.
 		wanted[c.ID] = !c.LinksKnown() && (mayHaveJoined || mayBind)
 	}
 	ob.inspectEach(ctx, wanted, takeLinks)
 
-	ob.memory.links = map[string]inventory.Container{}
-	for _, c := range s.Containers {
-		if c.LinksRead && !c.NoStorage {
-			ob.memory.links[c.ID] = inventory.Container{DependsOn: c.DependsOn, Binds: c.Binds}
-		}
-	}
 }
 
 func (ob *observation) readUsers(ctx context.Context, dirs map[inventory.AllocID]string, withVolumes bool) error {

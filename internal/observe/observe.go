@@ -93,7 +93,7 @@ func (o *Observer) Observe(ctx context.Context, sources Sources, request Request
 	ob.traceSuspects(suspects)
 	heard := ob.askWitnesses(ctx, suspects)
 	ob.dropWhatNomadTookMeanwhile(ctx, heard.asked)
-	actsSoon := (request.Thorough || len(suspects) > 0) && ob.readNeeded(ctx)
+	actsSoon := (request.Thorough || len(suspects)+len(s.Firewall.Unleased) > 0) && ob.readNeeded(ctx)
 	finishSizes := ob.startSizes() // What follows is mostly a wait for Nomad.
 	ob.readPause(ctx, heard, actsSoon)
 	ob.listStorageRecords(ctx, heard.askedServers && !actsSoon)

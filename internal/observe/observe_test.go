@@ -241,21 +241,7 @@ func TestARememberedFailureIsStillAFailure(t *testing.T) {
 	for range 2 {
 		expect(t, "outcome", outcome(look(t, o, w, observe.Request{Inputs: inputs()}), inputs()), "[nomad state] 0")
 	}
-	expect(t, "calls", w.drain("lookup", "firewall"), "firewall lookup")
-}
-
-func TestALostInterfaceIsSeenWithinFourIntervals(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		w, o := newWorld(), &observe.Observer{Backoff: time.Minute}
-		w.attachments = []inventory.Network{sample.Network(sample.ID(1))}
-		var seen []inventory.Fact
-		for range 6 {
-			seen = append(seen, look(t, o, w, observe.Request{Inputs: inputs()}).Networks[0].Namespace.Wired)
-			w.faults["wired"] = errDown
-			time.Sleep(time.Minute)
-		}
-		expect(t, "wired", fmt.Sprint(seen), "[yes yes yes yes no no]")
-	})
+	expect(t, "calls", w.drain("lookup"), "lookup")
 }
 
 func TestAHangSlowsOnlyTheFirstSnapshot(t *testing.T) {

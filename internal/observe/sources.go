@@ -72,7 +72,8 @@ type Networks interface {
 	Address() string
 	List() ([]inventory.Network, error)
 	CheckRepair(n *inventory.Network)
-	Rules(ctx context.Context) (map[inventory.AllocID][]inventory.RuleSet, error)
+	// Firewall also fills in the path of each of the networks.
+	Firewall(ctx context.Context, networks []inventory.Network) (inventory.Firewall, error)
 }
 
 // Host is the machine.

@@ -154,12 +154,12 @@ func (ob *observation) lookUp(ctx context.Context, suspects []policy.Suspect, an
 	return workers.Wait()
 }
 
-// askAboutNodes finds out whether the allocations that are no longer live are on another agent's node.
+// askAboutNodes finds out whether the allocations' nodes are ready, where a verdict rests on that.
 func (ob *observation) askAboutNodes(ctx context.Context, answers []inventory.Witnesses) error {
 	ready := map[string]inventory.Fact{}
 	for i, w := range answers {
 		node := w.Allocation.NodeID
-		if w.Servers != inventory.Found || w.Allocation.Live() || ob.Inputs.Notes.OwnNode(ob.snapshot.Agent, node) {
+		if w.Servers != inventory.Found || !policy.NodeMatters(w.Allocation, ob.snapshot.Agent, ob.Inputs.Notes) {
 			continue
 		}
 		if ready[node] == inventory.Unknown {

@@ -32,6 +32,7 @@ type world struct {
 	directories       map[inventory.AllocID]string
 	rules             map[inventory.AllocID][]inventory.RuleSet
 	running           map[inventory.AllocID]inventory.Running
+	unleased          []inventory.Unleased
 	measuring         []string
 	variable          inventory.Fact
 	stateChanged      time.Time
@@ -184,10 +185,10 @@ func (n networks) List() ([]inventory.Network, error) {
 	return slices.Clone(n.attachments), n.call("cni")
 }
 
-func (n networks) CheckRepair(*inventory.Network) {}
+func (networks) CheckRepair(n *inventory.Network) { n.Leased = inventory.Yes }
 
-func (n networks) Rules(context.Context) (map[inventory.AllocID][]inventory.RuleSet, error) {
-	return n.rules, n.call("firewall")
+func (n networks) Firewall(context.Context, []inventory.Network) (inventory.Firewall, error) {
+	return inventory.Firewall{Rules: n.rules, Unleased: n.unleased}, n.call("firewall")
 }
 
 // engine serves the world's containers of its kind.

@@ -13,6 +13,7 @@ type Code string
 // The findings.
 const (
 	NetworkLost          Code = "network-lost"
+	PathBroken           Code = "path-broken"
 	TaskOutsideNetwork   Code = "task-outside-network"
 	ContainerMissing     Code = "container-missing"
 	StuckTask            Code = "stuck-task"
@@ -48,7 +49,7 @@ type Alert struct {
 // Alerts describes every finding, the most urgent first.
 func Alerts() []Alert {
 	return []Alert{
-		{"ReaperAllocationWithoutNetwork", true, []Code{NetworkLost, TaskOutsideNetwork}},
+		{"ReaperAllocationWithoutNetwork", true, []Code{NetworkLost, PathBroken, TaskOutsideNetwork}},
 		{"ReaperTaskNotRunning", true, []Code{ContainerMissing, StuckTask}},
 		{"ReaperReplacementBlocked", true, []Code{DisconnectedCopy, PortHeld, StorageRecord, LeftoverProcess}},
 		{"ReaperDataStranded", false, []Code{StickyDiskFound}},

@@ -20,6 +20,9 @@ func (v *allocView) findings() []Finding {
 		found = append(found, v.finding(UnreadableAllocation,
 			"the allocation exists, but the token lacks read-job in its namespace", advice{next: "nomad acl token self"}))
 	}
+	if !slices.ContainsFunc(found, func(f Finding) bool { return f.Code == NetworkLost }) {
+		found = append(found, v.brokenPath()...)
+	}
 	for _, c := range v.containers {
 		if c.NoStorage && c.candidate() {
 			found = append(found, v.finding(StorageRecord,
@@ -88,19 +91,6 @@ func (v *allocView) brokenNetwork(a inventory.Allocation) []Finding {
 		}
 	}
 	return outside
-}
-
-// networkLost advises a repair where one would work, and else a replacement.
-func (v *allocView) networkLost(evidence string) []Finding {
-	repair := v.first(func(it *Item) bool { return it.Kind == KindRepair })
-	advised := advice{next: v.sweep("--repair-networks")}
-	switch {
-	case repair == nil:
-		advised = v.replace()
-	case repair.settled && repair.cause.onPurpose:
-		evidence, advised = evidence+"; it is not repaired in place, because "+repair.Evidence, v.replace()
-	}
-	return []Finding{v.finding(NetworkLost, evidence, advised)}
 }
 
 // missingContainers finds tasks that Nomad waits on although no container is there.

@@ -12,7 +12,7 @@ import (
 
 // unreplacedCopy finds a disconnected copy that still runs, and that no replacement is about to supersede.
 func (v *allocView) unreplacedCopy() []Finding {
-	if !v.verdict.Wanted || !v.verdict.Until.IsZero() || !v.disconnectedCopy() || !v.runsTask() {
+	if !v.awaitsNothing() || v.Record.Status != inventory.StatusUnknown || !v.disconnectedCopy() || !v.runsTask() {
 		return nil
 	}
 	why := "no replacement is on this node"
@@ -23,11 +23,14 @@ func (v *allocView) unreplacedCopy() []Finding {
 		"it still runs here, under the old node ID "+inventory.Short(v.Record.NodeID)+" and with no agent looking after it; it stays because "+why, v.lookInNomad())}
 }
 
-// strandedCopy finds an allocation that was pending when the client lost its state. The servers never
-// call a system job's one unknown, so it cannot be superseded. Any other changes once they miss the old node.
+// awaitsNothing reports whether the allocation is kept as wanted, and time alone will not change that.
+func (v *allocView) awaitsNothing() bool { return v.verdict.Wanted && v.verdict.Until.IsZero() }
+
+// strandedCopy finds an allocation that was pending when the client lost its state, and that no
+// replacement is about to supersede.
 func (v *allocView) strandedCopy() []Finding {
 	a := v.Witnesses.Allocation
-	if a.Status != inventory.StatusPending || !v.wantedOnOldNode() || !v.longSince(a.Modified, v.StuckAfter) {
+	if a.Status != inventory.StatusPending || !v.awaitsNothing() || !v.wantedOnOldNode() || !v.longSince(a.Modified, v.StuckAfter) {
 		return nil
 	}
 	what := "it still runs here"

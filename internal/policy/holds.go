@@ -83,22 +83,27 @@ func holds() []hold {
 		directory  = []Kind{KindDirectory}
 		repairs    = []Kind{KindRepair}
 		switched   []Kind // Files have a row of their own.
+		removals   []Kind
 	)
 	for _, kind := range Kinds() {
 		if kind.Switch != "" && !slices.Contains(files, kind.Kind) {
 			switched = append(switched, kind.Kind)
+		}
+		if kind.Action != Reconnect && kind.Kind != KindAccepts {
+			removals = append(removals, kind.Kind)
 		}
 	}
 	const likeAbove = ""
 	const free = "These come first because they need no answer from Nomad, so what they keep costs no request."
 	const wiringOnly = " Of the containers, this keeps only the pause container."
 	return []hold{
-		{Hold{KeepLabel, []Kind{KindContainer, KindRepair}, "The container has the label `reaper.keep=true`. A repair is not made if any container of the allocation has it.", free}, undecidedItems, (*allocView).keptByLabel},
-		{Hold{KeepPattern, nil, "A `--keep` pattern matches.", likeAbove}, undecidedItems, (*allocView).keptByPattern},
-		{Hold{Unverified, nil, "`--keep` is set, and a source that could name the job did not answer.", likeAbove}, undecidedItems, (*allocView).jobUnnamed},
+		{Hold{KeepLabel, containers, "The container has the label `reaper.keep=true`.", free}, undecidedItems, (*allocView).keptByLabel},
+		{Hold{KeepPattern, removals, "A `--keep` pattern matches.", likeAbove}, undecidedItems, (*allocView).keptByPattern},
+		{Hold{Unverified, removals, "`--keep` is set, and a source that could name the job did not answer.", likeAbove}, undecidedItems, (*allocView).jobUnnamed},
 		{Hold{Unverified, containers, "The engine did not describe the container.", likeAbove}, undecidedItems, (*allocView).undescribed},
 		{Hold{Unrepairable, repairs, "A condition of a safe repair is not met.", likeAbove}, undecidedItems, (*allocView).unrepairable},
-		{Hold{Young, nil, "It was made less than `--grace` ago, unless prestart finds a pause container or network from before the boot. A repair waits until the pause container and the agent have been up for 10 s.", likeAbove}, undecidedItems, (*allocView).young},
+		{Hold{Unguarded, repairs, "The operator's rules in an admin chain have gone, and `--force` is not given.", likeAbove}, undecidedItems, (*allocView).unguarded},
+		{Hold{Young, nil, "It was made less than `--grace` ago, unless prestart finds it to be from before the boot, or a pause container that has lost its network. A repair waits until the agent has been up for 10 s, and for an interface the pause container too.", likeAbove}, undecidedItems, (*allocView).young},
 		{Hold{KeepExited, containers, "A task's container stopped less than `--keep-exited` ago, and is not `stuck`.", likeAbove}, undecidedItems, (*allocView).exitedLately},
 
 		{Hold{SwitchedOff, switched, "The switch for its kind is off.", "These come before the brake, so that a task which stays anyway does not count against `--max-stops`."}, actingItems, (*allocView).switchedOff},
@@ -139,6 +144,7 @@ func holds() []hold {
 
 		{Hold{Busy, nil, "Another pass is still working on the allocation.", "These keep all of an allocation's items at once, so that nothing is left half done."}, actingAfterBrake, (*allocView).busy},
 		{Hold{RetryLater, nil, "The daemon's last attempts on the allocation failed, and the next is not yet due.", likeAbove}, actingAfterBrake, (*allocView).backingOff},
+		{Hold{RetryLater, repairs, "The daemon has repaired the allocation five times in five minutes, and the next repair is not yet due.", likeAbove}, actingAfterBrake, (*allocView).keepsBreaking},
 		{Hold{Paused, nil, "reaper is paused.", "These come last, so that the evidence shows what reaper would do if it were not paused."}, actingAfterBrake, (*allocView).paused},
 		{Hold{Unverified, nil, "reaper could not find out whether it is paused.", likeAbove}, actingAfterBrake, (*allocView).pauseUnread},
 	}

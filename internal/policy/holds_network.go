@@ -65,8 +65,7 @@ func (v *allocView) namespaceUnseen(it *Item) *keepCause {
 // such a group has no pause container.
 func (v *allocView) pauseMayBeUnseen(it *Item) bool {
 	n, isNetwork := it.Subject.(Network)
-	mountedByNomad := isNetwork && !n.HalfMade && strings.HasSuffix(n.NamespacePath, "/"+string(v.ID))
-	return v.snapshot.Failed(inventory.SourceDocker) && !v.hasContainer(Container.IsPause) && !mountedByNomad
+	return v.snapshot.Failed(inventory.SourceDocker) && !v.hasContainer(Container.IsPause) && (!isNetwork || !v.mountedByNomad(n.Network))
 }
 
 func (v *allocView) namespaceInUse(it *Item) *keepCause {
@@ -117,7 +116,7 @@ func (v *allocView) maybeForeign(it *Item) *keepCause {
 	known := v.tied() || v.Witnesses.Servers == inventory.Found || v.forced()
 	rules, isRules := it.Subject.(FirewallRules)
 	switch {
-	case isRules && !rules.AgentsNetwork:
+	case isRules && !rules.AgentsNetwork && rules.Network != "": // The port rules of nftables name none at all.
 		return &keepCause{why: "they name no network of this agent's", onPurpose: true, report: true}
 	case isRules && !known && !v.Ours && !v.collides(rules):
 		return &keepCause{
@@ -167,12 +166,7 @@ func (v *allocView) pauseStays(*Item) *keepCause {
 }
 
 func (v *allocView) unreleasable(it *Item) *keepCause {
-	switch rules, _ := it.Subject.(FirewallRules); {
-	case rules.NativeTable != "":
-		return &keepCause{
-			why: "they are in the nftables table " + rules.NativeTable, report: true, code: UnreleasableRules, next: "nft list ruleset | grep " + string(v.ID),
-		}
-	case len(rules.MissingPlugins) > 0:
+	if rules, _ := it.Subject.(FirewallRules); len(rules.MissingPlugins) > 0 {
 		return &keepCause{
 			why: "the agent's cni_path lacks " + strings.Join(rules.MissingPlugins, ", "), report: true, code: UnreleasableRules, next: "reaper doctor",
 		}

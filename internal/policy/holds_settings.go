@@ -21,9 +21,6 @@ func (v *allocView) keptByLabel(it *Item) *keepCause {
 	if c, ok := it.Subject.(Container); ok && c.KeepLabel {
 		return &keepCause{why: "it has the label " + inventory.KeepLabel, onPurpose: true}
 	}
-	if it.Kind == KindRepair && v.hasContainer(func(c Container) bool { return c.KeepLabel }) {
-		return &keepCause{why: "a container of the allocation has the label " + inventory.KeepLabel, onPurpose: true}
-	}
 	return nil
 }
 
@@ -108,7 +105,7 @@ func (v *allocView) young(it *Item) *keepCause {
 		verb = "leased"
 	}
 	grown := made.Add(v.Grace)
-	if !v.now.Before(grown) || v.outlivedBoot(it) && v.atRest() {
+	if !v.now.Before(grown) || v.pastMaking(it) && v.atRest() {
 		return nil
 	}
 	// The daemon's watch over a running orphan may start while it is still young.
@@ -120,10 +117,15 @@ func (v *allocView) young(it *Item) *keepCause {
 	return o
 }
 
-// outlivedBoot reports whether prestart has found wiring from before the boot. That is no longer in
-// the making however young it is, and left there it would fail its allocation.
-func (v *allocView) outlivedBoot(it *Item) bool {
-	return v.Prestart && (it.isPause() || it.Kind == KindNetwork) && it.Since.Before(v.snapshot.Booted)
+// pastMaking reports whether prestart has found wiring from before the boot, or a pause container
+// whose network was complete and has lost its namespace. That is no longer in the making however
+// young it is, and left there it would fail its allocation.
+func (v *allocView) pastMaking(it *Item) bool {
+	lost := func(n inventory.Network) bool {
+		return !n.HalfMade && n.Namespace.Exists == inventory.No && !n.Created.Before(it.Since)
+	}
+	fromLastBoot := (it.isPause() || it.Kind == KindNetwork) && it.Since.Before(v.snapshot.Booted)
+	return v.Prestart && (fromLastBoot || it.isPause() && slices.ContainsFunc(v.networks, lost))
 }
 
 func (v *allocView) exitedLately(it *Item) *keepCause {

@@ -93,6 +93,9 @@ func (h *hostView) allocViews() []*allocView {
 		v := get(n.Alloc)
 		v.networks = append(v.networks, n)
 	}
+	if len(s.Firewall.Unleased) > 0 {
+		get("")
+	}
 	for id := range s.Listed {
 		get(id)
 	}

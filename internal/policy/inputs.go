@@ -43,6 +43,8 @@ type History struct {
 	FleetPauseFile string `json:"fleet_pause_file,omitempty"`
 	// Failures holds the allocations on which the daemon's last attempt failed.
 	Failures map[inventory.AllocID]Failure `json:"failures,omitempty"`
+	// Repaired says when the daemon has repaired each allocation, within the last RepairMemory.
+	Repaired map[inventory.AllocID][]time.Time `json:"repaired,omitempty"`
 	// Known holds the allocations that the daemon has seen to be this agent's.
 	Known map[inventory.AllocID]bool `json:"known,omitempty"`
 }

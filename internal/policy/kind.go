@@ -11,6 +11,7 @@ const (
 	KindProcess   Kind = "process"
 	KindNetwork   Kind = "network"
 	KindRules     Kind = "rules"
+	KindAccepts   Kind = "accepts"
 	KindHelper    Kind = "helper"
 	KindSecrets   Kind = "secrets"
 	KindDirectory Kind = "directory"
@@ -72,6 +73,9 @@ func Kinds() []KindInfo {
 		Kind: KindRules, Action: Release, Noun: "firewall rules", Stage: StageNetwork, List: "firewall_rules",
 		Reasons: dead, subjects: (*allocView).ruleSubjects,
 	}, {
+		Kind: KindAccepts, Action: Release, Noun: "accept rules", Stage: StageNetwork, List: "accept_rules",
+		Reasons: []Reason{Unleased}, subjects: (*allocView).acceptSubjects,
+	}, {
 		Kind: KindHelper, Action: Stop, Noun: "helper", Stage: StageHelpers, List: "helpers",
 		Reasons: dead, subjects: (*allocView).helperSubjects,
 	}, {
@@ -87,7 +91,7 @@ func Kinds() []KindInfo {
 		Reasons: []Reason{StateLost}, subjects: (*allocView).diskSubjects,
 	}, {
 		Kind: KindRepair, Action: Reconnect, Noun: "network", Stage: StageRepair, List: "repairs",
-		Reasons: []Reason{Disconnected}, subjects: (*allocView).repairSubjects,
+		Reasons: []Reason{Disconnected, LostPath}, subjects: (*allocView).repairSubjects,
 		Switch: "--repair-networks", On: func(s Settings) bool { return s.RepairNetworks },
 	}}
 }

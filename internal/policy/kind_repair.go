@@ -10,14 +10,18 @@ import (
 	"reaper/internal/inventory"
 )
 
-// repairWait gives Nomad the first go: it checks and rebuilds networks itself as it starts.
-const repairWait = 10 * time.Second
-
-// Repair is a live allocation's network that its pause container has lost.
+// Repair is what a live allocation's network has lost: its interface, or parts on the host's side.
 type Repair struct {
-	inventory.Network
-	Pause inventory.Container
+	inventory.Mend
+	// withheld are the gaps that the repair leaves as they are.
+	withheld []withheldPart
 }
+
+// withheldPart says why a part is not put back, and what the operator can do about that.
+type withheldPart struct{ why, next string }
+
+// rewires reports that the pause container has lost the network, or was being given it back.
+func (r Repair) rewires() bool { return r.Mends(inventory.PartInterface) }
 
 func (r Repair) item(inventory.AllocID) Item {
 	return Item{Key: "repair " + r.File, Kind: KindRepair, Name: r.Name, Since: r.Pause.Started}
@@ -28,18 +32,32 @@ func (Repair) leftover(*allocView, Item) (Code, string, advice) { return "", "",
 
 // Describe implements Subject.
 func (r Repair) Describe(now time.Time) Description {
-	return Description{"lost network " + r.Name, strings.Join(r.Addresses, ", "), "Repair of network " + Network{r.Network}.attachment(), []Fact{
-		{"Into", fmt.Sprintf("pause container %s, started %s ago", inventory.Short(r.Pause.ID), Age(r.Pause.Started, now))},
-	}}
+	d := Description{"path to network " + r.Name, strings.Join(r.Addresses, ", "), "Repair of network " + Network{r.Network}.attachment(), nil}
+	if r.rewires() {
+		d.Label = "lost network " + r.Name
+		d.Facts = []Fact{{"Into", fmt.Sprintf("pause container %s, started %s ago", inventory.Short(r.Pause.ID), Age(r.Pause.Started, now))}}
+	}
+	d.Facts = append(d.Facts, Fact{"Parts", cmp.Or(r.partNames(", "), "none")})
+	return d
+}
+
+func (r Repair) partNames(separator string) string {
+	names := make([]string, len(r.Parts))
+	for i, part := range r.Parts {
+		names[i] = string(part)
+	}
+	return strings.Join(names, separator)
 }
 
 // AuditFacts implements Subject.
 func (r Repair) AuditFacts() []Fact {
-	return append(Network{r.Network}.AuditFacts(), Fact{"container_id", r.Pause.ID})
+	return append(Network{r.Network}.AuditFacts(), Fact{"container_id", r.Pause.ID}, Fact{"parts", r.partNames(",")})
 }
 
 // JSONFields implements Subject.
-func (r Repair) JSONFields() []JSONField { return Network{r.Network}.JSONFields() }
+func (r Repair) JSONFields() []JSONField {
+	return append(Network{r.Network}.JSONFields(), ListField("parts", r.Parts), ListField("may_drop", r.Path.MayDrop))
+}
 
 // repairBegun reports whether an earlier repair is unfinished. That stands in for the test for
 // loopback only, because even a failed repair leaves an interface behind.
@@ -47,18 +65,32 @@ func (v *allocView) repairBegun() bool {
 	return slices.ContainsFunc(v.networks, func(n inventory.Network) bool { return n.RepairBegun })
 }
 
-// repairSubjects lists the networks that a live allocation's pause container has lost, in the order
-// in which Nomad attached them.
+// isBroken reports whether a network lacks something of its own. Another's rule ahead of its own
+// is that one's to lose, and a table that cannot be seen proves nothing.
+func isBroken(n inventory.Network) bool {
+	return slices.ContainsFunc(n.Path.Gaps, func(gap inventory.Gap) bool {
+		return gap.Part != inventory.PartFirst && gap.Part != inventory.PartVisible
+	})
+}
+
+// beforeAgent reports whether this is prestart, with the agent stopped. The client's word is then all
+// that a repair goes by: the agent is about to fail each allocation of its own whose network is not whole.
+func (v *allocView) beforeAgent() bool { return v.Prestart && v.snapshot.Agent.Running == inventory.No }
+
+// repairSubjects lists what the allocation's networks have lost, in the order in which Nomad attached them.
 func (v *allocView) repairSubjects() []Subject {
-	pause, found := v.pause()
-	if v.Prestart || !v.listed.Live() || !found || !pause.State.Running() {
-		return nil
-	}
+	pause, _ := v.pause()
+	onClientsWord := (v.snapshot.Listed == nil || v.beforeAgent()) && v.Witnesses.Tracked != inventory.No
 	var repairs []Repair
 	for _, n := range v.networks {
 		unfinished := v.repairBegun() && (n.RepairBegun || n.Namespace.Exists == inventory.No)
-		if !n.HalfMade && (pause.Namespace.Wired == inventory.No || unfinished) {
-			repairs = append(repairs, Repair{n, pause.Container})
+		lostInterface := pause.State.Running() && (pause.Namespace.Wired == inventory.No || unfinished)
+		switch wanted := v.listed.Live() || onClientsWord && isBroken(n); {
+		case !wanted || n.HalfMade:
+		case lostInterface && v.Prestart: // Nomad makes it afresh once prestart has taken it away.
+		// The processes are read after the firewall, so a task that runs shows that no teardown had begun.
+		case lostInterface || isBroken(n) && (!v.traces.Scanned || v.servesTraffic(n)):
+			repairs = append(repairs, v.planRepair(n, pause, lostInterface))
 		}
 	}
 	slices.SortFunc(repairs, func(a, b Repair) int { return cmp.Compare(a.Interface, b.Interface) })
@@ -69,133 +101,88 @@ func (v *allocView) repairSubjects() []Subject {
 	return all
 }
 
+// servesTraffic reports whether a task is seen to run, in a container or in the network's namespace.
+func (v *allocView) servesTraffic(n inventory.Network) bool {
+	pause, hasPause := v.pause()
+	canTell := hasPause && pause.Inspected && pause.MountNS != 0 || !hasPause && v.mountedByNomad(n)
+	return v.hasContainer(func(c Container) bool { return c.Inspected && c.isTask() && c.RunningTask() }) ||
+		canTell && slices.ContainsFunc(v.traces.Processes, func(p inventory.Process) bool { return p.InNamespace && !pause.owns(p) })
+}
+
+// mountedByNomad reports whether the network is of a group that has no pause container.
+func (v *allocView) mountedByNomad(n inventory.Network) bool {
+	return !n.HalfMade && strings.HasSuffix(n.NamespacePath, "/"+string(v.ID))
+}
+
+// planRepair sorts a network's gaps into those to mend and those to leave.
+func (v *allocView) planRepair(n inventory.Network, pause Container, lostInterface bool) Repair {
+	r := Repair{Mend: inventory.Mend{Network: n, NativeMasquerade: v.Notes.Firewall.NativeMasquerade[n.Name]}}
+	if lostInterface {
+		r.Pause, r.Parts = pause.Container, []inventory.Part{inventory.PartInterface}
+	}
+	for _, chain := range n.Path.AdminChains {
+		if len(v.snapshot.Firewall.AdminRules[chain]) > 0 {
+			r.Guarded = append(r.Guarded, chain)
+		}
+	}
+	// One --force opens one thing: where it stands in for the operator's rules, the jump keeps its place.
+	_, unguarded := v.lostGuard(n)
+	r.JumpFirst = v.forced() && !unguarded && n.Path.Lacks(inventory.PartForward, inventory.PartReached)
+	rivals := v.portRivals(n)
+	for _, gap := range n.Path.Gaps {
+		switch {
+		case gap.Part == inventory.PartFirst || gap.Part == inventory.PartVisible || gap.Part == inventory.PartInterface:
+		case gap.Part == inventory.PartRouting:
+			sysctl, _, _ := strings.Cut(gap.What, " ")
+			r.withheld = append(r.withheld, withheldPart{"reaper never turns forwarding on", command("sysctl -w", sysctl+"=1")})
+		case gap.Part == inventory.PartReached && !r.JumpFirst:
+			r.withheld = append(r.withheld, withheldPart{"only --force puts its rules ahead of that one", v.sweep("--repair-networks --force")})
+		case gap.Part == inventory.PartPorts && len(rivals) > 0:
+			r.withheld = append(r.withheld, withheldPart{
+				"allocation " + inventory.Short(rivals[0]) + " has the same port, and may be live too", command("reaper explain", string(rivals[0])),
+			})
+		default:
+			r.Parts = append(r.Parts, gap.Part)
+		}
+	}
+	return r
+}
+
 // WantedHere reports whether both witnesses say that the allocation is meant to run on that node.
 func WantedHere(w inventory.Witnesses, nodeID string) bool {
 	a := w.Allocation
 	return w.Servers == inventory.Found && a.Live() && a.Active() && a.NodeID == nodeID && w.Tracked == inventory.Yes
 }
 
-func (Repair) propose(v *allocView, _ *Item) Decision {
-	w := v.Witnesses
+func (r Repair) propose(v *allocView, _ *Item) Decision {
+	w, wanted := v.Witnesses, v.Witnesses.ServersSay()
 	switch {
+	case v.beforeAgent() && w.Tracked == inventory.Yes:
+		wanted = w.ClientSays()
 	case !WantedHere(w, v.snapshot.Agent.NodeID):
 		return unsure("a repair needs both witnesses to want it here: " + w.BothSay())
+	}
+	switch {
 	case !v.traces.Scanned:
 		return unsure("the host's processes could not be read")
+	case v.snapshot.Failed(inventory.SourceFirewall):
+		return unsure("the firewall could not be read")
 	}
-	return Decision{Action: Reconnect, Reason: Disconnected, Evidence: w.ServersSay() + ", and its pause container has lost this network"}
+	d := Decision{Action: Reconnect, Reason: LostPath, Evidence: wanted + ", but " + gapsOf(r.Path)}
+	if r.rewires() {
+		d.Reason, d.Evidence = Disconnected, wanted+", and its pause container has lost this network"
+	}
+	if len(r.Path.MayDrop) > 0 {
+		d.Evidence += "; even after a repair, its packets may be dropped by " + strings.Join(r.Path.MayDrop, " and by ")
+	}
+	return d
 }
 
-// unrepairable keeps all the allocation's repairs if one network is in doubt, since a group with
-// half of its networks would look healthy.
-func (v *allocView) unrepairable(*Item) *keepCause {
-	if why := v.repairObstacle(); why != "" {
-		return &keepCause{why: why, onPurpose: true}
+// gapsOf says in words what a path lacks.
+func gapsOf(path inventory.Path) string {
+	var gaps []string
+	for _, gap := range path.Gaps {
+		gaps = append(gaps, gap.What)
 	}
-	return nil
-}
-
-// repairObstacle says which condition of a safe repair is not met, or is empty.
-func (v *allocView) repairObstacle() string {
-	for _, it := range v.Items {
-		if r, ok := it.Subject.(Repair); ok {
-			if why := cmp.Or(v.entryObstacle(r), v.taskObstacle(r.Pause)); why != "" {
-				return why
-			}
-		}
-	}
-	return ""
-}
-
-func (v *allocView) entryObstacle(r Repair) string {
-	booted := v.snapshot.Booted
-	switch {
-	case r.Damage != "":
-		return obstacle(r.Network)
-	case !r.Pause.Inspected || r.Pause.Namespace.Inode == 0:
-		return "its pause container could not be seen"
-	case booted.IsZero() || !r.Created.After(booted):
-		return "the network is from before the last boot"
-	case !r.RepairBegun && r.Namespace.Exists != inventory.No:
-		return "the network's own namespace may still exist"
-	case !r.RepairBegun && !r.Pause.Started.After(r.Created):
-		return "the pause container has not been restarted since the network was made"
-	case r.Leased != inventory.Yes:
-		return "the allocation does not hold host-local leases for its addresses"
-	case len(r.MissingForRepair) > 0:
-		return "the agent's cni_path lacks " + strings.Join(r.MissingForRepair, ", ")
-	}
-	return ""
-}
-
-// taskObstacle finds a task that may still work in the old namespace, which a repair would cut off.
-func (v *allocView) taskObstacle(pause inventory.Container) string {
-	if v.snapshot.EngineSilent() {
-		return "an engine that did not answer may have a task of it"
-	}
-	for _, c := range v.containers {
-		outside := c.RunningTask() && c.Namespace.Inode != pause.Namespace.Inode
-		if outside && (!c.Inspected || c.joinsGroupNetwork()) {
-			return "task " + c.Identity.Task + " runs outside the pause container's namespace"
-		}
-	}
-	for _, p := range v.traces.Processes {
-		if !p.InNamespace && !v.hasContainer(func(c Container) bool { return c.owns(p) || c.ID == p.Container }) {
-			return fmt.Sprintf("process %d (%s) runs outside the pause container's namespace", p.PID, p.Command)
-		}
-	}
-	return ""
-}
-
-// joinsGroupNetwork is false for a task with a network mode of its own, such as host.
-func (c Container) joinsGroupNetwork() bool {
-	return strings.HasPrefix(c.NetworkMode, "container:") || strings.HasPrefix(c.NetworkMode, "ns:")
-}
-
-func (v *allocView) tooSoonToRepair(r Repair) *keepCause {
-	agent, wait := v.snapshot.Agent, min(repairWait, v.Grace)
-	if !agent.Up() {
-		return &keepCause{why: "the agent is not known to be running, and checks networks itself as it starts"}
-	}
-	if due := latest(r.Pause.Started, agent.Started).Add(wait); v.now.Before(due) {
-		return &keepCause{why: fmt.Sprintf("the pause container or the agent started less than %s ago", wait), until: due}
-	}
-	return nil
-}
-
-// RepairFate is what is to become of repairs that have just been made.
-type RepairFate int
-
-// The fates of a repair.
-const (
-	// RepairInDoubt leaves the repair unfinished, for the next pass to go on from.
-	RepairInDoubt RepairFate = iota
-	RepairWanted
-	// RepairUnwanted must be taken back at once, or its port rules would shadow a replacement's.
-	RepairUnwanted
-	// RepairReplaced has given way to a network of Nomad's making.
-	RepairReplaced
-)
-
-// AfterRepair judges an allocation's repairs by a look taken after them, and says why.
-// complete reports that every source answered in that look.
-func AfterRepair(a Allocation, nodeID string, complete bool) (RepairFate, string) {
-	var cached, begun bool
-	for _, it := range a.Items {
-		if n, ok := it.Subject.(Network); ok && !n.HalfMade {
-			cached, begun = true, begun || n.RepairBegun
-		}
-	}
-	switch w := a.Witnesses; {
-	case w.Servers == inventory.Gone || w.Servers == inventory.Found && !w.Allocation.Live():
-		return RepairUnwanted, "the allocation was stopped meanwhile"
-	case complete && !cached:
-		return RepairUnwanted, "its network was torn down meanwhile"
-	case complete && !begun: // An agent does that as it starts.
-		return RepairReplaced, "Nomad has made its network afresh meanwhile"
-	case WantedHere(w, nodeID):
-		return RepairWanted, ""
-	default:
-		return RepairInDoubt, "the network is back, but it is not known whether the allocation is still wanted: " + w.BothSay()
-	}
+	return strings.Join(gaps, ", and ")
 }

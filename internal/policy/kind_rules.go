@@ -28,7 +28,7 @@ func (v *allocView) ruleSubjects() (all []Subject) {
 }
 
 func (r FirewallRules) item(id inventory.AllocID) Item {
-	return Item{Key: fmt.Sprintf("rules %s %s %s", id, r.Network, r.NativeTable), Kind: KindRules, Name: r.name(), Counted: "set of firewall rules"}
+	return Item{Key: fmt.Sprintf("rules %s %s %s%s", id, r.Network, r.NativeTable, r.Interface), Kind: KindRules, Name: r.name(), Counted: "set of firewall rules"}
 }
 
 func (r FirewallRules) name() string { return cmp.Or(r.Network, "unnamed") }
@@ -36,8 +36,12 @@ func (r FirewallRules) name() string { return cmp.Or(r.Network, "unnamed") }
 func (FirewallRules) propose(v *allocView, _ *Item) Decision { return v.verdict }
 
 func (r FirewallRules) leftover(v *allocView, it Item) (Code, string, advice) {
+	list := "iptables-save -t nat"
+	if r.NativeTable != "" {
+		list = "nft list ruleset"
+	}
 	return LeftoverFirewall, fmt.Sprintf("%d NAT rules name it, with no CNI cache entry or lease behind them", r.Count),
-		advice{next: cmp.Or(it.cause.next, command("iptables-save -t nat | grep", string(v.ID)))}
+		advice{next: cmp.Or(it.cause.next, command(list+" | grep", string(v.ID)))}
 }
 
 // Describe implements Subject.

@@ -255,7 +255,7 @@ func TestStaleRules(t *testing.T) {
 			"rules:unreleasable secrets:+forgotten directory:network-kept",
 		},
 		"of another network":     {steps(staleRules, ended, ruleSet(func(r *inventory.RuleSet) { r.AgentsNetwork = false })), "rules:maybe-foreign"},
-		"in native nftables":     {steps(staleRules, ended, ruleSet(func(r *inventory.RuleSet) { r.NativeTable = "cni_hostport" })), "rules:unreleasable"},
+		"in native nftables":     {steps(staleRules, ended, ruleSet(func(r *inventory.RuleSet) { r.NativeTable, r.Network, r.AgentsNetwork = "cni_hostport", "", false })), "rules:+finished"},
 		"plugins missing":        {steps(staleRules, ended, ruleSet(func(r *inventory.RuleSet) { r.MissingPlugins = []string{"portmap"} })), "rules:unreleasable"},
 		"a process bears the ID": {steps(staleRules, ended, process(inventory.Process{PID: 9})), "rules:in-use"},
 		"its namespace is there": {steps(staleRules, ended, traces(func(t *inventory.Traces) { t.NamespaceFile = yes })), "rules:in-use"},
@@ -288,7 +288,7 @@ func TestFindingsRespectTheHolds(t *testing.T) {
 		"a foreign mount": {
 			steps(bare, switchedOn, traces(func(t *inventory.Traces) { t.Contents.ForeignMounts = []string{"/d/nfs"} })), "foreign-mount",
 		},
-		"native rules": {steps(staleRules, forced, ruleSet(func(r *inventory.RuleSet) { r.NativeTable = "cni_hostport" })), "unreleasable-rules"},
+		"rules without their plugin": {steps(staleRules, forced, ruleSet(func(r *inventory.RuleSet) { r.MissingPlugins = []string{"portmap"} })), "unreleasable-rules"},
 	}.check(t, (*scene).codes)
 }
 

@@ -38,6 +38,11 @@ func TestSuperseded(t *testing.T) {
 		return replacement(func(a *inventory.Allocation) { a.Tasks[name] = task })
 	}
 	execTask := inventory.Task{Driver: "exec", State: "running", Started: sample.Ago(time.Hour)}
+	pending := func(jobType string, nodeReady inventory.Fact) step {
+		return witnesses(func(w *inventory.Witnesses) {
+			w.Allocation.Status, w.Allocation.JobType, w.NodeReady = "pending", jobType, nodeReady
+		})
+	}
 	const goes, stays, reported = "web:+superseded", "web:live", "web:live disconnected-copy"
 	cases{
 		"replaced here":               {steps(oldCopy), goes},
@@ -57,6 +62,10 @@ func TestSuperseded(t *testing.T) {
 		"its container is missing":    {steps(oldCopy, func(s *scene) { s.Containers = s.Containers[:1] }), reported},
 		"its task needs no container": {steps(oldCopy, func(s *scene) { s.Containers = s.Containers[:1] }, withTask("web", execTask)), goes},
 		"no names":                    {steps(oldCopy, record(func(a *inventory.Allocation) { a.Name = "" }), replacement(func(a *inventory.Allocation) { a.Name = "" })), reported},
+		"a system job's, pending":     {steps(oldCopy, pending("system", no)), goes},
+		"on a node not yet missed":    {steps(oldCopy, pending("system", yes)), reported},
+		"on a node not asked about":   {steps(oldCopy, pending("system", unknown)), reported},
+		"a service's, pending":        {steps(oldCopy, pending("service", no)), reported},
 		"running on the old node":     {steps(oldCopy, record(func(a *inventory.Allocation) { a.Status = "running" })), stays},
 		"unknown on this node":        {steps(oldCopy, record(func(a *inventory.Allocation) { a.NodeID = sample.NodeID })), stays},
 		"tracked":                     {steps(oldCopy, tracked(yes)), stays},
@@ -171,9 +180,12 @@ func TestRepair(t *testing.T) {
 		"being torn down":           {steps(restarted, record(func(a *inventory.Allocation) { a.Desired = "stop" }), listed), ""},
 		"before the agent":          {steps(restarted, inputs(func(r *policy.Inputs) { r.Prestart = true })), ""},
 		"switched off":              {steps(restarted, inputs(func(r *policy.Inputs) { r.RepairNetworks = false })), "switched-off"},
-		"kept by job":               {steps(restarted, keeping("shop")), "keep-pattern"},
-		"kept by task":              {steps(restarted, keeping("web")), "keep-pattern"},
-		"kept by label":             {steps(restarted, web(func(c *inventory.Container) { c.KeepLabel = true })), "keep-label"},
+		"kept by job":               {steps(restarted, keeping("shop")), acts},
+		"kept by task":              {steps(restarted, keeping("web")), acts},
+		"kept by label":             {steps(restarted, web(func(c *inventory.Container) { c.KeepLabel = true })), acts},
+		"the firewall unread":       {steps(restarted, fail(inventory.SourceFirewall)), "unverified"},
+		"forwarding is off":         {steps(restarted, lacking(inventory.PartRouting)), never},
+		"its lease unknown":         {steps(restarted, network(func(n *inventory.Network) { n.Leased = unknown })), never},
 		"paused":                    {steps(restarted, func(s *scene) { s.Paused = yes }), "paused"},
 		"stopped since the list":    {steps(restarted, record(func(a *inventory.Allocation) { a.Desired = "stop" })), "unverified"},
 		"on another node":           {steps(restarted, record(func(a *inventory.Allocation) { a.NodeID = "other" })), "unverified"},
@@ -223,6 +235,6 @@ func TestARepairIsAdvisedWhereItWouldWork(t *testing.T) {
 		"switched off": {steps(restarted, off), repair},
 		"cut short":    {steps(restarted, off, begun), repair},
 		"no lease":     {steps(restarted, off, network(func(n *inventory.Network) { n.Leased = no })), stop},
-		"kept":         {steps(restarted, off, keeping("shop")), stop},
+		"kept":         {steps(restarted, off, keeping("shop")), repair},
 	}.check(t, (*scene).advice)
 }

@@ -66,6 +66,8 @@ func Remember(old inventory.Notes, s *inventory.Snapshot, in Inputs, plan Plan) 
 		maps.Copy(notes.NodeIDs, old.NodeIDs)
 		notes.NodeIDs[allocDir], changed = append(slices.Clone(old.NodeIDs[allocDir]), id), true
 	}
+	notes.Firewall = firewallNotes(old.Firewall, s)
+	changed = changed || !reflect.DeepEqual(notes.Firewall, old.Firewall)
 	clockIsDue := waits && notes.Clock.Total-old.Clock.Total >= clockSaves
 	same := maps.EqualFunc(old.Allocations, notes.Allocations, func(a, b inventory.Note) bool { return reflect.DeepEqual(a, b) })
 	return notes, changed || clockIsDue || old.Unsaved || !same

@@ -64,6 +64,7 @@ func randomHost(seed uint64) (*inventory.Snapshot, policy.Inputs) {
 	}
 	if seed%2 == 1 {
 		addRandomLeftovers(d, s, &inputs)
+		addRandomGaps(d, s, &inputs)
 	}
 	return s, inputs
 }
@@ -181,7 +182,7 @@ func addRandomLeftovers(d dice, s *inventory.Snapshot, inputs *policy.Inputs) {
 			t.Helpers = append(t.Helpers, sample.Helper(inventory.Logmon, 60+n))
 		}
 		if d.oneIn(3) {
-			t.Rules = append(t.Rules, inventory.RuleSet{Network: "nomad", Count: 3, AgentsNetwork: !d.oneIn(5), NativeTable: pick(d, "", "", "cni")})
+			t.Rules = append(t.Rules, inventory.RuleSet{Network: "nomad", Count: 3, AgentsNetwork: !d.oneIn(5), MissingPlugins: []string{"portmap"}[:pick(d, 0, 0, 1)]})
 		}
 		if d.oneIn(6) {
 			t.Users = append(t.Users, inventory.User{PID: 70, Use: pick(d, inventory.UsesFiles, inventory.UsesSecrets, inventory.UsesFIFO), Who: "a shipper"})
@@ -202,6 +203,26 @@ func addRandomLeftovers(d dice, s *inventory.Snapshot, inputs *policy.Inputs) {
 		} else if d.oneIn(4) { // A restart of Docker, which needs too many facts at once to come up by chance.
 			s.Listed[id] = sample.Allocation(id, "run", "running", "running")
 			s.Witnesses[id] = inventory.Witnesses{Servers: inventory.Found, Allocation: s.Listed[id], Tracked: yes}
+		}
+	}
+}
+
+// addRandomGaps reloads the firewall of some hosts.
+func addRandomGaps(d dice, s *inventory.Snapshot, inputs *policy.Inputs) {
+	if !d.oneIn(2) {
+		return
+	}
+	if d.oneIn(4) {
+		sample.AddUnleased(s, "")
+	}
+	if d.oneIn(3) {
+		inputs.Notes.Firewall.AdminRules = map[string][]string{adminChain: {"-j DROP"}}
+	}
+	for i := range s.Networks {
+		if n := &s.Networks[i]; !n.HalfMade && n.Damage == "" {
+			n.HostPorts = []inventory.HostPort{{Protocol: "tcp", Port: d.IntN(3)}}
+			part := pick(d, inventory.PartPorts, inventory.PartForward, inventory.PartRouting)
+			n.Path = inventory.Path{Read: true, AdminChains: []string{adminChain}, Gaps: []inventory.Gap{{Part: part, What: "gone"}}}
 		}
 	}
 }
@@ -336,12 +357,21 @@ func losses(id inventory.AllocID) map[string]step {
 		},
 		"the firewall": func(s *scene) {
 			traces(func(t *inventory.Traces) { t.Rules = nil })(s)
+			s.Firewall = inventory.Firewall{}
+			for i := range s.Networks {
+				s.Networks[i].Path = inventory.Path{}
+			}
 			fail(inventory.SourceFirewall)(s)
 		},
 		"the time of the boot":  func(s *scene) { s.Booted = time.Time{} },
 		"the directory":         traces(func(t *inventory.Traces) { t.Directory = "" }),
 		"the mounts":            each(func(c *inventory.Container) { c.CSIMounted = unknown }),
 		"containers' processes": each(func(c *inventory.Container) { c.Namespace, c.MountNS = inventory.Namespace{}, 0 }),
+		"the leases": func(s *scene) {
+			for i := range s.Networks {
+				s.Networks[i].Leased = unknown
+			}
+		},
 		"networks' namespaces": func(s *scene) {
 			for i := range s.Networks {
 				s.Networks[i].Namespace = inventory.Namespace{}

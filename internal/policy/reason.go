@@ -13,7 +13,9 @@ const (
 	Untracked    Reason = "untracked"
 	Superseded   Reason = "superseded"
 	StateLost    Reason = "state-lost"
+	Unleased     Reason = "unleased"
 	Disconnected Reason = "lost-interface"
+	LostPath     Reason = "lost-path"
 
 	Live       Reason = "live"
 	Tracked    Reason = "tracked"
@@ -45,6 +47,7 @@ const (
 	ForeignMount   Reason = "foreign-mount"
 	Unreleasable   Reason = "unreleasable"
 	Unrepairable   Reason = "unrepairable"
+	Unguarded      Reason = "unguarded"
 	Busy           Reason = "busy"
 	RetryLater     Reason = "retry-later"
 )
@@ -61,6 +64,7 @@ type ReasonInfo struct {
 // Catalogue lists every reason. The explain command, the metrics and the manual are built on it.
 func Catalogue() []ReasonInfo {
 	const toKeep = "To keep it, use `--keep` or the label `reaper.keep=true`."
+	const toLeave = "To leave it as it is, use `--repair-networks=false` or the pause."
 	const never = "Nothing: reaper never touches it."
 	return []ReasonInfo{
 		{Finished, true, "The servers say complete or failed, and every task has been dead for longer than the grace.", toKeep},
@@ -69,9 +73,11 @@ func Catalogue() []ReasonInfo {
 		{Unwired, true, "Before the agent starts: a pause container that is stopped or has only loopback, and its network.", toKeep},
 		{NoNamespace, true, "Before the agent starts: a network whose namespace no longer exists.", "To keep it, use `--keep` with the job's name."},
 		{Untracked, true, "Before the agent starts: a stopped task container of an allocation that the client does not track.", toKeep},
-		{Superseded, true, "The servers call the allocation unknown, on a node ID that this agent no longer has. The client does not track it, and the main tasks of its replacement have run on this node for the grace.", toKeep},
+		{Superseded, true, "The servers call the allocation unknown, on a node ID that this agent no longer has; or it is a system job's, pending on such a node, and they have missed that node. The client does not track it, and the main tasks of its replacement have run on this node for the grace.", toKeep},
 		{StateLost, true, "Before the agent starts: its `client-id` is gone, and the allocation's disk has `migrate = true`. The directory is moved to `reaper-saved` in `alloc_dir`, where Nomad does not delete it.", "Only `--dry-run`. No pattern or pause prevents it, since the data would be lost."},
-		{Disconnected, true, "The pause container of a live allocation has been restarted without its network, as after a restart of Docker. The network is put back.", toKeep},
+		{Unleased, true, "They are the `firewall` plugin's accept rules for an address of the agent's networks that has neither a lease nor a CNI cache entry.", "Only the pause."},
+		{Disconnected, true, "The pause container of a live allocation has been restarted without its network, as after a restart of Docker. The network is put back.", toLeave},
+		{LostPath, true, "A task of a live allocation runs, and the host has lost the bridge or firewall rules of its network. What is missing is put back.", toLeave},
 
 		{Live, false, "The servers want the allocation, and call it pending, running or unknown.", "No setting: stop the allocation in Nomad."},
 		{Tracked, false, "The client still has the allocation in its state, so Nomad should clean it up.", "Its containers go once every task has been dead for `--grace`. Nomad deletes the directory."},
@@ -100,10 +106,11 @@ func Catalogue() []ReasonInfo {
 		{MaybeVolume, false, "The directory is in the agent's `host_volumes_dir`. Or no allocation of its name is known, and it does not look like an allocation's.", "If it is an allocation's: `reaper sweep --force --remove-dirs-after 0 ALLOC`."},
 		{UnknownJob, false, "`--keep` is set, and nothing names the directory's job any more.", "`reaper sweep --force --remove-dirs-after 0 ALLOC`."},
 		{ForeignMount, false, "The directory is a link or a mount point, or something that Nomad did not mount is mounted below it.", "No setting: unmount what is named."},
-		{Unreleasable, false, "The firewall rules are in a native nftables table, or the CNI plugins that delete them are missing.", "Install the plugins, or delete the rules by hand."},
-		{Unrepairable, false, "A condition of a safe repair is not met. The evidence says which.", "No setting: replace the allocation, as the finding advises."},
+		{Unreleasable, false, "The CNI plugins that delete the firewall rules are missing.", "Install the plugins, or delete the rules by hand."},
+		{Unrepairable, false, "A condition of a safe repair is not met. The evidence says which.", "No setting: do as the finding advises."},
+		{Unguarded, false, "The operator's own rules in `NOMAD-ADMIN`, or in another admin chain, have gone along with the allocation's. A repair would open what they closed.", "Put those rules back. To do without them: `reaper sweep --repair-networks --force ALLOC`."},
 		{Busy, false, "Another pass is still working on the allocation, such as waiting for a task to stop.", "No setting: that pass finishes the work."},
-		{RetryLater, false, "The daemon's last attempts on the allocation failed, and it waits longer after each.", "`reaper sweep ALLOC` tries at once."},
+		{RetryLater, false, "The daemon's last attempts on the allocation failed, or something keeps undoing its repairs, and it waits longer after each.", "`reaper sweep ALLOC` tries at once."},
 		{Paused, false, "reaper is paused on this host.", "Remove the file `/etc/reaper/paused`, the node metadata `reaper.paused` or the Nomad variable `reaper/paused`."},
 	}
 }

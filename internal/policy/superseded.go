@@ -12,7 +12,14 @@ import (
 // disconnectedCopy reports whether the servers wait for the allocation to reconnect. That is what a
 // disconnect block makes of a loss of state.
 func (v *allocView) disconnectedCopy() bool {
-	return v.Witnesses.Allocation.Status == inventory.StatusUnknown && v.wantedOnOldNode()
+	w := v.Witnesses
+	missed := w.Allocation.Status == inventory.StatusUnknown || pendingSystemJob(w.Allocation) && w.NodeReady == inventory.No
+	return missed && v.wantedOnOldNode()
+}
+
+// pendingSystemJob reports whether it is one that the servers never call unknown, even once they miss its node.
+func pendingSystemJob(a inventory.Allocation) bool {
+	return a.Status == inventory.StatusPending && a.JobType == "system"
 }
 
 // wantedOnOldNode reports whether the servers want the allocation under a node ID that this agent

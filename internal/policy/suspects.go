@@ -33,7 +33,7 @@ func (v *allocView) asExpected() bool {
 	if len(v.networks) > 0 {
 		shared = v.networks[0].Namespace
 	}
-	if v.listed.Attached && shared.Wired != inventory.Yes || v.repairBegun() {
+	if v.listed.Attached && shared.Wired != inventory.Yes || v.repairBegun() || slices.ContainsFunc(v.networks, isBroken) {
 		return false
 	}
 	pause, hasPause := v.pause()
@@ -78,21 +78,27 @@ type Suspect struct {
 // has no witnesses yet. With everyone it lists them all, for a snapshot that other settings can replay.
 func Suspects(s *inventory.Snapshot, in Inputs, now time.Time, everyone bool) []Suspect {
 	var suspects []Suspect
+	var rivals []inventory.AllocID
 	for _, v := range newHostView(s, in, now).judge() {
 		if v.ID == "" {
 			continue
 		}
 		lacking := len(v.missingContainers(v.listed)) > 0
 		// The prestart rules look at every allocation, the live and the young ones too.
-		mayBeAtRest := v.Prestart && v.listed.Live() && len(v.Items) > 0 || v.first(v.youngAcrossBoot) != nil
+		mayBeAtRest := v.Prestart && v.listed.Live() && len(v.Items) > 0 || v.first(v.youngButMade) != nil
 		// Only the witnesses can say whether a repair is to be kept, even once its pause container is gone.
-		needsMending := len(v.brokenNetwork(v.listed)) > 0 || v.repairBegun()
+		needsMending := len(v.brokenNetwork(v.listed)) > 0 || v.repairBegun() || firstOf(v, func(_ *Item, r Repair) bool { return !r.rewires() }) != nil
+		rivals = append(rivals, v.rivalsLeftOut()...)
 		switch {
 		case everyone || lacking || mayBeAtRest || needsMending || v.worthNoting() || v.first(v.needsServers) != nil:
 			suspects = append(suspects, v.suspect(false, lacking))
 		case v.first(func(it *Item) bool { return it.Unsure }) != nil:
 			suspects = append(suspects, v.suspect(true, false))
 		}
+	}
+	slices.Sort(rivals)
+	for _, id := range slices.Compact(rivals) {
+		suspects = append(suspects, Suspect{ID: id})
 	}
 	return suspects
 }
@@ -103,9 +109,9 @@ func (v *allocView) worthNoting() bool {
 	return v.hasLeftDirectory() && !v.Note.Asked && (v.KeepsNotes || !v.Note.Proved || len(v.traces.Contents.DataFiles) > 0)
 }
 
-// youngAcrossBoot reports whether wiring from before the boot waits only for its grace to end.
-func (v *allocView) youngAcrossBoot(it *Item) bool {
-	return v.outlivedBoot(it) && !it.cause.until.IsZero()
+// youngButMade reports whether wiring that is no longer in the making waits only for its grace to end.
+func (v *allocView) youngButMade(it *Item) bool {
+	return v.pastMaking(it) && !it.cause.until.IsZero()
 }
 
 // needsServers reports whether the servers' word could lead to an action on the item, or to a
@@ -140,7 +146,8 @@ func (v *allocView) suspect(clientOnly, lacking bool) Suspect {
 	suspect.Situation = strconv.FormatBool(clientOnly) + strconv.FormatInt(v.listed.Modified.UnixNano(), 10)
 	for _, it := range v.Items {
 		suspect.Situation += it.Key
-		suspect.Bearers = suspect.Bearers || it.Kind == KindRules || it.Kind == KindRepair
+		repair, _ := it.Subject.(Repair)
+		suspect.Bearers = suspect.Bearers || it.Kind == KindRules || repair.rewires()
 	}
 	for _, c := range v.containers {
 		suspect.Situation += string(c.State)

@@ -39,7 +39,9 @@ func TestWhateverWouldBeActedOnIsASuspect(t *testing.T) {
 		suspects := policy.Suspects(beforeAsking(*s), inputs, s.Taken, false)
 		for _, a := range policy.Decide(s, inputs, s.Taken).Allocations {
 			asked := slices.ContainsFunc(suspects, func(suspect policy.Suspect) bool { return suspect.ID == a.ID && !suspect.ClientOnly })
-			onTheirWord := func(it policy.Item) bool { return it.Acts() && it.Kind != policy.KindDisk }
+			onTheirWord := func(it policy.Item) bool {
+				return it.Acts() && it.Kind != policy.KindDisk && it.Kind != policy.KindAccepts
+			}
 			if i := slices.IndexFunc(a.Items, onTheirWord); i >= 0 && !asked {
 				t.Errorf("seed %d: nobody is asked about %s, which could go: %+v", seed, a.Items[i].Key, a.Items[i].Decision)
 			}

@@ -64,6 +64,14 @@ func (v *allocView) onForeignNode() bool {
 	return w.Servers == inventory.Found && !v.Notes.OwnNode(v.snapshot.Agent, w.Allocation.NodeID) && !v.forced()
 }
 
+// NodeMatters reports whether the verdict on an allocation may rest on whether its node is ready.
+func NodeMatters(a inventory.Allocation, agent inventory.Agent, notes inventory.Notes) bool {
+	if a.Live() {
+		return pendingSystemJob(a) && a.NodeID != agent.NodeID
+	}
+	return !notes.OwnNode(agent, a.NodeID)
+}
+
 // listMissing reports whether the node's list should have been there. An agent that has lost its
 // node ID has none, and then the operator may vouch for the cluster.
 func (v *allocView) listMissing() bool {

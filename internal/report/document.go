@@ -95,6 +95,9 @@ type count struct {
 	Stopped int `json:"stopped"`
 	Failed  int `json:"failed"`
 	Skipped int `json:"skipped"`
+	// Partial and Undone count repairs.
+	Partial int `json:"partial,omitempty"`
+	Undone  int `json:"undone,omitempty"`
 }
 
 func (c *count) add(e sweep.Entry) {
@@ -110,6 +113,10 @@ func (c *count) add(e sweep.Entry) {
 		c.Stopped++
 	case e.Status == sweep.Failed:
 		c.Failed++
+	case e.Status == sweep.Partial:
+		c.Partial++
+	case e.Status == sweep.Undone:
+		c.Undone++
 	case e.Status != "":
 		c.Skipped++
 	}

@@ -38,7 +38,7 @@ func summary(r sweep.Result, accounts []sweep.Account, findings int, dryRunBy st
 		line = "Dry run: would " + work + "."
 	case work == "":
 		line = "Changed nothing."
-		if total.Stopped > 0 {
+		if total.Stopped+total.Partial+total.Undone > 0 {
 			line = "Removed nothing."
 		}
 	default:
@@ -46,6 +46,12 @@ func summary(r sweep.Result, accounts []sweep.Account, findings int, dryRunBy st
 	}
 	if total.Stopped > 0 {
 		line += fmt.Sprintf(" Stopped, but did not remove, %s.", policy.Plural(total.Stopped, "container"))
+	}
+	if total.Partial > 0 {
+		line += fmt.Sprintf(" Repaired %s only in part.", policy.Plural(total.Partial, "network"))
+	}
+	if total.Undone > 0 {
+		line += fmt.Sprintf(" Made and undid %s.", policy.Plural(total.Undone, "repair"))
 	}
 	if total.Failed+total.Skipped > 0 {
 		line += fmt.Sprintf(" %d failed, %d skipped.", total.Failed, total.Skipped)

@@ -55,9 +55,10 @@ func (p Pass) act(ctx context.Context, result *Result, lock *hostLock) {
 	result.fail("brake", err)
 	a.replanner = newReplanner(p, a.brake, result, lock.waited)
 
-	// Disks are saved first, whatever else may hang. Unmounting another orphan's volume may need a CSI
+	// Disks are saved first, whatever else may hang. Stale rules go before any repair, whose rules would
+	// come behind them. Unmounting another orphan's volume may need a CSI
 	// plugin, so those go after the rest. Directories go last, since they are large and in nobody's way.
-	var saves, ordinary, plugins, directories []*allocWork
+	var saves, staleRules, ordinary, plugins, directories []*allocWork
 	busy := p.Store.Busy()
 	for _, planned := range result.Plan.Allocations {
 		w := &allocWork{actor: a, planned: planned, done: map[string]bool{}}
@@ -74,6 +75,8 @@ func (p Pass) act(ctx context.Context, result *Result, lock *hostLock) {
 		}
 		switch {
 		case !has(policy.StageSave+1, policy.StageDirectory-1) || deletes && planned.OnlyFiles():
+		case len(w.pending(planned, policy.KindRules, policy.KindSecrets, policy.KindDirectory)) == planned.Work() && has(policy.StageNetwork, policy.StageNetwork):
+			staleRules = append(staleRules, w)
 		case slices.ContainsFunc(planned.Items, isCSIPlugin):
 			plugins = append(plugins, w)
 		default:
@@ -81,6 +84,7 @@ func (p Pass) act(ctx context.Context, result *Result, lock *hostLock) {
 		}
 	}
 	a.wave(ctx, saves, (*allocWork).save)
+	a.wave(ctx, staleRules, (*allocWork).clear)
 	a.wave(ctx, ordinary, (*allocWork).clear)
 	a.wave(ctx, plugins, (*allocWork).clear)
 	_ = p.Changers.Networks.Tidy() // What stays is tried again, and goes at the next boot.

@@ -140,15 +140,23 @@ func (b *bench) RemoveNamespace(inventory.AllocID, func(string, func() error) er
 	return b.do("unmount", nil)
 }
 
-func (b *bench) Repair(context.Context, inventory.Network, inventory.Container) error {
+func (b *bench) Repair(context.Context, inventory.Mend) error {
 	return b.do("repair", func() {
 		b.host.Networks = slices.Clone(b.host.Networks)
-		b.host.Networks[0].RepairBegun = true
+		b.host.Networks[0].RepairBegun, b.host.Networks[0].Path = true, inventory.Path{Read: true}
 	})
 }
-func (b *bench) FinishRepair(inventory.Network) error                { return b.do("finish", nil) }
-func (b *bench) UndoRepair(context.Context, inventory.Network) error { return b.do("undo", nil) }
-func (b *bench) Tidy() error                                         { return nil }
+
+func (b *bench) UndoRepair(context.Context, inventory.Network) (bool, error) {
+	return true, b.do("undo", nil)
+}
+
+func (b *bench) ReleaseUnleased(context.Context, string, ...string) error {
+	return b.do("release accepts", func() { b.host.Firewall.Unleased = nil })
+}
+
+func (b *bench) FinishRepair(inventory.Network) error { return b.do("finish", nil) }
+func (b *bench) Tidy() error                          { return nil }
 
 func (b *bench) Lock(context.Context) (func(), bool, error) {
 	_ = b.do("lock", func() { b.locked = true })

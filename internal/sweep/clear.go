@@ -21,12 +21,14 @@ func (w *allocWork) clear(ctx context.Context) {
 		return
 	}
 	fresh := w.decide(ctx, time.Time{})
-	if repairs := w.pendingAt(fresh.Allocation, policy.StageRepair, policy.StageRepair); len(repairs) > 0 {
+	// Prestart plans a repair on the client's word alone, even for tasks that the servers' word then stops.
+	stops := slices.ContainsFunc(fresh.Items, policy.Item.Stops)
+	if repairs := w.pendingAt(fresh.Allocation, policy.StageRepair, policy.StageRepair); len(repairs) > 0 && !stops {
 		w.repair(ctx, fresh.Allocation, repairs)
 		w.removeStuck(ctx)
 		return
 	}
-	if slices.ContainsFunc(fresh.Items, policy.Item.Stops) {
+	if stops {
 		var stopped bool
 		if fresh.Allocation, stopped = w.stopTasks(ctx, fresh.Allocation); !stopped {
 			return
@@ -105,6 +107,8 @@ func (w *allocWork) change(ctx context.Context, a policy.Allocation, it policy.I
 		})
 	case policy.FirewallRules:
 		return w.Changers.Networks.ReleaseRules(ctx, a.ID, subject.RuleSet)
+	case policy.Accepts:
+		return w.Changers.Networks.ReleaseUnleased(ctx, subject.Network, subject.Address)
 	case policy.Helper:
 		return w.Changers.Processes(w.agent).StopHelper(ctx, subject.Helper)
 	case policy.Secrets:
@@ -118,7 +122,7 @@ func (w *allocWork) change(ctx context.Context, a policy.Allocation, it policy.I
 	case policy.Disk:
 		return w.Changers.Directories.SaveDirectory(subject.Path, subject.SavedPath())
 	case policy.Repair:
-		return w.Changers.Networks.Repair(ctx, subject.Network, subject.Pause)
+		return w.Changers.Networks.Repair(ctx, subject.Mend)
 	}
 	return fmt.Errorf("an item of kind %s has no subject", it.Kind)
 }

@@ -125,7 +125,7 @@ func TestARepairLeavesNoStuckTaskBehind(t *testing.T) {
 			b.later = func(s *inventory.Snapshot) {
 				s.Listed, s.Witnesses[sample.ID(1)] = map[inventory.AllocID]inventory.Allocation{}, inventory.Witnesses{Servers: inventory.Gone, Tracked: inventory.No}
 			}
-		}, "lock, repair, undo, unlock | repair=skipped web=skipped | 0"},
+		}, "lock, repair, undo, unlock | repair=undone web=skipped | 0"},
 	})
 }
 

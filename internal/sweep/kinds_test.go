@@ -71,6 +71,11 @@ func TestRepairing(t *testing.T) {
 		b.takes["repair"] = time.Second
 		return b
 	}
+	lacking := func(part inventory.Part) func(*inventory.Snapshot) {
+		return func(s *inventory.Snapshot) {
+			s.Networks[0].Path.Gaps = []inventory.Gap{{Part: part, What: "it is gone"}}
+		}
+	}
 	play(t, lost, map[string]scene{
 		"still wanted":   {func(*bench) {}, "lock, repair, finish, unlock | repair=repaired | 0"},
 		"a plugin fails": {func(b *bench) { b.fail = "repair" }, "lock, repair, unlock | repair=failed | 1"},
@@ -78,15 +83,15 @@ func TestRepairing(t *testing.T) {
 			b.later = func(s *inventory.Snapshot) {
 				s.Witnesses[sample.ID(1)] = inventory.Witnesses{Servers: inventory.Gone, Tracked: inventory.Yes}
 			}
-		}, "lock, repair, undo, unlock | repair=skipped | 0"},
+		}, "lock, repair, undo, unlock | repair=undone | 0"},
 		"stopped while a plugin failed": {func(b *bench) {
 			b.fail, b.later = "repair", func(s *inventory.Snapshot) {
 				s.Witnesses[sample.ID(1)] = inventory.Witnesses{Servers: inventory.Gone, Tracked: inventory.Yes}
 			}
-		}, "lock, repair, undo, unlock | repair=skipped | 0"},
+		}, "lock, repair, undo, unlock | repair=undone | 0"},
 		"torn down, with its pause container yet to go": {func(b *bench) {
 			b.later = func(s *inventory.Snapshot) { s.Networks = nil; clear(s.Witnesses) }
-		}, "lock, repair, undo, unlock | repair=skipped | 0"},
+		}, "lock, repair, undo, unlock | repair=undone | 0"},
 		"made afresh by an agent that started": {func(b *bench) {
 			b.later = func(s *inventory.Snapshot) { s.Networks[0].RepairBegun = false }
 		}, "lock, repair, finish, unlock | repair=skipped | 0"},
@@ -94,7 +99,14 @@ func TestRepairing(t *testing.T) {
 			b.later = func(s *inventory.Snapshot) {
 				s.Networks, s.Sources = nil, inventory.Sources{{Name: inventory.SourceCNI, Error: "refused"}}
 			}
-		}, "lock, repair, finish, unlock | repair=repaired | 1"},
+		}, "lock, repair, finish, unlock | repair=partial | 1"},
+		"a part that it was to put back is still missing": {func(b *bench) { b.later = lacking(inventory.PartInterface) }, "lock, repair, finish, unlock | repair=failed | 1"},
+		"another's rule is still in the way":              {func(b *bench) { b.later = lacking(inventory.PartFirst) }, "lock, repair, finish, unlock | repair=partial | 0"},
+		"stale rules go first, however long they take": {func(b *bench) {
+			b.host.Witnesses[sample.ID(2)] = inventory.Witnesses{Servers: inventory.Gone, Tracked: inventory.No}
+			b.host.Traces[sample.ID(2)] = inventory.Traces{Scanned: true, NamespaceFile: inventory.No, Rules: []inventory.RuleSet{{Network: "nomad", AgentsNetwork: true}}}
+			b.in.Known, b.takes["release rules"] = map[inventory.AllocID]bool{sample.ID(2): true}, 2*time.Second
+		}, "lock, release rules, repair, finish, unlock | repair=repaired rules=released | 0"},
 		"no answer afterwards leaves the note": {func(b *bench) {
 			b.later = func(s *inventory.Snapshot) { clear(s.Witnesses) }
 		}, "lock, repair, unlock | repair=failed | 1"},
@@ -102,6 +114,11 @@ func TestRepairing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		if r := lost().run(t.Context()); len(r.Plan.Findings) != 1 || len(r.Findings()) != 0 {
 			t.Errorf("the finding %v is still %v after the repair", r.Plan.Findings, r.Findings())
+		}
+		b := lost()
+		b.later = lacking(inventory.PartFirst)
+		if r := b.run(t.Context()); len(r.Findings()) != 1 {
+			t.Errorf("after a partial repair, the findings are %v", r.Findings())
 		}
 	})
 }

@@ -38,32 +38,53 @@ func (w *allocWork) repair(ctx context.Context, a policy.Allocation, repairs []p
 
 // settleRepairs keeps the repairs or takes them back, as a fresh look says. Those that ended in a
 // failure may have added rules too.
-func (w *allocWork) settleRepairs(ctx context.Context, repairs []policy.Item, failure error) error {
+func (w *allocWork) settleRepairs(ctx context.Context, items []policy.Item, failure error) error {
+	var repairs []policy.Repair
+	for _, it := range items {
+		repair, _ := it.Subject.(policy.Repair)
+		repairs = append(repairs, repair)
+	}
 	after := w.replanner.decide(ctx, w.planned.ID, time.Now())
-	finish := func(n inventory.Network) error { return w.Changers.Networks.FinishRepair(n) }
-	undo := func(n inventory.Network) error { return w.Changers.Networks.UndoRepair(ctx, n) }
-	switch fate, why := policy.AfterRepair(after.Allocation, w.agent.NodeID, after.complete); {
+	switch fate, why := policy.AfterRepair(after.Allocation, repairs, w.agent.NodeID, after.complete); {
 	case fate == policy.RepairUnwanted:
-		return cmp.Or(eachNetwork(repairs, undo), calledOff(why+", and the repair was undone"))
+		return w.undoRepairs(ctx, repairs, why, errors.Is(failure, inventory.ErrUndone))
 	case failure != nil:
 		return failure
 	case fate == policy.RepairReplaced:
-		return cmp.Or(eachNetwork(repairs, finish), calledOff(why))
-	case fate == policy.RepairWanted:
-		return eachNetwork(repairs, finish)
-	default:
+		return cmp.Or(w.finishRepairs(repairs), calledOff(why))
+	case fate == policy.RepairInDoubt:
 		return errors.New(why)
+	case fate == policy.RepairIneffective:
+		return cmp.Or(w.finishRepairs(repairs), errors.New(why))
+	case fate == policy.RepairPartial:
+		return cmp.Or(w.finishRepairs(repairs), error(partial(why)))
 	}
+	return w.finishRepairs(repairs)
 }
 
-func eachNetwork(repairs []policy.Item, do func(inventory.Network) error) error {
-	var errs []error
-	for _, it := range repairs {
-		repair, _ := it.Subject.(policy.Repair)
-		errs = append(errs, do(repair.Network))
+func (w *allocWork) finishRepairs(repairs []policy.Repair) (err error) {
+	for _, repair := range repairs {
+		err = errors.Join(err, w.Changers.Networks.FinishRepair(repair.Network))
 	}
-	return errors.Join(errs...)
+	return err
+}
+
+// undoRepairs returns the outcome of repairs that are unwanted. undone says that one has already taken itself back.
+func (w *allocWork) undoRepairs(ctx context.Context, repairs []policy.Repair, why string, undone bool) (failure error) {
+	for _, repair := range repairs {
+		did, err := w.Changers.Networks.UndoRepair(ctx, repair.Network)
+		undone, failure = undone || did, errors.Join(failure, err)
+	}
+	if undone {
+		return cmp.Or(failure, fmt.Errorf("%s, and %w", why, inventory.ErrUndone))
+	}
+	return cmp.Or(failure, calledOff(why))
 }
 
 // calledOff is the error of a repair that was skipped, and has not failed.
 func calledOff(why string) error { return fmt.Errorf("%s: %w", why, inventory.ErrGone) }
+
+// partial is the error of a repair that has not failed, and yet has not made the path whole.
+type partial string
+
+func (p partial) Error() string { return string(p) }

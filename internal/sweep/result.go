@@ -156,7 +156,7 @@ func (a *Account) take(step Step) {
 	switch entry.Status {
 	case Failed:
 		entry.Error = step.Failure()
-	case Skipped, Interrupted:
+	case Skipped, Interrupted, Partial, Undone:
 		entry.Note = step.Err.Error()
 	}
 }
@@ -171,13 +171,13 @@ func (r Result) Findings() []policy.Finding {
 		mended[a.ID] = slices.ContainsFunc(a.Entries, isRepair) && !slices.ContainsFunc(a.Entries, func(e Entry) bool { return isRepair(e) && !e.Done() })
 		for _, e := range a.Entries {
 			// A network that stays has no finding of its own: the problem says all there is.
-			if e.Error != "" && !interrupted && e.Kind != policy.KindNetwork && e.Kind != policy.KindRules && !isRepair(e) {
+			if e.Error != "" && !interrupted && e.Kind.Info().Stage != policy.StageNetwork && !isRepair(e) {
 				found = append(found, policy.Resists(a.Allocation, e.Item, e.Error))
 			}
 		}
 	}
 	for _, f := range r.Plan.Findings {
-		if f.Code != policy.NetworkLost || !mended[f.Alloc] {
+		if f.Code != policy.NetworkLost && f.Code != policy.PathBroken || !mended[f.Alloc] {
 			found = append(found, f)
 		}
 	}
@@ -211,7 +211,7 @@ func (r Result) Problems() []Problem {
 	for _, a := range r.troubled() {
 		for _, e := range a.Entries {
 			subject := string(e.Kind) + " " + e.Name
-			if e.Kind != policy.KindContainer { // A container's name has the allocation's ID in it.
+			if e.Kind != policy.KindContainer && a.ID != "" { // A container's name has the allocation's ID in it.
 				subject += " of allocation " + inventory.Short(a.ID)
 			}
 			if e.Error != "" {

@@ -44,6 +44,10 @@ const (
 	Released Status = "released"
 	Repaired Status = "repaired"
 	Saved    Status = "saved"
+	// Partial is a repair that has put back what it could, and after which the path is still not whole.
+	Partial Status = "partial"
+	// Undone is a repair that was taken back, because its allocation ended meanwhile.
+	Undone Status = "undone"
 	// Interrupted is a deletion that a pause has ended half way.
 	Interrupted Status = "interrupted"
 	// Stopped is the end of a process or a helper, and half way for a container.
@@ -55,9 +59,13 @@ const (
 
 // Status is how a step that is done went.
 func (s Step) Status() Status {
-	switch {
+	switch _, isPartial := errors.AsType[partial](s.Err); {
 	case s.Action == policy.Keep || errors.Is(s.Err, inventory.ErrGone):
 		return Skipped
+	case errors.Is(s.Err, inventory.ErrUndone):
+		return Undone
+	case isPartial:
+		return Partial
 	case errors.Is(s.Err, errPaused):
 		return Interrupted
 	case s.Err != nil:
@@ -83,6 +91,10 @@ func (s Step) Headline() string {
 	switch {
 	case !s.Done:
 		return fmt.Sprintf("about to %s %s", s.Action, noun)
+	case s.Status() == Partial:
+		return "partly repaired " + noun
+	case s.Status() == Undone:
+		return "undid the repair of " + noun
 	case s.Status() == Failed:
 		return fmt.Sprintf("failed to %s %s", s.Action, noun)
 	}

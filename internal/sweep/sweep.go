@@ -22,12 +22,13 @@ type Networks interface {
 	// Release runs afterwards before the record of the attachment goes.
 	Release(ctx context.Context, n inventory.Network, afterwards func() error) error
 	ReleaseRules(ctx context.Context, id inventory.AllocID, rules inventory.RuleSet) error
+	ReleaseUnleased(ctx context.Context, network string, addresses ...string) error
 	// RemoveNamespace makes its change, if it has one to make, through audited.
 	RemoveNamespace(id inventory.AllocID, audited func(path string, remove func() error) error) error
 	// Repair leaves a note, which FinishRepair or UndoRepair drops.
-	Repair(ctx context.Context, n inventory.Network, pause inventory.Container) error
+	Repair(ctx context.Context, m inventory.Mend) error
 	FinishRepair(n inventory.Network) error
-	UndoRepair(ctx context.Context, n inventory.Network) error
+	UndoRepair(ctx context.Context, n inventory.Network) (undone bool, err error)
 	// Tidy drops the scratch files and the spent notes that a killed pass has left.
 	Tidy() error
 }

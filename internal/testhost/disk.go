@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"text/template"
 	"time"
@@ -49,6 +50,9 @@ func (h *Host) formatDisk() error {
 		d.mkdir(dir)
 	}
 	d.do(func() error { return os.Chmod(h.DiskPath("/tmp"), fs.ModeSticky|0o777) })
+	for _, dir := range h.tools.unpacked {
+		d.do(func() error { return exec.Command("cp", "--archive", dir+"/etc", dir+"/usr", d.root).Run() })
+	}
 	// The machine's own settings for these must not show through.
 	for _, dir := range []string{"/etc/nomad.d", "/etc/reaper", "/etc/docker", "/etc/containers", "/etc/systemd", "/usr/local/bin"} {
 		d.mkdir(dir)
@@ -113,8 +117,10 @@ func (h *Host) writeNomad(d *diskWriter, view settings) {
 		d.write("/etc/nomad.d/20-extra.hcl", h.opts.AgentConfig, 0o644)
 	}
 	d.render(CNIPath+"/bridge", "bridge.sh", view, 0o755)
-	for _, plugin := range []string{"firewall", "host-local", "loopback", "portmap", "ptp", "static", "tuning"} {
-		d.link(CNIPath+"/"+plugin, filepath.Join(h.tools.cniPlugins, plugin))
+	for _, source := range cniPlugins {
+		if plugin := filepath.Base(source); plugin != "bridge" {
+			d.link(CNIPath+"/"+plugin, filepath.Join(h.tools.cniPlugins, plugin))
+		}
 	}
 	// Nomad 1.5 has no bridge networking unless it finds the module in a list.
 	d.do(func() error {

@@ -22,7 +22,7 @@ func missingPackages() []string {
 	var missing []string
 	for program, pkg := range map[string]string{
 		"catatonit": "catatonit", "conmon": "conmon", "dockerd": "docker.io", "fuse-overlayfs": "fuse-overlayfs",
-		"ip": "iproute2", "iptables": "iptables", "journalctl": "systemd", "newuidmap": "uidmap",
+		"ip": "iproute2", "iptables": "iptables", "journalctl": "systemd", "newuidmap": "uidmap", "nft": "nftables",
 		"nsenter": "util-linux", "podman": "podman", "runc": "runc", "slirp4netns": "slirp4netns",
 	} {
 		if !exists("/usr/bin/"+program) && !exists("/usr/sbin/"+program) {
@@ -66,31 +66,46 @@ type condaPackage struct{ name, version string }
 
 func (p condaPackage) prefix() string { return filepath.Join(cacheDir, p.name+"-"+p.version) }
 
-// marker is the file that an installation writes last.
-func (p condaPackage) marker() string { return filepath.Join(p.prefix(), ".complete") }
-
-func (p condaPackage) available() bool { return exists(p.marker()) || findConda() != "" }
+func (p condaPackage) available() bool {
+	return exists(filepath.Join(p.prefix(), marker)) || findConda() != ""
+}
 
 // file returns the path of a file in an available package, which it installs if need be.
 func (p condaPackage) file(ctx context.Context, name string) (string, error) {
-	path := filepath.Join(p.prefix(), name)
-	if exists(p.marker()) {
-		return path, nil
+	return filepath.Join(p.prefix(), name), installOnce(ctx, p.prefix(), func() error {
+		return runInstaller(ctx, findConda(), "create", "--yes", "--quiet", "--prefix", p.prefix(),
+			"--override-channels", "--channel", "conda-forge", p.name+"="+p.version)
+	})
+}
+
+// unpackPackage returns a directory with the etc and usr of a Debian package.
+func unpackPackage(ctx context.Context, pkg string) (string, error) {
+	const script = `mkdir -p "$0/etc" "$0/usr" && cd "$0" && { apt-get download "$1" || { apt-get update && apt-get download "$1"; }; } &&
+		dpkg-deb --fsys-tarfile ./*.deb | tar --extract --transform 's,^\./lib/,./usr/lib/,'`
+	dir := filepath.Join(cacheDir, "unpacked-"+pkg)
+	return dir, installOnce(ctx, dir, func() error { return runInstaller(ctx, "sh", "-c", script, dir, pkg) })
+}
+
+// marker is the file that an installation writes last.
+const marker = ".complete"
+
+// installOnce has install fill the directory, unless an earlier call has.
+func installOnce(ctx context.Context, dir string, install func() error) error {
+	if exists(filepath.Join(dir, marker)) {
+		return nil
 	}
-	return path, withInstallLock(ctx, func() error {
-		if exists(p.marker()) {
+	return withInstallLock(ctx, func() error {
+		if exists(filepath.Join(dir, marker)) {
 			return nil
 		}
-		if err := os.RemoveAll(p.prefix()); err != nil { // An interrupted attempt.
+		if err := os.RemoveAll(dir); err != nil { // An interrupted attempt.
 			return err
 		}
-		slog.Info("installing from conda-forge for the test host", "package", p.name, "version", p.version)
-		err := runInstaller(ctx, findConda(), "create", "--yes", "--quiet", "--prefix", p.prefix(),
-			"--override-channels", "--channel", "conda-forge", p.name+"="+p.version)
-		if err != nil {
+		slog.Info("installing for the test host", "directory", dir)
+		if err := install(); err != nil {
 			return err
 		}
-		return os.WriteFile(p.marker(), nil, 0o644)
+		return os.WriteFile(filepath.Join(dir, marker), nil, 0o644)
 	})
 }
 

@@ -21,6 +21,12 @@ type Options struct {
 	// Podman is Podman's version: TESTHOST_PODMAN, else SystemPodman. See also PodmanForJobs.
 	Podman string
 
+	// CurrentCNI replaces the CNI plugins with a release that has the nftables back ends.
+	CurrentCNI bool
+	// Unpack names Debian packages whose files the host gets. The machine does not install them, so
+	// that none of their services starts there.
+	Unpack []string
+
 	// ACL turns ACLs on. The harness uses a management token; commands in the host get none.
 	ACL bool
 	// TLS turns mutual TLS on, with the files in TLSDir.

@@ -2,6 +2,7 @@ package testhost
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -26,12 +27,13 @@ const (
 	NeighbourIPv6 Vantage = "neighbour over IPv6"
 )
 
-// The ends of the veth pair, from the ranges reserved for documentation.
+// The ends of the veth pair, from the ranges reserved for documentation. The neighbour has no route
+// to any allocation, so it can answer only what the host has masqueraded.
 const (
-	hostAddress      = "192.0.2.1"
-	neighbourAddress = "192.0.2.2"
-	hostIPv6         = "2001:db8::1"
-	neighbourIPv6    = "2001:db8::2"
+	HostAddress          = "192.0.2.1"
+	NeighbourAddress     = "192.0.2.2"
+	HostIPv6             = "2001:db8::1"
+	NeighbourIPv6Address = "2001:db8::2"
 )
 
 // A dead port often drops packets rather than refusing them.
@@ -46,6 +48,29 @@ func (h *Host) Dial(ctx context.Context, address string) (net.Conn, error) {
 	return sys.network.Dial(ctx, address)
 }
 
+// AtNeighbour calls work in the neighbour's namespace. The sockets that it opens stay there.
+func (h *Host) AtNeighbour(work func() error) error {
+	sys, err := h.running()
+	if err != nil {
+		return err
+	}
+	return sys.neighbour.Do(work)
+}
+
+// InNamespace is AtNeighbour for the network namespace that the host has mounted below /run.
+func (h *Host) InNamespace(path string, work func() error) error {
+	sys, err := h.running()
+	if err != nil {
+		return err
+	}
+	// From outside, the link /var/run would lead to the machine's own /run.
+	namespace, err := netns.Open(fmt.Sprintf("/proc/%d/root%s", sys.init.Pid, strings.TrimPrefix(path, "/var")))
+	if err != nil {
+		return err
+	}
+	return errors.Join(namespace.Do(work), namespace.Close())
+}
+
 // Get returns the page at the root of a port of the host, without surrounding white space. For a
 // Web job, that is the ID of the allocation that answered.
 func (h *Host) Get(ctx context.Context, from Vantage, port int) (string, error) {
@@ -57,9 +82,9 @@ func (h *Host) Get(ctx context.Context, from Vantage, port int) (string, error) 
 	switch from {
 	case Loopback:
 	case Neighbour:
-		network, address = sys.neighbour, hostAddress
+		network, address = sys.neighbour, HostAddress
 	case NeighbourIPv6:
-		network, address = sys.neighbour, "["+hostIPv6+"]"
+		network, address = sys.neighbour, "["+HostIPv6+"]"
 	}
 	client := &http.Client{Timeout: getTimeout, Transport: &http.Transport{
 		DisableKeepAlives: true,
@@ -101,10 +126,10 @@ func (h *Host) AwaitServing(ctx context.Context, port int, allocID string) error
 func wireNeighbour(ctx context.Context, sys *system) error {
 	const raise = "address add %s/30 dev uplink\nlink set uplink up\n"
 	pair := "link add uplink type veth peer name uplink netns " + sys.neighbour.Path() + "\n"
-	if err := ipBatch(ctx, sys.network, pair+fmt.Sprintf(raise, hostAddress)); err != nil {
+	if err := ipBatch(ctx, sys.network, pair+fmt.Sprintf(raise, HostAddress)); err != nil {
 		return err
 	}
-	return ipBatch(ctx, sys.neighbour, fmt.Sprintf(raise, neighbourAddress))
+	return ipBatch(ctx, sys.neighbour, fmt.Sprintf(raise, NeighbourAddress))
 }
 
 // WireIPv6 gives the host and the neighbour an IPv6 address each, until the next crash.
@@ -114,10 +139,10 @@ func (h *Host) WireIPv6(ctx context.Context) error {
 		return err
 	}
 	const add = "address add %s/64 dev uplink nodad\n"
-	if err := ipBatch(ctx, sys.network, fmt.Sprintf(add, hostIPv6)); err != nil {
+	if err := ipBatch(ctx, sys.network, fmt.Sprintf(add, HostIPv6)); err != nil {
 		return err
 	}
-	return ipBatch(ctx, sys.neighbour, fmt.Sprintf(add, neighbourIPv6))
+	return ipBatch(ctx, sys.neighbour, fmt.Sprintf(add, NeighbourIPv6Address))
 }
 
 func ipBatch(ctx context.Context, network *netns.Namespace, commands string) error {

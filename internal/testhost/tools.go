@@ -16,6 +16,7 @@ const (
 	systemPodman        = "/usr/bin/podman"
 	podmanDriverVersion = "0.5.2"
 	cniVersion          = "1.3.0"
+	currentCNIVersion   = "1.10.0"
 	installConda        = "install micromamba, mamba or conda on root's PATH"
 )
 
@@ -24,7 +25,8 @@ type tools struct {
 	nomad, nomadVersion    string
 	cniPlugins, cniVersion string
 	podman                 string
-	podmanDriver           string // empty if the machine cannot have it
+	podmanDriver           string   // empty if the machine cannot have it
+	unpacked               []string // directories that are laid over the host's root
 }
 
 // Check says, in one line, why this machine cannot boot such a host. It installs nothing.
@@ -80,8 +82,19 @@ func installTools(ctx context.Context, opts Options) (t tools, err error) {
 	if t.nomad, t.nomadVersion, err = installNomad(ctx, opts.Nomad); err != nil {
 		return t, err
 	}
-	if t.cniPlugins, t.cniVersion, err = installCNIPlugins(ctx); err != nil {
+	installCNI := installCNIPlugins
+	if opts.CurrentCNI {
+		installCNI = buildCNIPlugins
+	}
+	if t.cniPlugins, t.cniVersion, err = installCNI(ctx); err != nil {
 		return t, err
+	}
+	for _, pkg := range opts.Unpack {
+		dir, err := unpackPackage(ctx, pkg)
+		if err != nil {
+			return t, err
+		}
+		t.unpacked = append(t.unpacked, dir)
 	}
 	if podmanDriver().available() {
 		if t.podmanDriver, err = podmanDriver().file(ctx, "bin/nomad-driver-podman"); err != nil {
@@ -126,6 +139,23 @@ func installCNIPlugins(ctx context.Context) (dir, version string, err error) {
 	}
 	version, _, _ = strings.Cut(string(out), "+")
 	return "/usr/lib/cni", version, nil
+}
+
+// buildCNIPlugins builds them from source, since neither Debian 12 nor conda-forge has that release.
+func buildCNIPlugins(ctx context.Context) (dir, version string, err error) {
+	dir = filepath.Join(cacheDir, "cni-plugins-from-source-"+currentCNIVersion)
+	return dir, currentCNIVersion, installOnce(ctx, dir, func() error {
+		args := []string{"GOBIN=" + dir, "CGO_ENABLED=0", "go", "install"}
+		for _, plugin := range cniPlugins {
+			args = append(args, "github.com/containernetworking/plugins/plugins/"+plugin+"@v"+currentCNIVersion)
+		}
+		return runInstaller(ctx, "env", args...)
+	})
+}
+
+// cniPlugins are those that a host has, by their place in the source.
+var cniPlugins = []string{
+	"ipam/host-local", "ipam/static", "main/bridge", "main/loopback", "main/macvlan", "main/ptp", "meta/firewall", "meta/portmap", "meta/tuning",
 }
 
 func isSystemPodman(ctx context.Context, version string) bool {

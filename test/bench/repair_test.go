@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -103,10 +104,14 @@ client { gc_max_allocs = 1000 }`})
 
 // attachment is an entry of the CNI cache.
 type attachment struct {
-	ContainerID    string
-	Config         []byte
-	CapabilityArgs json.RawMessage
-	Result         struct{ IPs json.RawMessage }
+	ContainerID, NetNS string
+	Config             []byte
+	CapabilityArgs     json.RawMessage
+	Result             struct {
+		CNIVersion string          `json:"cniVersion"`
+		Interfaces json.RawMessage `json:"interfaces"`
+		IPs        json.RawMessage `json:"ips"`
+	}
 }
 
 func (h host) attachments() []attachment {
@@ -135,7 +140,7 @@ func (h host) bareAdds(attachments []attachment) float64 {
 	var namespaces []string
 	for _, a := range attachments {
 		namespace := h.shell("docker inspect --format={{.NetworkSettings.SandboxKey}} " + testhost.PauseName(a.ContainerID))
-		h.must(h.WriteFile(h.b.Context(), "/opt/adds/"+a.ContainerID, []byte(h.addScript(a, namespace)), 0o644))
+		h.must(h.WriteFile(h.b.Context(), "/opt/adds/"+a.ContainerID, []byte(h.addScript(a, namespace, "loopback", "bridge")), 0o644))
 		namespaces = append(namespaces, namespace)
 	}
 	took := h.milliseconds("ls -d /opt/adds/* | xargs -n 1 -P 8 sh -e")
@@ -144,16 +149,23 @@ func (h host) bareAdds(attachments []attachment) float64 {
 	return took
 }
 
-// addScript runs the attachment's plugins in turn, with its addresses given to the static plugin.
-func (h host) addScript(a attachment, namespace string) string {
+// addScript runs those of the attachment's plugins in turn, with its addresses given to the static plugin.
+func (h host) addScript(a attachment, namespace string, plugins ...string) string {
 	var list struct {
 		CNIVersion, Name string
 		Plugins          []map[string]json.RawMessage
 	}
 	h.must(json.Unmarshal(a.Config, &list))
-	script := fmt.Sprintf("export CNI_COMMAND=ADD CNI_CONTAINERID=%s CNI_NETNS=%s CNI_IFNAME=eth0 CNI_PATH=%s\nresult=null\n",
-		a.ContainerID, namespace, testhost.CNIPath)
+	result := []byte("null")
+	if !slices.Contains(plugins, "bridge") {
+		result, _ = json.Marshal(a.Result) // It was JSON a moment ago.
+	}
+	script := fmt.Sprintf("export CNI_COMMAND=ADD CNI_CONTAINERID=%s CNI_NETNS=%s CNI_IFNAME=eth0 CNI_PATH=%s\nresult='%s'\n",
+		a.ContainerID, namespace, testhost.CNIPath, result)
 	for _, plugin := range list.Plugins {
+		if !slices.Contains(plugins, strings.Trim(string(plugin["type"]), `"`)) {
+			continue
+		}
 		if plugin["ipam"] != nil {
 			plugin["ipam"] = fmt.Appendf(nil, `{"type": "static", "addresses": %s, "routes": [{"dst": "0.0.0.0/0"}]}`, a.Result.IPs)
 		}

@@ -29,8 +29,8 @@ func mutants() map[string]mutant {
 		},
 		// It stops a process task on the servers' word alone.
 		"processes": {
-			"internal/policy/propose.go", "case Process, Rules, Helper:",
-			`case Process: it.Decision = t.verdict; if !it.Wanted { it.Decision = remove(Forgotten, "mutant") }; case Rules, Helper:`, (*run).slowStop,
+			"internal/policy/kind_process.go", "Decision { return v.verdict }",
+			`Decision { if v.verdict.Wanted { return v.verdict }; return remove(Forgotten, "mutant") }`, (*run).slowStop,
 		},
 		// It follows the links in a directory that it deletes.
 		"directories": {

@@ -51,7 +51,7 @@ func run(record string) (err error) {
 		err = errors.Join(err, host.Close())
 	}()
 	d := &demo{host: host, record: record}
-	for _, act := range []func(context.Context) error{d.makeOrphans, d.look, d.sweep, d.repair} {
+	for _, act := range []func(context.Context) error{d.makeOrphans, d.look, d.sweep, d.restartDocker, d.reloadFirewall} {
 		if err := act(ctx); err != nil {
 			return err
 		}

@@ -82,12 +82,24 @@ func (d *demo) sweep(ctx context.Context) error {
 	return d.showPorts(ctx)
 }
 
-func (d *demo) repair(ctx context.Context) error {
+func (d *demo) restartDocker(ctx context.Context) error {
 	say("Docker restarts, as in every upgrade. Nomad starts the tasks again and calls them running, but their ports are dead.")
 	fmt.Println("$ systemctl restart docker")
 	if err := d.host.RestartDocker(ctx, d.api, d.shop); err != nil {
 		return err
 	}
+	return d.repair(ctx)
+}
+
+func (d *demo) reloadFirewall(ctx context.Context) error {
+	say("The firewall is reloaded, which takes the allocations' rules with it. Nomad notices nothing.")
+	if err := d.show(ctx, "nft", "flush", "ruleset"); err != nil {
+		return err
+	}
+	return d.repair(ctx)
+}
+
+func (d *demo) repair(ctx context.Context) error {
 	for _, s := range d.services() {
 		if answer, err := d.host.Get(ctx, testhost.Neighbour, s.port); err == nil {
 			return fmt.Errorf("port %d should be dead, but %s answers", s.port, answer)

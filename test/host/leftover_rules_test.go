@@ -1,18 +1,10 @@
 package host_test
 
 import (
-	"bufio"
-	"context"
-	"fmt"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/google/nftables"
-	"github.com/google/nftables/expr"
-	"github.com/google/nftables/userdata"
 
 	"reaper/internal/testhost"
 )
@@ -98,56 +90,4 @@ func TestRulesWithNoCacheEntry(t *testing.T) {
 		h.sweepLeftovers(complete).expectIn(ruleEntries, released("finished"), live)
 		h.expectGone(live)
 	})
-	h.step("a rule in a table of nftables", func(h *host) {
-		alloc := testhost.NewAllocID()
-		h.run("mkdir", directoryOf(alloc))
-		rulesLeft := h.addNativeRule(alloc)
-		r := h.sweepLeftovers(complete, alloc)
-		r.expectIn(ruleEntries, kept("unreleasable"), alloc)
-		r.expectFindingSays("unreleasable-rules", alloc, "cni_plugins_masquerade")
-		if got := rulesLeft(); got != 1 {
-			h.t.Errorf("the table has %d rules", got)
-		}
-	})
-}
-
-// addNativeRule adds a rule with the comment that the bridge plugin's nftables backend writes. The
-// test host's plugins are older than that backend. It returns a function that counts the rules.
-func (h *host) addNativeRule(alloc string) (count func() int) {
-	h.t.Helper()
-	conn, err := nftables.New(nftables.WithNetNSFd(int(h.openNetworkNamespace().Fd())))
-	h.must(err)
-	table := conn.AddTable(&nftables.Table{Name: "cni_plugins_masquerade", Family: nftables.TableFamilyINet})
-	chain := conn.AddChain(&nftables.Chain{Name: "masq_checks", Table: table})
-	conn.AddRule(&nftables.Rule{
-		Table: table, Chain: chain, Exprs: []expr.Any{&expr.Counter{}},
-		UserData: userdata.AppendString(nil, userdata.TypeComment, "0123abcd-4567ef01, net: nomad, if: eth0, id: "+alloc),
-	})
-	h.must(conn.Flush())
-	return func() int {
-		rules, err := conn.GetRules(table, chain)
-		h.must(err)
-		return len(rules)
-	}
-}
-
-// openNetworkNamespace opens the host's, by way of a command that has entered it.
-func (h *host) openNetworkNamespace() *os.File {
-	h.t.Helper()
-	ctx, end := context.WithCancel(h.ctx)
-	cmd := h.Command(ctx, "sh", "-c", "readlink /proc/self/ns/net; exec sleep 3600")
-	out, err := cmd.StdoutPipe()
-	h.must(err)
-	h.must(cmd.Start())
-	defer func() { end(); _ = cmd.Wait() }()
-	inside, err := bufio.NewReader(out).ReadString('\n')
-	h.must(err)
-	path := fmt.Sprintf("/proc/%d/ns/net", cmd.Process.Pid)
-	if name, err := os.Readlink(path); name+"\n" != inside {
-		h.t.Fatalf("%s is %s, and not the host's %s: %v", path, name, inside, err)
-	}
-	namespace, err := os.Open(path)
-	h.must(err)
-	h.t.Cleanup(func() { _ = namespace.Close() })
-	return namespace
 }

@@ -9,9 +9,9 @@ import (
 	"reaper/internal/testhost"
 )
 
-// The old allocations here take a newer one's traffic, and reaper may not remove them.
+// The old allocations here take a newer one's traffic, and the servers do not call them lost.
 
-func TestASystemAllocationLeftPendingIsReported(t *testing.T) {
+func TestASystemAllocationLeftPendingIsSuperseded(t *testing.T) {
 	h := boot(t, testhost.Options{HeartbeatGrace: 10 * time.Second})
 	// The task waits for a variable, while its network is up.
 	job := testhost.Bridged(testhost.System("system", testhost.Task("web", docker, testhost.Serve)), 8080)
@@ -35,20 +35,8 @@ func TestASystemAllocationLeftPendingIsReported(t *testing.T) {
 		h.must(err)
 		return unless(node.Status == api.NodeStatusDisconnected, "it is "+node.Status)
 	})
-	outlastStuckAfter()
-
-	h.changesNothing(func() {
-		r := h.sweepEverything(complete, stuckSoon)
-		r.expectNetwork(kept("live"), old)
-		r.expectFindingSays("disconnected-copy", old, "port 8080", newer[:8], "pending")
-		h.step("the daemon reports it too", func(h *host) {
-			h.startService("REAPER_STUCK_AFTER=1s").awaitMetric(`reaper_findings{code="disconnected-copy"}`, 1)
-		})
-	})
-	// The runbook's way out.
-	h.run("nomad", "alloc", "stop", "-detach", old)
-	h.must(h.AwaitAllocation(h.ctx, old, "told to stop", func(a *api.Allocation) bool { return a.DesiredStatus == api.AllocDesiredStatusStop }))
-	h.sweepEverything(complete).expectNetwork(released("forgotten"), old)
+	h.changesNothing(func() { h.sweepEverything(complete, "--grace=1h").expectNetwork(kept("live"), old) })
+	h.sweepEverything(complete).expectNetwork(released("superseded"), old)
 	h.expectServing(8080, newer)
 }
 

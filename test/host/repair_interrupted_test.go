@@ -16,7 +16,7 @@ import (
 
 // repairPoints are where a repair can be held. At the first, the note is written and the old veth
 // deleted. The last is the second look, which comes once the cache entry has been replaced.
-var repairPoints = []string{"before-bridge-ADD", "before-firewall-ADD", "before-portmap-ADD", "after-portmap-ADD", "second-look"}
+var repairPoints = []string{"before-bridge-ADD", "before-portmap-ADD", "before-firewall-ADD", "after-firewall-ADD", "second-look"}
 
 func TestInterruptedRepairs(t *testing.T) {
 	h := boot(t, testhost.Options{Nomad: testhost.DefaultNomad})
@@ -29,12 +29,12 @@ func TestInterruptedRepairs(t *testing.T) {
 	}
 	allocs := h.startOnPorts(jobs...)
 	veth := h.stallConnection(allocs[0])
-	h.loseNetworks(allocs...)
+	h.loseNetworksAndRules(allocs...)
 
 	h.step("a stalled connection keeps the old namespace alive", func(h *host) { repairCutsTheOldVeth(h, allocs[0], veth) })
 	h.step("a plugin fails halfway", func(h *host) { repairOutlastsAFailure(h, allocs[1]) })
-	h.step("the daemon backs off from a plugin that keeps failing", func(h *host) { repairBacksOff(h, allocs[2]) })
 	h.step("a new allocation starts meanwhile", func(h *host) { repairKeepsTheLease(h, allocs[3]) })
+	h.step("the daemon backs off from a plugin that keeps failing", func(h *host) { repairBacksOff(h, allocs[2]) })
 	h.step("reaper is killed at each point", func(h *host) { repairOutlastsAKill(h, allocs) })
 	if calls := h.pluginCalls("reaper DEL"); calls > 0 {
 		t.Errorf("reaper ran %d DELs while every allocation was wanted", calls)
@@ -48,6 +48,13 @@ func TestInterruptedRepairs(t *testing.T) {
 		}
 	})
 	h.step("the agent restarts at each point", func(h *host) { repairMeetsTheAgent(h, allocs) })
+}
+
+// loseNetworksAndRules leaves every plugin something to do.
+func (h *host) loseNetworksAndRules(allocs ...portAlloc) {
+	h.t.Helper()
+	h.shell("iptables -S CNI-FORWARD | sed -n '/ACCEPT$/s/^-A/iptables -D/p' | sh; iptables -t nat -F CNI-HOSTPORT-DNAT")
+	h.loseNetworks(allocs...)
 }
 
 // stallConnection asks for more than it reads, and returns the host's end of the allocation's veth.
@@ -92,10 +99,10 @@ func repairOutlastsAFailure(h *host, a portAlloc) {
 
 func repairBacksOff(h *host, a portAlloc) {
 	h.hookPlugin("before-portmap-ADD", a.id, "cp $hook.reached $hook; "+outOfOrder)
-	s := h.startService("REAPER_KEEP=" + strings.Join(repairPoints[3:], ","))
+	s := h.startService()
 	h.undo("rm " + envFile) // A sweep would obey it too.
 	s.awaitMetric(`reaper_items{action="keep",kind="repair",reason="retry-later"}`, 1)
-	h.must(s.scrape().check(`reaper_findings{code="network-lost"}`, 3))
+	s.awaitMetric(`reaper_findings{code="network-lost"}`, 1)
 	h.expectText("the audit log", h.audit(), "outcome=failed", "out of order")
 }
 
@@ -149,13 +156,13 @@ func (h *host) awaitHeld(sweep <-chan testhost.Result, hooks ...pluginHook) {
 // allocation at its own point. finish lets the sweep go on, and waits for it.
 func (h *host) holdRepairs(ctx context.Context, allocs []portAlloc) (finish func() testhost.Result) {
 	h.t.Helper()
-	h.loseNetworks(allocs...)
+	h.loseNetworksAndRules(allocs...)
 	open, last := h.closeGate(), len(allocs)-1
 	var hooks []pluginHook
 	for i, a := range allocs[:last] {
 		hooks = append(hooks, h.hookPlugin(repairPoints[i], a.id, waitAtGate))
 	}
-	added := h.hookPlugin("after-portmap-ADD", allocs[last].id, "")
+	added := h.hookPlugin("after-firewall-ADD", allocs[last].id, "")
 
 	// A second look starts with Docker's listing.
 	opened, openLook := context.WithCancel(h.ctx)
@@ -212,14 +219,14 @@ func repairIsUndone(h *host, allocs []portAlloc) {
 		h.awaitTornDown(id)
 	}
 
-	h.decodeRepairs(finish()).expectRepair(repairEnded("skipped"), ids...)
+	h.decodeRepairs(finish()).expectRepair(repairEnded("undone"), ids...)
 	h.expectGone(ids...)
 	if notes := h.run("ls", "-A", "/run/reaper/repairs"); notes != "" {
 		h.t.Errorf("notes are left: %s", notes)
 	}
-	for i, a := range allocs {
-		// A rule that names only an address stays if it was added after Nomad had freed the address.
-		if rules := h.forwardRules(a.made.Address()); len(rules) > 0 && repairPoints[i] != "before-firewall-ADD" {
+	h.expectText("the audit log", h.audit(), "outcome=undone")
+	for _, a := range allocs {
+		if rules := h.forwardRules(a.made.Address()); len(rules) > 0 {
 			h.t.Errorf("%s is still let through: %q", a.job, rules)
 		}
 	}

@@ -14,7 +14,8 @@ func TestWhatARepairNeverTouches(t *testing.T) {
 	h.step("a healthy allocation", repairLeavesTheHealthyAlone)
 	h.step("a task that runs in the old namespace", repairLeavesOldNamespacesAlone)
 	h.step("one that is being set up", repairLeavesASetUpAlone)
-	h.step("one that is kept, paused or being torn down", repairObeysHolds)
+	h.step("one that is paused or being torn down", repairObeysHolds)
+	h.step("one whose rules Nomad has just deleted", repairLeavesATeardownAlone)
 	if calls := h.pluginCalls("reaper ADD"); calls > 0 || h.pluginCalls("nomad ADD") == 0 {
 		t.Errorf("only the agent should have run an ADD, and reaper ran %d:\n%s", calls, h.run("cat", hookDir+"/calls"))
 	}
@@ -119,9 +120,7 @@ func repairObeysHolds(h *host) {
 	h.changesNothing(func() {
 		h.repair(complete, "--dry-run", broken.id).expectRepair(repairEnded(""), broken.id)
 		for _, pattern := range []string{"broken", "web", broken.id[:8]} {
-			r := h.repair(complete, "--keep", pattern, broken.id)
-			r.expectRepair(kept("keep-pattern"), broken.id)
-			h.expectText("the finding", r.lostNetwork(broken.id).Evidence, "--keep")
+			h.repair(complete, "--dry-run", "--keep", pattern, broken.id).expectRepair(repairEnded(""), broken.id)
 		}
 		h.run("touch", "/etc/reaper/paused")
 		h.repair(complete, broken.id).expectRepair(kept("paused"), broken.id)
@@ -141,4 +140,16 @@ func repairObeysHolds(h *host) {
 	h.expectOnlyLoopback(broken.id)
 	open()
 	h.awaitTornDown(broken.id)
+}
+
+// A batch job that has done its work is torn down while the servers still want it.
+func repairLeavesATeardownAlone(h *host) {
+	job := testhost.Bridged(testhost.Batch("batch", testhost.Task("web", docker, testhost.Serve)), 8086)
+	ending := h.startOnPorts(job)[0]
+	open, hook := h.closeGate(), h.hookPlugin("before-bridge-DEL", ending.id, waitAtGate)
+	h.run("docker", "kill", "--signal=TERM", "web-"+ending.id)
+	h.awaitHooks(hook)
+	h.repair(complete, "--grace=1m", ending.id).expectSound()
+	open()
+	h.awaitTornDown(ending.id)
 }

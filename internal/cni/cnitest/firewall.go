@@ -1,6 +1,7 @@
 package cnitest
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -19,7 +20,14 @@ type Firewall struct {
 	// Native has the rules of nftables, by chain.
 	Native map[string][]*nftables.Rule
 
-	TablesErr, RulesErr error
+	Chains []*nftables.Chain
+	// Count is the generation.
+	Count      uint32
+	Interfaces map[string]cni.Link
+	// Unrouted is the only sysctl for forwarding that is 0.
+	Unrouted string
+
+	TablesErr, RulesErr, LinksErr error
 }
 
 // Tables implements cni.Kernel.
@@ -33,6 +41,26 @@ func (f *Firewall) Rules(_ cni.Table, chain string) ([]*nftables.Rule, error) {
 	return f.Native[chain], f.RulesErr
 }
 
+// ForwardChains implements cni.Kernel.
+func (f *Firewall) ForwardChains() ([]*nftables.Chain, error) { return slices.Clone(f.Chains), nil }
+
+// Generation implements cni.Kernel.
+func (f *Firewall) Generation() uint32 { return f.Count }
+
+// Links implements cni.Kernel.
+func (f *Firewall) Links() (map[string]cni.Link, error) { return f.Interfaces, f.LinksErr }
+
+// Forwards implements cni.Kernel.
+func (f *Firewall) Forwards(sysctl string) inventory.Fact {
+	return inventory.FactOf(sysctl != f.Unrouted)
+}
+
+// Rules reads the rules that name an allocation.
+func (f Fixture) Rules(ctx context.Context) (map[inventory.AllocID][]inventory.RuleSet, error) {
+	found, err := f.Cache.Firewall(ctx, nil)
+	return found.Rules, err
+}
+
 // UseIPTables gives the host an IPv4 nat table, and puts fakes first on the PATH: iptables-save
 // prints the file rules, and ip6tables-save the file rules6. Each fails without its file.
 func (f Fixture) UseIPTables() {
@@ -44,7 +72,8 @@ func (f Fixture) UseIPTables() {
 
 // SavedRules is what iptables-save prints of an attachment that has two ports.
 func SavedRules(network string, id inventory.AllocID, source string) string {
-	return fmt.Sprintf(`-A POSTROUTING -s %[3]s -m comment --comment "name: \"%[1]s\" id: \"%[2]s\"" -j CNI-1f
+	return fmt.Sprintf(`*nat
+-A POSTROUTING -s %[3]s -m comment --comment "name: \"%[1]s\" id: \"%[2]s\"" -j CNI-1f
 -A CNI-1f -d 172.26.64.0/20 -m comment --comment "name: \"%[1]s\" id: \"%[2]s\"" -j ACCEPT
 -A CNI-1f ! -d 224.0.0.0/4 -m comment --comment "name: \"%[1]s\" id: \"%[2]s\"" -j MASQUERADE
 -A CNI-DN-1f -s 127.0.0.1/32 -p tcp -m tcp --dport 8080 -j CNI-HOSTPORT-SETMARK

@@ -55,11 +55,16 @@ func LoseState(s *inventory.Snapshot, id inventory.AllocID) inventory.Notes {
 	}
 }
 
-// Incidents each add one allocation. Between them and LoseState they have something to do for every
+// AddUnleased adds accept rules for an address that nobody has. They belong to no allocation.
+func AddUnleased(s *inventory.Snapshot, _ inventory.AllocID) {
+	s.Firewall.Unleased = append(s.Firewall.Unleased, inventory.Unleased{Network: "nomad", Address: "172.26.64.9", Count: 2})
+}
+
+// Incidents each add at most one allocation. Between them and LoseState they have something to do for every
 // kind of item, once every switch is on.
 func Incidents() []func(*inventory.Snapshot, inventory.AllocID) {
 	orphan := func(s *inventory.Snapshot, id inventory.AllocID) { AddOrphan(s, id, inventory.StateRunning) }
-	return []func(*inventory.Snapshot, inventory.AllocID){orphan, AddLeftovers, AddLostNetwork}
+	return []func(*inventory.Snapshot, inventory.AllocID){orphan, AddLeftovers, AddLostNetwork, AddUnleased}
 }
 
 // EveryKind is a host with all the Incidents.

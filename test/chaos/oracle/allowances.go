@@ -46,7 +46,7 @@ const (
 	// OnlyCopy lets an allocation stay that the server waits for to reconnect, unless a replacement runs.
 	OnlyCopy Allowance = "only copy"
 	// StrandedPending lets a system job's allocation stay that the server calls pending on a disconnected
-	// node. The server never calls that one unknown or lost while the node stays so. A wanted allocation
+	// node, unless a replacement runs. The server never calls that one unknown or lost while the node stays so. A wanted allocation
 	// on its port may be out of reach, while the old one has a task or a NAT rule.
 	StrandedPending Allowance = "stranded pending"
 	// InheritedDisk lets a directory stay, without secrets, while the server wants an allocation
@@ -124,6 +124,9 @@ func (o *Oracle) leftoverAllowance(ctx context.Context, id string, things []thin
 			return OnlyCopy, err
 		}
 	case alloc != nil && live(alloc) && alloc.ClientStatus == api.AllocClientStatusPending && *alloc.Job.Type == api.JobTypeSystem:
+		if replaced, err := o.replaced(ctx, alloc, wanted); replaced || err != nil {
+			return "", err
+		}
 		if stranded, err := o.disconnected(ctx, alloc.NodeID); stranded || err != nil {
 			return StrandedPending, err
 		}

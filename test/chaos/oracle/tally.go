@@ -94,6 +94,9 @@ func (l auditLine) subject() string {
 	if l.Kind == "container" {
 		return l.ContainerID
 	}
+	if l.Kind == "accepts" { // The rules name no allocation, and this is what the plugin is told instead.
+		return "unleased"
+	}
 	return l.AllocID
 }
 

@@ -33,6 +33,12 @@ func New() (*Namespace, error) {
 	return &ns, nil
 }
 
+// Open refers to a namespace that exists.
+func Open(path string) (*Namespace, error) {
+	file, err := os.Open(path)
+	return &Namespace{file}, err
+}
+
 // Path names the namespace to other programs.
 func (ns *Namespace) Path() string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), ns.file.Fd()) }
 

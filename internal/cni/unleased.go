@@ -1,0 +1,136 @@
+package cni
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"path/filepath"
+	"slices"
+
+	"github.com/containernetworking/cni/libcni"
+
+	"reaper/internal/inventory"
+)
+
+// pool is a subnet from which host-local gives this agent's allocations their addresses.
+type pool struct {
+	network string
+	subnet  netip.Prefix
+	dataDir string
+}
+
+// unleased finds the firewall plugin's accept rules for addresses of the agent's networks that
+// have neither a lease nor a cache entry. A set-up takes its lease before it adds those rules, and
+// a teardown deletes them before it frees the lease. listed was read before the firewall, and so
+// still has an attachment that has been torn down since.
+func (c *Cache) unleased(fw *firewall, files []cachedFile, listed []inventory.Network) []inventory.Unleased {
+	taken := map[string]bool{}
+	for _, n := range listed {
+		for _, address := range n.Addresses {
+			taken[address] = true
+		}
+	}
+	for _, f := range files {
+		if f.err != nil && entryName.MatchString(filepath.Base(f.path)) { // It may have any address.
+			return nil
+		}
+		for _, address := range f.entry.Addresses() {
+			taken[address] = true
+		}
+	}
+	counts := map[netip.Addr]int{}
+	for _, t := range fw.tables {
+		for _, r := range t.chains[AcceptChain] {
+			if address, ok := acceptedAddress(r); ok && !t.aside && !taken[address.String()] {
+				counts[address]++
+			}
+		}
+	}
+	if len(counts) == 0 || len(c.Missing("firewall")) > 0 {
+		return nil
+	}
+	var sets []inventory.Unleased
+	pools := c.pools(fw)
+	for address, count := range counts {
+		i := slices.IndexFunc(pools, func(p pool) bool { return p.subnet.Contains(address) })
+		if i >= 0 && c.isFree(pools[i], address) {
+			sets = append(sets, inventory.Unleased{Network: pools[i].network, Address: address.String(), Count: count})
+		}
+	}
+	slices.SortFunc(sets, func(a, b inventory.Unleased) int { return cmp.Compare(a.Address, b.Address) })
+	return sets
+}
+
+// acceptedAddress returns the address of a rule that has the very form of the firewall plugin's.
+func acceptedAddress(r *rule) (netip.Addr, bool) {
+	if r.source.IsSingleIP() {
+		return r.source.Addr(), r.text == "-A "+AcceptChain+" -s "+r.source.String()+" -j ACCEPT"
+	}
+	return r.destination.Addr(), r.destination.IsSingleIP() &&
+		r.text == "-A "+AcceptChain+" -d "+r.destination.String()+" -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT"
+}
+
+// pools goes by Nomad's own accept rule for its bridge, and by cni_config_dir for the other networks.
+func (c *Cache) pools(fw *firewall) []pool {
+	var pools []pool
+	for _, t := range fw.tables {
+		for _, r := range t.chains[NomadChain] {
+			if isNomads(r) {
+				pools = append(pools, pool{network: BridgeNetwork, subnet: r.destination})
+			}
+		}
+	}
+	var defined []pool
+	for _, text := range c.definitions() {
+		list, err := libcni.NetworkConfFromBytes(text)
+		if err != nil {
+			continue
+		}
+		for _, plugin := range list.Plugins {
+			options := optionsOf(plugin)
+			for _, subnet := range options.subnets() {
+				if plugin.Network.IPAM.Type == "host-local" {
+					defined = append(defined, pool{list.Name, subnet, cmp.Or(options.IPAM.DataDir, defaultLeaseDir)})
+				}
+			}
+		}
+	}
+	// An operator may have copied Nomad's rule for a network of their own, so those come first.
+	return append(defined, pools...)
+}
+
+func (c *Cache) dataDirs(p pool) []string {
+	if p.dataDir == "" {
+		return c.LeaseDirs
+	}
+	return append([]string{p.dataDir}, c.LeaseDirs...)
+}
+
+// isFree is false until host-local has run, since only its lock can keep the address from being given out.
+func (c *Cache) isFree(p pool, address netip.Addr) bool {
+	holders, err := leaseHolders(c.dataDirs(p), address.String())
+	return err == nil && len(holders) == 0 && len(c.LeaseLocks(p.network)) > 0
+}
+
+// LeaseLocks lists the files that host-local may lock while it gives out one of the network's addresses.
+func (c *Cache) LeaseLocks(network string) []string {
+	dirs := slices.Clone(c.LeaseDirs)
+	for _, p := range c.pools(new(firewall)) {
+		if p.network == network {
+			dirs = append(dirs, p.dataDir)
+		}
+	}
+	var locks []string
+	for _, dir := range dirs {
+		if path, err := filepath.EvalSymlinks(filepath.Join(dir, network, "lock")); err == nil {
+			locks = append(locks, path)
+		}
+	}
+	return union(nil, locks)
+}
+
+// Unleased reads afresh which of the addresses have accept rules and no holder.
+func (c *Cache) Unleased(ctx context.Context, addresses ...string) ([]inventory.Unleased, error) {
+	found, err := c.Firewall(ctx, nil)
+	return slices.DeleteFunc(found.Unleased, func(set inventory.Unleased) bool { return !slices.Contains(addresses, set.Address) }), err
+}

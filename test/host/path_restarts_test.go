@@ -1,0 +1,44 @@
+package host_test
+
+import (
+	"testing"
+
+	"reaper/internal/testhost"
+)
+
+func TestWhatRestartsAndReleasesLeaveWorks(t *testing.T) {
+	h := boot(t, testhost.Options{Nomad: testhost.DefaultNomad, ProcessDrivers: true})
+	h.step("Docker and the agent restart just after a deployment", func(h *host) {
+		h.installDropIn()
+		h.write(envFile, "")
+		young := h.startOnPorts(testhost.Web("young", docker, 8080))[0]
+		h.must(h.Systemctl(h.ctx, "restart", "docker", "nomad"))
+		h.expectAnswers(young)
+		h.must(h.StopJob(h.ctx, young.job))
+	})
+
+	h.step("the advice for a process task beside a Docker task", func(h *host) {
+		job := testhost.Job("mixed", testhost.Task("web", docker, testhost.Serve), withHook(testhost.ProcessTask("beside", testhost.RawExec, testhost.Idle), "poststart", true))
+		mixed := h.startOnPorts(testhost.Bridged(job, 8081))[0]
+		h.loseNetworks(mixed)
+		r := h.repair(complete, mixed.id)
+		r.expectRepair(kept("unrepairable"), mixed.id)
+		h.shell(r.lostNetwork(mixed.id).Next)
+		h.expectServing(mixed.port, h.successorOf(mixed.job, mixed.id))
+	})
+
+	h.step("a steady UDP sender follows the port from an orphan to its replacement", func(h *host) {
+		orphan := h.startOnPorts(ownNamespaceWeb("udp", "bridge", 8082))[0]
+		served := h.listenUDP(h.within(orphan), ":80")
+		h.stream(h.listenUDP(h.atNeighbour, ":0"), testhost.HostAddress, orphan.port)
+		h.awaitDatagram(served, testhost.NeighbourAddress)
+		h.must(served.Close())
+		h.must(h.LoseState(h.ctx, "mixed"))
+		newer := portAlloc{id: h.running("udp")}
+		newer.made = h.traces(newer.id)
+		served = h.listenUDP(h.within(newer), ":80")
+
+		h.sweepEverything(complete, orphan.id).expectNetwork(released("forgotten"), orphan.id)
+		h.awaitDatagram(served, testhost.NeighbourAddress)
+	})
+}
