@@ -8,7 +8,7 @@ GOLANGCI_LINT ?= golangci-lint
 # Linting and the host tests compile as a release does, so that the dependencies are compiled once for all three.
 AS_RELEASED := CGO_ENABLED=0 GOFLAGS='-trimpath $(GOFLAGS)'
 
-.PHONY: build test test-vm test-matrix demo example chaos fuzz bench lint vuln docs package install clean
+.PHONY: build test test-upgrade test-vm test-matrix demo example chaos fuzz bench lint vuln docs package install clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/reaper ./cmd/reaper
@@ -24,6 +24,13 @@ test:
 	$(if $(RACE),CGO_ENABLED=1) go test -count=1 $(RACE) $(UNIT_TESTS)
 	$(AS_RELEASED) go test -count=1 -timeout 30m $(if $(ROOT),-p 1) $(HOST_TESTS)
 	@$(AS_RELEASED) go run ./internal/testhost/missing
+
+# RELEASED is the commit whose deb is upgraded. It needs a clone with the history.
+RELEASED ?= f05cdae
+test-upgrade:
+	rm -rf bin/.released && mkdir -p bin/.released && git archive $(RELEASED) | tar -x -C bin/.released
+	VERSION=0.1.0 ARCHES=$$(go env GOARCH) FORMATS=deb bin/.released/packaging/build
+	TESTHOST_OLD_DEB=$$(ls $(abspath bin/.released)/dist/*.deb) go test -count=1 ./test/host -run TestDebianPackage/an_upgrade -v
 
 test-vm:
 	go run ./test/vm

@@ -3,7 +3,7 @@
 # Source it from the root of the repository.
 
 umask 022
-VERSION=${VERSION:-$(git describe --tags --match 'v[0-9]*' 2>/dev/null || echo 0.1.0)}
+VERSION=${VERSION:-$(sed -n 's/^var version = "\(.*\)"$/\1/p' internal/cli/version.go)}
 VERSION=${VERSION#v}
 # The man pages and the packages carry the commit's date, not the build's.
 SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || date +%s)}
@@ -26,12 +26,12 @@ stage() {
 	install -D -m 0600 contrib/systemd/reaper.env "$root/etc/reaper/reaper.env"
 	install -D -m 0755 -t "$root/etc/init.d" contrib/openrc/*
 	install -D -m 0644 -t "$root/usr/lib/systemd/system" contrib/systemd/*.service contrib/systemd/*.timer
-	# Out of systemd's sight: the operator turns the drop-in on by copying it.
+	# Out of systemd's sight: an operator who prefers the drop-in to reaper-prestart.service copies it.
 	install -D -m 0644 -t "$share/reaper/nomad.service.d" contrib/systemd/nomad.service.d/reaper.conf
 	install -D -m 0644 -t "$share/reaper/nomad" contrib/nomad/*
 	install -D -m 0644 -t "$share/reaper/prometheus" contrib/prometheus/*
 	install -D -m 0644 -t "$share/reaper" contrib/systemd/reaper.env packaging/reaper.openvex.json
-	install -D -m 0644 -t "$share/doc/reaper" LICENSE docs/*.md
+	install -D -m 0644 -t "$share/doc/reaper" LICENSE CHANGELOG.md docs/*.md
 
 	go run -trimpath ./internal/manual/man "$share/man/man1"
 	gzip -9n "$share"/man/man1/*

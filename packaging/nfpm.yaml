@@ -2,7 +2,7 @@
 name: reaper
 arch: ${ARCH}
 platform: linux
-version: ${PACKAGE_VERSION}
+version: ${VERSION}
 release: ${RELEASE}
 section: admin
 priority: optional
@@ -36,13 +36,19 @@ contents:
   - {src: root/usr/share/zsh/site-functions/_reaper, dst: /usr/share/zsh/site-functions/_reaper, packager: rpm}
   - {src: root/usr/share/zsh/site-functions/_reaper, dst: /usr/share/zsh/site-functions/_reaper, packager: apk}
 
+apk:
+  scripts:
+    preupgrade: scripts/preinstall
+
 overrides:
   deb:
     scripts:
+      preinstall: scripts/preinstall
       postinstall: scripts/postinstall
       preremove: scripts/preremove
       postremove: scripts/postremove
   rpm:
     scripts:
+      preinstall: scripts/preinstall
       postinstall: scripts/postinstall
       preremove: scripts/preremove

@@ -77,7 +77,7 @@ It finds the Nomad agent by itself. Start with these, which change nothing:
 
   reaper doctor
   reaper sweep --dry-run`,
-		Version:       release(),
+		Version:       version,
 		SilenceErrors: true, SilenceUsage: true, DisableAutoGenTag: true,
 	}
 	root.SetVersionTemplate(versionLine() + "\n")

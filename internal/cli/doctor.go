@@ -20,12 +20,18 @@ the settings that are not defaults, with where each came from.
 It changes nothing, and takes the other commands' flags only to check them.
 It exits 1 if a check fails, and 0 if there are only warnings.`,
 		Args: cobra.NoArgs,
-	}, config.Sources|config.Deciding|config.Acting|config.Prestart|config.Daemon, runDoctor)
+	}, config.Sources|config.Deciding|config.Acting|config.Output|config.Prestart|config.Daemon, runDoctor)
 }
 
 func runDoctor(ctx context.Context, in invocation) error {
 	report := doctor.Examine(ctx, in.settings)
-	if err := report.Write(in.Stdout, in.style()); err != nil || report.Failed() {
+	var err error
+	if in.settings.JSON {
+		err = report.WriteJSON(in.Stdout, version)
+	} else {
+		err = report.Write(in.Stdout, in.style())
+	}
+	if err != nil || report.Failed() {
 		return exit{exitIncomplete, err}
 	}
 	return nil

@@ -117,7 +117,7 @@ func (in invocation) writeFiles(result sweep.Result) error {
 		return path != "" && (in.settings.From == "" && len(result.Inputs.Only) == 0 || in.settings.Typed(flag))
 	}
 	if path := in.settings.MetricsFile; wanted("metrics-file", path) {
-		if err := metrics.WriteFile(path, release(), result); err != nil {
+		if err := metrics.WriteFile(path, version, result); err != nil {
 			return fmt.Errorf("write --metrics-file %s: %w", path, err)
 		}
 	}
@@ -129,7 +129,7 @@ func (in invocation) writeFiles(result sweep.Result) error {
 
 func (in invocation) writeSnapshot(result sweep.Result) error {
 	path := in.settings.SnapshotFile
-	if err := replay.WriteFile(path, result.Snapshot, result.Inputs, release()); err != nil {
+	if err := replay.WriteFile(path, result.Snapshot, result.Inputs, version); err != nil {
 		return fmt.Errorf("write --snapshot-file %s: %w", path, err)
 	}
 	return nil

@@ -18,7 +18,7 @@ import (
 func (env Environment) prestart() *cobra.Command {
 	return env.bind(&cobra.Command{
 		Use:   "prestart",
-		Short: "Run one pass before the agent starts, as its ExecStartPre",
+		Short: "Run one pass before the agent starts",
 		Long: `Run one pass while the Nomad agent is stopped. It removes the pause containers
 (nomad_init_*) and the networks that a reboot has made useless. Those of an
 allocation with a running task stay, so it is safe on a plain restart. If such
@@ -29,10 +29,13 @@ It asks the servers only if --nomad-addr or NOMAD_ADDR names one, and then also
 removes what a sweep would. It waits a third of --deadline for Docker and
 Podman, and always ends within --deadline.
 
+Enabling reaper.service makes systemd run it before every start of Nomad. If that
+service only observes, so does prestart.
+
 ` + exitCodes,
-		Example: "  ExecStartPre=-/usr/bin/reaper prestart",
+		Example: "  reaper prestart --dry-run",
 		Args:    cobra.NoArgs,
-	}, config.Sources|config.Deciding|config.Acting|config.Report|config.Prestart, runPrestart)
+	}, config.Sources|config.Deciding|config.Acting|config.Output|config.Report|config.Prestart, runPrestart)
 }
 
 func runPrestart(ctx context.Context, in invocation) error {

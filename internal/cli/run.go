@@ -51,7 +51,7 @@ func runDaemon(ctx context.Context, in invocation) error {
 	defer signal.Stop(reloads)
 	watcher := daemon.NewWatcher()
 	defer watcher.Close()
-	m := metrics.New(release(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m := metrics.New(version, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	// With no systemd there is no watchdog, and a notice goes nowhere.
 	watchdog, _ := systemd.SdWatchdogEnabled(false)
 
@@ -73,7 +73,7 @@ func runDaemon(ctx context.Context, in invocation) error {
 		}
 		defer stop()
 	}
-	d.Log.Info("started", "version", release(), "dry_run", in.settings.DryRun, "interval", in.settings.Interval.String(), "grace", in.settings.Grace.String())
+	d.Log.Info("started", "version", version, "dry_run", in.settings.DryRun, "interval", in.settings.Interval.String(), "grace", in.settings.Grace.String())
 	d.Run(ctx)
 	return nil
 }

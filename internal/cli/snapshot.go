@@ -33,7 +33,7 @@ func runSnapshot(ctx context.Context, in invocation) error {
 	}
 	defer v.close()
 	result := v.look(ctx, nil, true)
-	if err := replay.Write(in.Stdout, result.Snapshot, result.Inputs, release()); err != nil {
+	if err := replay.Write(in.Stdout, result.Snapshot, result.Inputs, version); err != nil {
 		return err
 	}
 	return in.reportProblems(result)

@@ -35,7 +35,7 @@ A removal needs the whole ID.
   reaper sweep --keep 'db-*' --json
   reaper sweep --dry-run --from snapshot.json`,
 		ValidArgsFunction: cobra.NoFileCompletions,
-	}, config.Sources|config.Deciding|config.Acting|config.Report|config.Sweep|config.Replay, runSweep)
+	}, config.Sources|config.Deciding|config.Acting|config.Output|config.Report|config.Sweep|config.Replay, runSweep)
 }
 
 func runSweep(ctx context.Context, in invocation) error {

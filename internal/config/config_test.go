@@ -89,7 +89,7 @@ func TestNomadsVariablesWorkInTheFile(t *testing.T) {
 
 func TestBadValuesAreNamed(t *testing.T) {
 	for want, test := range map[string]struct{ file, flag string }{
-		`--grace: "7d": not a duration`:              {flag: "grace=7d"},
+		`--grace: "7days": not a duration`:           {flag: "grace=7days"},
 		`--grace: "-1s": must be at least 0s`:        {flag: "grace=-1s"},
 		`--interval: "0": must be at least`:          {flag: "interval=0"},
 		`--max-stops: "-1": must be a whole number`:  {flag: "max-stops=-1"},
@@ -162,10 +162,22 @@ func TestAPasswordLeavesTheAddress(t *testing.T) {
 	}
 }
 
-func TestFormatDuration(t *testing.T) {
-	for _, want := range []string{"0s", "30s", "1m", "10m", "1m30s", "24h", "1h30m", "500ms"} {
-		if d, _ := time.ParseDuration(want); config.FormatDuration(d) != want {
-			t.Errorf("got %s, want %s", config.FormatDuration(d), want)
+func TestDurations(t *testing.T) {
+	const day = 24 * time.Hour
+	for text, want := range map[string]struct {
+		length time.Duration
+		shown  string
+	}{
+		"0": {0, "0s"}, "500ms": {time.Second / 2, "500ms"}, "30s": {30 * time.Second, "30s"}, "10m": {10 * time.Minute, "10m"},
+		"90s": {90 * time.Second, "1m30s"}, "1.5h": {90 * time.Minute, "1h30m"}, "1d": {day, "24h"},
+		"7d": {7 * day, "7d"}, "2w": {14 * day, "14d"}, "1d12h": {36 * time.Hour, "36h"},
+	} {
+		s, err := load(t, "REAPER_REMOVE_DIRS_AFTER="+text, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := *s.RemoveDirsAfter; got != want.length || config.FormatDuration(got) != want.shown {
+			t.Errorf("%s is %s, shown as %s", text, got, config.FormatDuration(got))
 		}
 	}
 }

@@ -31,6 +31,8 @@ func (s *Settings) Heed(service Service) error {
 	}
 	none, never := new(time.Duration), new(time.Duration(1<<63-1))
 	for name, moreCareful := range map[string]bool{
+		// Nobody types prestart, so it follows the service's mode. A sweep by hand is meant to act.
+		"dry-run":           s.groups&Prestart != 0 && theirs.DryRun && !s.DryRun,
 		"grace":             theirs.Grace > s.Grace,
 		"stuck-after":       theirs.StuckAfter > s.StuckAfter,
 		"keep-exited":       *cmp.Or(theirs.KeepExited, none) > *cmp.Or(s.KeepExited, none),

@@ -2,6 +2,7 @@ package config_test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -61,5 +62,18 @@ func TestAServiceWhoseSettingsAreBadIsNotPassedOver(t *testing.T) {
 	err = s.Heed(config.Service{Name: "the unit", Variables: env{"REAPER_KEEP": "db.*", "REAPER_ENV_FILE": s.EnvFile}})
 	if !strings.Contains(fmt.Sprint(err), "the settings of the unit: REAPER_KEEP") {
 		t.Error(err)
+	}
+}
+
+func TestPrestartOnlyObservesIfTheServiceDoes(t *testing.T) {
+	own := env{"REAPER_ENV_FILE": os.DevNull}
+	for args, want := range map[string]bool{"reaper run": false, "reaper run --dry-run": true} {
+		s, err := config.Load(config.Sources|config.Deciding|config.Acting|config.Prestart, nil, own)
+		if err == nil {
+			err = s.Heed(config.Service{Name: "the unit", Args: strings.Fields(args), Variables: own})
+		}
+		if err != nil || s.DryRun != want {
+			t.Errorf("beside %q: %v, %v", args, s.DryRun, err)
+		}
 	}
 }

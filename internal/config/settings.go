@@ -44,6 +44,7 @@ type Settings struct {
 	Interval                 time.Duration
 	ListenAddress, WebConfig string
 
+	groups  Group
 	flags   *pflag.FlagSet
 	origins map[string]string
 }
@@ -58,7 +59,8 @@ const (
 	Sources Group = 1 << iota
 	Deciding
 	Acting
-	// Report is for the commands that run one pass and print it.
+	// Output is for the commands that can print JSON, and Report for those that run one pass and print it.
+	Output
 	Report
 	Sweep
 	Replay
@@ -76,7 +78,7 @@ func Flags(groups Group) *pflag.FlagSet { return defaults(groups).flags }
 func DefaultPolicy() policy.Settings { return defaults(Deciding).Settings }
 
 func defaults(groups Group) *Settings {
-	s := &Settings{flags: pflag.NewFlagSet("reaper", pflag.ContinueOnError), origins: map[string]string{}}
+	s := &Settings{groups: groups, flags: pflag.NewFlagSet("reaper", pflag.ContinueOnError), origins: map[string]string{}}
 	s.flags.SortFlags = false
 	// Every default is set, whichever flags the command takes.
 	all := pflag.NewFlagSet("all", pflag.ContinueOnError)
@@ -84,7 +86,7 @@ func defaults(groups Group) *Settings {
 		group  Group
 		define func(*pflag.FlagSet)
 	}{
-		{Acting, s.acting}, {Report, s.report}, {Sweep, s.sweep}, {Replay, s.replay}, {Prestart, s.prestart},
+		{Acting, s.acting}, {Output, s.output}, {Report, s.report}, {Sweep, s.sweep}, {Replay, s.replay}, {Prestart, s.prestart},
 		{Daemon, s.daemon}, {Deciding, s.deciding}, {Sources, s.sources},
 	} {
 		if groups&g.group != 0 {
@@ -103,8 +105,11 @@ func (s *Settings) acting(f *pflag.FlagSet) {
 	f.StringVar(&s.SnapshotFile, "snapshot-file", "", "save what the pass saw in this `file`, for --from; the daemon replaces it after each pass that has something to do")
 }
 
-func (s *Settings) report(f *pflag.FlagSet) {
+func (s *Settings) output(f *pflag.FlagSet) {
 	f.BoolVar(&s.JSON, "json", false, "print one JSON object instead of the table")
+}
+
+func (s *Settings) report(f *pflag.FlagSet) {
 	f.BoolVar(&s.Check, "check", false, "with --dry-run, exit 3 if there is something to do")
 	f.BoolVar(&s.FailOnFindings, "fail-on-findings", false, "exit 4 if there is a finding")
 	f.BoolVar(&s.All, "all", false, "show every item and every finding, and spend up to 2s measuring directories")

@@ -22,29 +22,40 @@ const systemdTimeout = 10 * time.Second
 // SystemdServices asks systemd how it starts reaper's units, whether or not they run. There are
 // none without systemd, or for a user who has no way to ask it.
 func SystemdServices(ctx context.Context) (services []Service, err error) {
+	err = withSystemd(ctx, func(connection *dbus.Conn) error {
+		for _, name := range []string{"reaper.service", "reaper-sweep.service"} {
+			service, err := readUnit(connection, name)
+			if err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+			if len(service.Args) > 0 {
+				services = append(services, service)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("ask systemd what reaper's services keep: %w", err)
+	}
+	return services, nil
+}
+
+// withSystemd calls ask, unless there is no systemd or this user has no way to reach it.
+func withSystemd(ctx context.Context, ask func(*dbus.Conn) error) error {
 	if _, err := os.Stat("/run/systemd/system"); errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, systemdTimeout)
 	defer cancel()
 	connection, err := connectToSystemd(ctx)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("ask systemd what reaper's service keeps: %w", err)
+		return err
 	}
 	defer func() { _ = connection.Close() }()
-	for _, name := range []string{"reaper.service", "reaper-sweep.service"} {
-		service, err := readUnit(connection, name)
-		if err != nil {
-			return nil, fmt.Errorf("find out what %s keeps: %w", name, err)
-		}
-		if len(service.Args) > 0 {
-			services = append(services, service)
-		}
-	}
-	return services, nil
+	return ask(connection)
 }
 
 // connectToSystemd makes a connection that ends with ctx.
@@ -60,29 +71,36 @@ func connectToSystemd(ctx context.Context) (*dbus.Conn, error) {
 	return connection, connection.Auth([]dbus.Auth{dbus.AuthExternal("0")})
 }
 
-func readUnit(connection *dbus.Conn, name string) (Service, error) {
-	service := Service{Name: name, Variables: map[string]string{}}
+// The prefixes of the properties that all units have, and of those that services have.
+const unitProperty, serviceProperty = "org.freedesktop.systemd1.Unit.", "org.freedesktop.systemd1.Service."
+
+// execLine is a line such as ExecStart. This shape, like the others, is that of org.freedesktop.systemd1(5).
+type execLine struct {
+	Path                                           string
+	Args                                           []string
+	MayFail                                        bool
+	Started, StartedMonotonic, Ended, EndMonotonic uint64
+	PID                                            uint32
+	Code, Status                                   int32
+}
+
+func unitObject(connection *dbus.Conn, name string) dbus.BusObject {
 	path := "/org/freedesktop/systemd1/unit/" + strings.NewReplacer("-", "_2d", ".", "_2e").Replace(name)
-	unit := connection.Object("org.freedesktop.systemd1", dbus.ObjectPath(path))
-	const property = "org.freedesktop.systemd1.Service."
-	// The shapes are those of org.freedesktop.systemd1(5).
-	var commands []struct {
-		Path                                           string
-		Args                                           []string
-		MayFail                                        bool
-		Started, StartedMonotonic, Ended, EndMonotonic uint64
-		PID                                            uint32
-		Code, Status                                   int32
-	}
+	return connection.Object("org.freedesktop.systemd1", dbus.ObjectPath(path))
+}
+
+func readUnit(connection *dbus.Conn, name string) (Service, error) {
+	service, unit := Service{Name: name, Variables: map[string]string{}}, unitObject(connection, name)
+	var commands []execLine
 	var variables []string
 	var files []struct {
 		Pattern  string
 		Optional bool
 	}
-	if err := unit.StoreProperty(property+"ExecStart", &commands); err != nil || len(commands) == 0 {
+	if err := unit.StoreProperty(serviceProperty+"ExecStart", &commands); err != nil || len(commands) == 0 {
 		return service, err
 	}
-	if err := errors.Join(unit.StoreProperty(property+"Environment", &variables), unit.StoreProperty(property+"EnvironmentFiles", &files)); err != nil {
+	if err := errors.Join(unit.StoreProperty(serviceProperty+"Environment", &variables), unit.StoreProperty(serviceProperty+"EnvironmentFiles", &files)); err != nil {
 		return service, err
 	}
 	for _, command := range commands {

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/common/model"
+
 	"reaper/internal/nomad"
 )
 
@@ -38,15 +40,23 @@ func (d durationValue) String() string {
 }
 
 func (d durationValue) Set(text string) error {
-	parsed, err := time.ParseDuration(text)
+	parsed, err := parseDuration(text)
 	switch {
 	case err != nil:
-		return errors.New("not a duration; write it like 90s, 5m or 24h")
+		return errors.New("not a duration; write it like 90s, 5m, 24h or 7d")
 	case parsed < d.least:
 		return fmt.Errorf("must be at least %s", d.least)
 	}
 	*d.target = parsed
 	return nil
+}
+
+// parseDuration takes Prometheus' durations, which have days and weeks, and Go's, which have fractions.
+func parseDuration(text string) (time.Duration, error) {
+	if parsed, err := model.ParseDuration(text); err == nil {
+		return time.Duration(parsed), nil
+	}
+	return time.ParseDuration(text)
 }
 
 // optionalDuration is a duration whose target is nil while it is not set.
@@ -80,8 +90,12 @@ func (o optionalDuration) Set(text string) error {
 	return err
 }
 
-// FormatDuration writes 1m for 1m0s, and 24h for 24h0m0s.
+// FormatDuration writes 1m for 1m0s, 24h for 24h0m0s, and 7d for 168h0m0s.
 func FormatDuration(d time.Duration) string {
+	const day = 24 * time.Hour
+	if d > day && d%day == 0 {
+		return fmt.Sprintf("%dd", d/day)
+	}
 	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }
 

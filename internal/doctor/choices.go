@@ -13,7 +13,7 @@ import (
 	"reaper/internal/inventory"
 )
 
-// switchChecks says which switches are on.
+// switchChecks says which switches are on, and whether reaper acts at all.
 func switchChecks(settings *config.Settings) []Check {
 	switches := []string{"stop-processes", "remove-secrets", "remove-dirs-after", "repair-networks", "remove-volumes"}
 	var on, off []string
@@ -29,11 +29,11 @@ func switchChecks(settings *config.Settings) []Check {
 		}
 	})
 	list := func(flags []string) string { return cmp.Or(strings.Join(flags, " "), "none") }
-	checks := []Check{{OK, "switches", "on: " + list(on) + "; off: " + list(off), ""}}
+	mode := Check{OK, "mode", "act", ""}
 	if settings.DryRun {
-		checks = append(checks, Check{Warning, "dry run", "reaper changes nothing, because of " + settings.Origin("dry-run"), "unset it to let reaper act"})
+		mode = Check{Warning, "mode", "observe: reaper changes nothing, because of " + settings.Origin("dry-run"), "unset it to let reaper act"}
 	}
-	return checks
+	return []Check{mode, {OK, "switches", "on: " + list(on) + "; off: " + list(off), ""}}
 }
 
 // tokenFileChecks warns if users other than its owner can read the file that holds the token.

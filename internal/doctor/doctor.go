@@ -16,12 +16,18 @@ const (
 // Check is one thing checked, with what was seen and, unless it is OK, what to do. A command in
 // either text stands in double quotes, which keeps it on one line.
 type Check struct {
-	Verdict          Verdict
-	Name, Seen, Mend string
+	Verdict Verdict `json:"result"`
+	Name    string  `json:"name"`
+	Seen    string  `json:"detail"`
+	Mend    string  `json:"fix,omitempty"`
 }
 
 // Setting is a setting that is not at its default.
-type Setting struct{ Name, Value, Origin string }
+type Setting struct {
+	Name   string `json:"name"`
+	Value  string `json:"value"`
+	Origin string `json:"from"`
+}
 
 // Report is the doctor's whole report.
 type Report struct {

@@ -63,8 +63,20 @@ func TestChecksComeFirstAndDefaultsAreLeftOut(t *testing.T) {
 		word, _, _ := strings.Cut(strings.TrimSpace(line), " ")
 		first = append(first, word)
 	}
-	if got := strings.Join(first, " "); got != "CHECK switches  SETTING grace data-dir token env-file" || strings.Contains(out.String(), "5ec2e7") {
+	if got := strings.Join(first, " "); got != "CHECK mode switches  SETTING grace data-dir token env-file" || strings.Contains(out.String(), "5ec2e7") {
 		t.Error(out.String())
+	}
+}
+
+func TestJSON(t *testing.T) {
+	var out strings.Builder
+	if err := (Report{Checks: []Check{{OK, "cni", "fine", ""}, failure("token", "refused; renew it", "")}}).WriteJSON(&out, "1.2.3"); err != nil {
+		t.Fatal(err)
+	}
+	const want = `{ "version": 1, "command": "doctor", "reaper": "1.2.3", "ok": false, "checks": [ { "result": "ok", "name": "cni", "detail": "fine" }, ` +
+		`{ "result": "fail", "name": "token", "detail": "refused", "fix": "renew it" } ], "settings": [] }`
+	if got := strings.Join(strings.Fields(out.String()), " "); got != want {
+		t.Error(got)
 	}
 }
 
@@ -72,7 +84,7 @@ func TestSwitches(t *testing.T) {
 	expect(t, "on: --stop-processes --remove-secrets --repair-networks; off: --", switchChecks(load(t, "", 0o600))...)
 	expect(t, "on: --stop-processes --repair-networks; off: --", switchChecks(load(t, "REAPER_REMOVE_SECRETS=false", 0o600))...)
 	expect(t, "on: --remove-volumes --", switchChecks(load(t, "REAPER_REMOVE_VOLUMES=1", 0o600))...)
-	expect(t, "warn dry run reaper changes nothing, because of REAPER_DRY_RUN in /", switchChecks(load(t, "REAPER_DRY_RUN=1", 0o600))...)
+	expect(t, "warn mode observe: reaper changes nothing, because of REAPER_DRY_RUN in /", switchChecks(load(t, "REAPER_DRY_RUN=1", 0o600))...)
 }
 
 func TestATokenThatOthersCanRead(t *testing.T) {
@@ -106,8 +118,9 @@ func TestUnits(t *testing.T) {
 	expect(t, "ok daemon reaper-sweep.timer", daemonCheck(off, on))
 	expect(t, "systemctl enable --now reaper", daemonCheck(off, off))
 	expect(t, "warn daemon reaper.service is in the state failed", daemonCheck(unit{"ActiveState": "failed"}, off))
-	expect(t, "warn prestart there is no nomad.service", prestartCheck(unit{"LoadState": "not-found"}))
-	expect(t, "changed on disk", prestartCheck(unit{"NeedDaemonReload": "yes"}))
+	expect(t, "warn prestart there is no nomad.service", prestartCheck(false, unit{"LoadState": "not-found"}))
+	expect(t, "changed on disk", prestartCheck(false, unit{"NeedDaemonReload": "yes"}))
+	expect(t, "systemctl enable reaper-prestart", prestartCheck(false, unit{}))
 }
 
 func TestOpenRC(t *testing.T) {

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -8,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"reaper/internal/config"
 )
 
 const systemctlTimeout = 10 * time.Second
@@ -17,10 +20,11 @@ func serviceChecks(ctx context.Context) []Check {
 	switch {
 	case found("/run/systemd/system"):
 		units, err := showUnits(ctx, "reaper.service", "reaper-sweep.timer", "nomad.service")
-		if err != nil {
+		installed, unasked := config.PrestartInstalled(ctx)
+		if err = cmp.Or(err, unasked); err != nil {
 			return []Check{{Warning, "daemon", "systemd could not be asked: " + err.Error(), `see "systemctl status reaper"`}}
 		}
-		return []Check{daemonCheck(units[0], units[1]), prestartCheck(units[2])}
+		return []Check{daemonCheck(units[0], units[1]), prestartCheck(installed, units[2])}
 	case found("/run/openrc"):
 		return []Check{openRCCheck("/", "daemon", "reaper"), openRCCheck("/", "prestart", "reaper-prestart")}
 	}
@@ -33,7 +37,7 @@ func found(pattern string) bool {
 	return len(files) > 0
 }
 
-// unit is a systemd unit's properties. The values of one that repeats are joined.
+// unit is a systemd unit's properties.
 type unit map[string]string
 
 func (u unit) active() bool  { return u["ActiveState"] == "active" || u["ActiveState"] == "reloading" }
@@ -42,7 +46,7 @@ func (u unit) enabled() bool { return u["UnitFileState"] == "enabled" }
 func showUnits(ctx context.Context, names ...string) ([]unit, error) {
 	ctx, cancel := context.WithTimeout(ctx, systemctlTimeout)
 	defer cancel()
-	args := append([]string{"show", "--property=LoadState,ActiveState,UnitFileState,ExecStartPre,NeedDaemonReload"}, names...)
+	args := append([]string{"show", "--property=LoadState,ActiveState,UnitFileState,NeedDaemonReload"}, names...)
 	out, err := exec.CommandContext(ctx, "systemctl", args...).Output()
 	if err != nil {
 		return nil, fmt.Errorf("systemctl show: %w", err)
@@ -52,7 +56,7 @@ func showUnits(ctx context.Context, names ...string) ([]unit, error) {
 		u := unit{}
 		for line := range strings.SplitSeq(block, "\n") {
 			name, value, _ := strings.Cut(line, "=")
-			u[name] += value
+			u[name] = value
 		}
 		units = append(units, u)
 	}
@@ -81,18 +85,17 @@ func daemonCheck(service, timer unit) Check {
 	return Check{Warning, name, "reaper.service is in the state " + service["ActiveState"], `see "journalctl -u reaper -e"`}
 }
 
-func prestartCheck(nomad unit) Check {
+func prestartCheck(installed bool, nomad unit) Check {
 	const name = "prestart"
 	switch {
+	case installed:
+		return Check{OK, name, "it runs before every start of nomad.service", ""}
 	case nomad["LoadState"] == "not-found":
-		return Check{Warning, name, "there is no nomad.service to check", `see that the unit which starts Nomad runs "reaper prestart" first`}
-	case strings.Contains(nomad["ExecStartPre"], "reaper prestart"):
-		return Check{OK, name, "nomad.service runs it before the agent starts", ""}
+		return Check{Warning, name, "there is no nomad.service to check", `give the unit that starts Nomad the line "ExecStartPre=-/usr/bin/reaper prestart"`}
 	case nomad["NeedDaemonReload"] == "yes":
-		return Check{Warning, name, "nomad.service does not run it, and has changed on disk", run("systemctl daemon-reload")}
+		return Check{Warning, name, "it does not run before nomad.service, which has changed on disk", run("systemctl daemon-reload")}
 	}
-	return Check{Warning, name, "nomad.service does not run it, so a reboot can leave allocations without a network",
-		run("install -Dm644 -t /etc/systemd/system/nomad.service.d /usr/share/reaper/nomad.service.d/reaper.conf") + `, and then "systemctl daemon-reload"`}
+	return Check{Warning, name, "it does not run before nomad.service, so a reboot can leave allocations without a network", run("systemctl enable reaper-prestart")}
 }
 
 func openRCCheck(root, name, service string) Check {

@@ -14,6 +14,7 @@ func changedSettings(settings *config.Settings, fromAgent map[string]string) []S
 	var changed []Setting
 	settings.Each(func(name, value string) {
 		switch origin := settings.Origin(name); {
+		case name == "json": // It is about this report, not about the host.
 		case origin != "":
 			changed = append(changed, Setting{name, cmp.Or(value, "-"), origin})
 		case fromAgent[name] != "":

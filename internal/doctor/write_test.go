@@ -12,7 +12,7 @@ import (
 func written(t *testing.T, width int) string {
 	t.Helper()
 	r := Report{
-		Checks: []Check{daemonCheck(unit{"ActiveState": "inactive"}, unit{}), prestartCheck(unit{}), {OK, "agent", "a\nb", ""}},
+		Checks: []Check{daemonCheck(unit{"ActiveState": "inactive"}, unit{}), prestartCheck(false, unit{"LoadState": "not-found"}), {OK, "agent", "a\nb", ""}},
 		Settings: []Setting{
 			{"remove-dirs-after", "24h", "REAPER_REMOVE_DIRS_AFTER in /etc/reaper/reaper.env"},
 			{"nomad-config", "/etc/nomad.d/client.hcl, /etc/nomad.d/common.hcl, /etc/nomad.d/docker.hcl", "the agent"},
@@ -30,11 +30,9 @@ func TestTheReportFitsTheTerminalAndKeepsCommandsWhole(t *testing.T) {
 daemon    warn    reaper.service is not running, so nothing is removed until you
                   run a sweep
                   fix: run "systemctl enable --now reaper"
-prestart  warn    nomad.service does not run it, so a reboot can leave
-                  allocations without a network
-                  fix: run
-                       "install -Dm644 -t /etc/systemd/system/nomad.service.d /usr/share/reaper/nomad.service.d/reaper.conf",
-                       and then "systemctl daemon-reload"
+prestart  warn    there is no nomad.service to check
+                  fix: give the unit that starts Nomad the line
+                       "ExecStartPre=-/usr/bin/reaper prestart"
 agent     ok      a\nb
 
 SETTING            VALUE                     FROM

@@ -104,8 +104,8 @@ func diskFull(err error) bool {
 // removeAll removes those of the files that exist.
 func removeAll(paths ...string) error {
 	for _, path := range paths {
-		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
+		if err := syscall.Unlink(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("remove %s: %w", path, err)
 		}
 	}
 	return nil

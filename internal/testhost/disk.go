@@ -54,7 +54,7 @@ func (h *Host) formatDisk() error {
 		d.do(func() error { return exec.Command("cp", "--archive", dir+"/etc", dir+"/usr", d.root).Run() })
 	}
 	// The machine's own settings for these must not show through.
-	for _, dir := range []string{"/etc/nomad.d", "/etc/reaper", "/etc/docker", "/etc/containers", "/etc/systemd", "/usr/local/bin"} {
+	for _, dir := range []string{"/etc/nomad.d", "/etc/reaper", "/etc/docker", "/etc/containers", "/etc/systemd", "/usr/local/bin", "/usr/local/lib/systemd"} {
 		d.mkdir(dir)
 		d.do(func() error { return unix.Setxattr(h.DiskPath(dir), "trusted.overlay.opaque", []byte("y"), 0) })
 	}

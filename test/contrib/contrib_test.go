@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"reaper/internal/cli"
 	"reaper/internal/config"
 	"reaper/internal/policy"
 	"reaper/test/contrib/debian"
@@ -148,5 +149,13 @@ func TestSettingsFile(t *testing.T) {
 	}
 	if _, err := config.Load(^config.Group(0), []config.Given{{Name: "env-file", Value: path}}, nil); err != nil {
 		t.Errorf("with every example turned on: %v", err)
+	}
+}
+
+func TestTheChangelogBeginsWithThisVersion(t *testing.T) {
+	var out strings.Builder
+	cli.Run(t.Context(), []string{"version"}, cli.Environment{Stdout: &out, Stderr: &out})
+	if newest := matches(t, "CHANGELOG.md", `(?m)^## (\S+)`)[0]; !strings.HasPrefix(out.String(), "reaper "+newest+" ") {
+		t.Errorf("the changelog has %s, and this is %s", newest, &out)
 	}
 }

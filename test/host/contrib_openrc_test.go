@@ -25,6 +25,7 @@ func openRCRunsTheScripts(h *host) {
 		for dir in bin lib sbin usr/*; do [ ! -d $dir ] || cp -R $dir /usr/; done
 		rm -rf /etc/init.d /etc/runlevels; mkdir -p /etc/runlevels/default /run/openrc
 		echo default >/run/openrc/softlevel`)
+	h.undo("rm -r /etc/init.d/* /etc/runlevels /run/openrc")
 	h.write("/etc/init.d/nomad", nomadForOpenRC)
 	h.write("/etc/init.d/reaper", h.contribFile("openrc/reaper"))
 	h.write("/etc/init.d/reaper-prestart", h.contribFile("openrc/reaper-prestart"))

@@ -55,7 +55,7 @@ func becomeSystemd(dir string) error {
 	return unix.Exec("/lib/systemd/systemd", []string{"/lib/systemd/systemd", "--unit=multi-user.target"}, []string{
 		"container=reaper-testhost",
 		// None of the machine's own units and generators run.
-		"SYSTEMD_UNIT_PATH=/etc/systemd/system:/run/systemd/transient:/run/systemd/system",
+		"SYSTEMD_UNIT_PATH=/etc/systemd/system:/run/systemd/transient:/run/systemd/system:/usr/local/lib/systemd/system",
 		"SYSTEMD_GENERATOR_PATH=/nonexistent",
 	})
 }
