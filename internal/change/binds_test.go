@@ -51,7 +51,7 @@ func TestExec2sBindsGoWithTheSecretsAndTheDirectory(t *testing.T) {
 							t.Error("the secrets are still mounted")
 						}
 					}
-					b.Must(Directories{}.RemoveDirectory(t.Context(), dir))
+					b.Must(removeDirectory(t.Context(), dir))
 					b.Removed(dir, outside, copied)
 					b.Kept(neighbour+"/secrets/token", neighbour+"/alloc/data/file")
 				})

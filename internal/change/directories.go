@@ -53,9 +53,10 @@ func (Directories) RemoveSecrets(ctx context.Context, dir string, secrets []stri
 }
 
 // RemoveDirectory deletes an allocation's directory, and first Nomad's mounts in it. It touches
-// nothing if any other mount is there. If it is cut short, a later call finishes.
-func (Directories) RemoveDirectory(ctx context.Context, dir string) error {
-	return withAllocDir(ctx, dir, func(d allocDir) error {
+// nothing if any other mount is there. If it is cut short, a later call finishes. Either way it
+// returns the bytes that its files took on the disk.
+func (Directories) RemoveDirectory(ctx context.Context, dir string) (freed int64, err error) {
+	err = withAllocDir(ctx, dir, func(d allocDir) error {
 		if len(d.mounts.Foreign) > 0 {
 			return d.foreign(d.mounts.Foreign[0])
 		}
@@ -83,7 +84,7 @@ func (Directories) RemoveDirectory(ctx context.Context, dir string) error {
 				return err
 			}
 		}
-		if _, err = emptyTree(ctx, d.fd); err == nil || errors.Is(err, fs.ErrNotExist) {
+		if _, freed, err = emptyTree(ctx, d.fd); err == nil || errors.Is(err, fs.ErrNotExist) {
 			err = unix.Unlinkat(d.parent, string(d.id), unix.AT_REMOVEDIR)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -92,6 +93,7 @@ func (Directories) RemoveDirectory(ctx context.Context, dir string) error {
 		tidySaved(d.path)
 		return nil
 	})
+	return freed, err
 }
 
 // allocDir is one allocation's directory, open in the host's mount namespace.
@@ -160,7 +162,7 @@ func (d allocDir) emptyOnDisk(ctx context.Context, name string) error {
 	found := false
 	if err == nil {
 		defer closeFD(fd)
-		found, err = emptyTree(ctx, fd)
+		found, _, err = emptyTree(ctx, fd)
 	}
 	if errors.Is(err, fs.ErrNotExist) || err == nil && !found {
 		return inventory.ErrGone
@@ -211,6 +213,6 @@ func emptyMount(ctx context.Context, parent int, name string, device uint64) err
 	case found.device != device:
 		return errors.New("another file system is there now")
 	}
-	_, err = emptyTree(ctx, fd)
+	_, _, err = emptyTree(ctx, fd)
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -20,6 +21,26 @@ func expectGone(b *sandbox.Box, err error) {
 	if !errors.Is(err, inventory.ErrGone) {
 		b.T.Errorf("got %v, want it gone", err)
 	}
+}
+
+func removeDirectory(ctx context.Context, dir string) error {
+	_, err := Directories{}.RemoveDirectory(ctx, dir)
+	return err
+}
+
+func TestADeletionCountsWhatItFrees(t *testing.T) {
+	sandbox.Run(t, func(b *sandbox.Box) {
+		const size = 1 << 20
+		dir := b.Mounted(sandbox.Dead)
+		for _, file := range []string{dir + "/web/own", b.Dir + "/shared"} {
+			b.Must(os.WriteFile(file, []byte(strings.Repeat("x", size)), 0o600))
+			b.Must(os.Link(file, dir+"/web/link-to-"+filepath.Base(file)))
+		}
+		freed, err := Directories{}.RemoveDirectory(t.Context(), dir)
+		if err != nil || freed < size || freed > size*3/2 {
+			t.Errorf("freed %d bytes: %v", freed, err)
+		}
+	})
 }
 
 func isMounted(b *sandbox.Box, point string) bool {
@@ -40,13 +61,13 @@ func TestADirectoryGoesWithNomadsMountsAndNothingElse(t *testing.T) {
 		}
 		b.Must(os.Symlink("data", b.Dir+"/link"))
 
-		b.Must(Directories{}.RemoveDirectory(t.Context(), b.Dir+"/link/alloc/"+string(sandbox.Dead)))
+		b.Must(removeDirectory(t.Context(), b.Dir+"/link/alloc/"+string(sandbox.Dead)))
 		b.Removed(dir)
 		b.Kept(neighbour + "/web/secrets/token")
 		if info, err := os.Stat(outside); err != nil || info.Mode() != 0o444 || info.Size() == 0 {
 			t.Errorf("the host's own file: %v, %v", info, err)
 		}
-		expectGone(b, Directories{}.RemoveDirectory(t.Context(), dir))
+		expectGone(b, removeDirectory(t.Context(), dir))
 	})
 }
 
@@ -54,7 +75,7 @@ func TestADirectoryGoesWithNomadsMountsAndNothingElse(t *testing.T) {
 func TestADirectoryIsUnmountedInTheHostsNamespace(t *testing.T) {
 	const variable = "REAPER_TEST_DIRECTORY"
 	if dir := os.Getenv(variable); dir != "" {
-		if err := (Directories{}).RemoveDirectory(t.Context(), dir); err != nil {
+		if err := removeDirectory(t.Context(), dir); err != nil {
 			t.Fatal(err)
 		}
 		return
@@ -83,7 +104,7 @@ func TestAForeignMountKeepsTheWholeDirectory(t *testing.T) {
 				if point == "" {
 					want = "it is a mount point"
 				}
-				expectRefusal(b, Directories{}.RemoveDirectory(t.Context(), dir), want)
+				expectRefusal(b, removeDirectory(t.Context(), dir), want)
 				if point == "" || strings.Contains(point, "secrets") {
 					expectRefusal(b, Directories{}.RemoveSecrets(t.Context(), dir, []string{dir + "/web/secrets"}), want)
 				}
@@ -101,9 +122,9 @@ func TestOnlyAnAllocationsRealDirectoryIsDeleted(t *testing.T) {
 		b.Must(os.Symlink(string(sandbox.Other), b.Path(sandbox.Dead)))
 		t.Chdir(b.AllocDir)
 		for _, path := range []string{b.AllocDir, dir + "/alloc", dir + "/..", string(sandbox.Other), ""} {
-			expectRefusal(b, Directories{}.RemoveDirectory(t.Context(), path), "not an allocation's directory")
+			expectRefusal(b, removeDirectory(t.Context(), path), "not an allocation's directory")
 		}
-		expectRefusal(b, Directories{}.RemoveDirectory(t.Context(), b.Path(sandbox.Dead)), "it is a link")
+		expectRefusal(b, removeDirectory(t.Context(), b.Path(sandbox.Dead)), "it is a link")
 		b.Kept(dir+"/alloc/data/file", b.Path(sandbox.Dead))
 	})
 }
@@ -112,10 +133,10 @@ func TestAMountInUseIsNotDetached(t *testing.T) {
 	sandbox.Run(t, func(b *sandbox.Box) {
 		dir := b.Mounted(sandbox.Dead)
 		user := b.Start(&sandbox.Program{Setup: "cd " + dir + "/web/alloc"})
-		expectRefusal(b, Directories{}.RemoveDirectory(t.Context(), dir), "busy")
+		expectRefusal(b, removeDirectory(t.Context(), dir), "busy")
 		b.Kept(dir+"/web/alloc/data/file", dir+"/web/secrets/token")
 		b.Kill(user)
-		b.Must(Directories{}.RemoveDirectory(t.Context(), dir))
+		b.Must(removeDirectory(t.Context(), dir))
 	})
 }
 
@@ -130,7 +151,7 @@ func TestDeletingEntersNoMountThatCameLate(t *testing.T) {
 			b.Bind(volume, dir+"/web/local/volume")
 			local, err := openDir(d.fd, "web/local")
 			b.Must(err)
-			_, err = emptyTree(t.Context(), local)
+			_, _, err = emptyTree(t.Context(), local)
 			expectRefusal(b, err, "mount point")
 			return nil
 		}))
@@ -179,11 +200,11 @@ func TestADeepAndWideDeletionThatIsCutShortIsFinished(t *testing.T) {
 		}
 		b.Must(unix.Chdir("/"))
 		b.Must(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 64, Max: 64}))
-		if err := (Directories{}).RemoveDirectory(&countdown{t.Context(), 1000}, dir); !errors.Is(err, context.Canceled) {
+		if err := removeDirectory(&countdown{t.Context(), 1000}, dir); !errors.Is(err, context.Canceled) {
 			t.Fatal(err)
 		}
 		b.Removed(dir+"/a/secrets/token", dir+"/z/secrets/token")
-		b.Must(Directories{}.RemoveDirectory(t.Context(), dir))
+		b.Must(removeDirectory(t.Context(), dir))
 		b.Removed(dir)
 	})
 }

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,20 +50,21 @@ type level struct {
 type descent struct {
 	fd     int
 	levels []level
+	// freed is the size on disk of what it has deleted.
+	freed int64
 }
 
-// emptyTree deletes everything in an open directory, and reports whether there was anything.
-func emptyTree(ctx context.Context, top int) (found bool, err error) {
+// emptyTree deletes everything in an open directory, and reports whether there was anything, and how many
+// bytes that has freed.
+func emptyTree(ctx context.Context, top int) (found bool, freed int64, err error) {
 	d := descent{fd: -1}
 	defer func() { closeFD(d.fd) }()
-	if err := d.enter(top, "."); err != nil {
-		return false, err
-	}
-	for ctx.Err() == nil {
+	err = d.enter(top, ".")
+	for err == nil && ctx.Err() == nil {
 		here := &d.levels[len(d.levels)-1]
 		if len(here.pending) == 0 {
 			if here.pending, err = readSome(d.fd); err != nil {
-				return found, err
+				break
 			}
 		}
 		switch {
@@ -73,13 +75,10 @@ func emptyTree(ctx context.Context, top int) (found bool, err error) {
 		case len(d.levels) > 1:
 			err = d.leave()
 		default:
-			return found, nil
-		}
-		if err != nil {
-			return found, err
+			return found, d.freed, nil
 		}
 	}
-	return found, ctx.Err()
+	return found, d.freed, cmp.Or(err, ctx.Err())
 }
 
 // readSome reads the first names in a directory. It starts over each time, since deleting may
@@ -105,7 +104,12 @@ func readSome(dir int) ([]string, error) {
 
 // delete unlinks a file, or enters a directory.
 func (d *descent) delete(name string) error {
+	var stat unix.Stat_t
+	_ = unix.Fstatat(d.fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT) // It is only for the count.
 	err := unix.Unlinkat(d.fd, name, 0)
+	if err == nil && stat.Nlink == 1 { // A chroot's files are hard links to the host's, and free nothing.
+		d.freed += stat.Blocks * 512
+	}
 	if errors.Is(err, unix.EISDIR) {
 		err = d.enter(d.fd, name)
 	}

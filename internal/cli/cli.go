@@ -14,6 +14,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"reaper/internal/config"
+	"reaper/internal/history"
+	"reaper/internal/store"
 )
 
 // The exit codes.
@@ -84,7 +86,7 @@ It finds the Nomad agent by itself. Start with these, which change nothing:
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", fmt.Sprintf(".FlagUsagesWrapped %d ", env.width())))
 	root.SetOut(env.Stdout)
 	root.SetErr(env.Stderr)
-	root.AddCommand(env.sweep(), env.prestart(), env.run(), env.explain(), env.doctor(), env.snapshot(), env.releaseBrake(), env.version(), settingsTopic())
+	root.AddCommand(env.sweep(), env.prestart(), env.run(), env.explain(), env.history(), env.doctor(), env.snapshot(), env.releaseBrake(), env.version(), settingsTopic())
 	return root
 }
 
@@ -113,17 +115,18 @@ type invocation struct {
 	args     []string
 	settings *config.Settings
 	// reload works the settings out again.
-	reload func() (*config.Settings, error)
+	reload   func() (*config.Settings, error)
+	recorder *history.Recorder
 }
 
-// recorder notes a flag for config.Load, which checks it as it checks a variable.
-type recorder struct {
+// typedFlag notes a flag for config.Load, which checks it as it checks a variable.
+type typedFlag struct {
 	pflag.Value
 	name  string
 	given *[]config.Given
 }
 
-func (r recorder) Set(value string) error {
+func (r typedFlag) Set(value string) error {
 	// "--keep --dry-run" must not become a real sweep that keeps "--dry-run".
 	if strings.HasPrefix(value, "-") && r.Type() != "duration" && r.Type() != "number" {
 		return errors.New("that is another flag; the value is missing")
@@ -150,7 +153,7 @@ func (env Environment) bind(command *cobra.Command, groups config.Group, run fun
 	var given []config.Given
 	command.Flags().SortFlags = false
 	config.Flags(groups).VisitAll(func(flag *pflag.Flag) {
-		flag.Value = recorder{flag.Value, flag.Name, &given}
+		flag.Value = typedFlag{flag.Value, flag.Name, &given}
 		command.Flags().AddFlag(flag)
 	})
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -165,7 +168,7 @@ func (env Environment) bind(command *cobra.Command, groups config.Group, run fun
 				return err
 			}
 		}
-		err = run(command.Context(), invocation{env, command.Name(), args, settings, load})
+		err = run(command.Context(), invocation{env, command.Name(), args, settings, load, history.NewRecorder(command.Name(), store.Default())})
 		if _, coded := errors.AsType[exit](err); err != nil && !coded {
 			return exit{exitIncomplete, err}
 		}

@@ -67,6 +67,7 @@ func (in invocation) onePass(ctx context.Context, s *connect.Host, request obser
 	}
 	return newPass(s, new(observe.Observer), request, func(step sweep.Step) {
 		log.Record(step)
+		in.addToHistory(step)
 		progress.Record(step)
 	}).Finish(ctx)
 }
@@ -117,7 +118,7 @@ func (in invocation) writeFiles(result sweep.Result) error {
 		return path != "" && (in.settings.From == "" && len(result.Inputs.Only) == 0 || in.settings.Typed(flag))
 	}
 	if path := in.settings.MetricsFile; wanted("metrics-file", path) {
-		if err := metrics.WriteFile(path, version, result); err != nil {
+		if err := metrics.WriteFile(path, version, result, in.recorder.Counts()); err != nil {
 			return fmt.Errorf("write --metrics-file %s: %w", path, err)
 		}
 	}

@@ -52,20 +52,27 @@ func runDaemon(ctx context.Context, in invocation) error {
 	watcher := daemon.NewWatcher()
 	defer watcher.Close()
 	m := metrics.New(version, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	// Before the first scrape, or the counts would seem to fall to zero and rise again.
+	m.ObserveHistory(in.recorder.Counts())
 	// With no systemd there is no watchdog, and a notice goes nowhere.
 	watchdog, _ := systemd.SdWatchdogEnabled(false)
 
 	d := &daemon.Daemon{
 		Setup: in.setup(in.settings, watcher), Changes: watcher.Changes(), Reloads: reloads, Watchdog: watchdog,
-		Reload:  func() (daemon.Setup, error) { return in.reloadSetup(watcher) },
-		Notify:  func(state string) { _, _ = systemd.SdNotify(false, state) },
-		Observe: m.Observe, ObserveLate: m.ObserveLate,
-		Rest: debug.FreeOSMemory, // The daemon is idle nearly always, and should be small while it is.
+		Reload: func() (daemon.Setup, error) { return in.reloadSetup(watcher) },
+		Notify: func(state string) { _, _ = systemd.SdNotify(false, state) },
+		Observe: func(result sweep.Result) {
+			m.ObserveHistory(in.recorder.Counts())
+			m.Observe(result)
+		},
+		ObserveLate: m.ObserveLate,
+		Rest:        debug.FreeOSMemory, // The daemon is idle nearly always, and should be small while it is.
 	}
 	log := d.Log
-	d.Network = netwatch.Watch(ctx, func(err error) {
+	network := netwatch.Watch(ctx, func(err error) {
 		log.Warn("cannot follow the firewall or the links, so a change waits for the next --interval", "error", err)
 	})
+	d.Network, in.recorder.NetworkChanged = network, network.Began
 	if address := in.settings.ListenAddress; address != config.Off {
 		stop, err := daemon.Serve(address, in.settings.WebConfig, m, d.Healthy, d.Log)
 		if err != nil {
@@ -107,13 +114,16 @@ func (in invocation) setup(settings *config.Settings, watcher *daemon.Watcher) d
 		if access := s.Nomad; s.NomadErr == nil {
 			s.Sources.Servers = watcher.Serve(s.API, s.Sources.Stamp, func() (daemon.Lister, error) { return nomad.New(access) })
 		}
+		in.recorder.BeginPass()
 		result := newPass(s, observer, observe.Request{Inputs: inputs}, func(step sweep.Step) {
 			auditLog.Record(step)
+			in.addToHistory(step)
 			if !in.StderrIsJournal { // There, the audit entry is the line.
 				daemon.LogStep(log, step)
 			}
 			record(step)
 		}).Run(ctx)
+		in.recorder.EndPass(result)
 		result.Late = afterAll(result.Late, s.Close)
 		if settings.SnapshotFile != "" && result.Plan.Work() > 0 {
 			if err := in.writeSnapshot(result); err != nil {

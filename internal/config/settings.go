@@ -39,7 +39,7 @@ type Settings struct {
 	JSON, Check, Force  bool
 	All, FailOnFindings bool
 	From, MetricsFile   string
-	Deadline            time.Duration
+	Deadline, Since     time.Duration
 
 	Interval                 time.Duration
 	ListenAddress, WebConfig string
@@ -66,6 +66,7 @@ const (
 	Replay
 	Prestart
 	Daemon
+	History
 )
 
 // Off is the value of --docker-host or --podman-socket that leaves the engine out.
@@ -87,7 +88,7 @@ func defaults(groups Group) *Settings {
 		define func(*pflag.FlagSet)
 	}{
 		{Acting, s.acting}, {Output, s.output}, {Report, s.report}, {Sweep, s.sweep}, {Replay, s.replay}, {Prestart, s.prestart},
-		{Daemon, s.daemon}, {Deciding, s.deciding}, {Sources, s.sources},
+		{Daemon, s.daemon}, {History, s.history}, {Deciding, s.deciding}, {Sources, s.sources}, {Sources | History, s.file},
 	} {
 		if groups&g.group != 0 {
 			g.define(s.flags)
@@ -163,10 +164,17 @@ func (s *Settings) sources(f *pflag.FlagSet) {
 	f.BoolVar(&s.TLSSkipVerify, "tls-skip-verify", false, "do not verify Nomad's certificate, or NOMAD_SKIP_VERIFY")
 	f.Var(&text{&s.DockerHost, "socket", checkSocket}, "docker-host", "Docker's socket, or none (default: the Docker driver's)")
 	f.Var(&list{&s.PodmanSockets, "socket", checkSocket}, "podman-socket", "a Podman socket, or none; repeatable (default: the Podman driver's)")
-	f.StringVar(&s.EnvFile, "env-file", "/etc/reaper/reaper.env", "`file` of REAPER_* and NOMAD_* settings")
 	s.LogFormat = "text"
 	f.Var(&text{&s.LogFormat, "format", checkLogFormat}, "log-format", "format of log lines: text or json")
 	f.Var(level{&s.LogLevel}, "log-level", "least level to log: debug, info, warn or error")
+}
+
+func (s *Settings) file(f *pflag.FlagSet) {
+	f.StringVar(&s.EnvFile, "env-file", "/etc/reaper/reaper.env", "`file` of REAPER_* and NOMAD_* settings")
+}
+
+func (s *Settings) history(f *pflag.FlagSet) {
+	f.Var(duration(&s.Since, 24*time.Hour, 0), "since", "how far back to go; 0 means all the way, as does naming a job or an allocation")
 }
 
 // Origin says where a flag's value came from, or is empty for a default.

@@ -194,7 +194,7 @@ func TestAPassWithoutAnAnswerStartsTheGraceAfresh(t *testing.T) {
 			time.Sleep(10 * time.Minute)
 		})
 		expect(t, "stops", fmt.Sprint(r.stops), "[1m45s]")
-		const held = "holding an orphan back, holding an orphan back, holding an orphan back"
+		const held = "holding an orphan back" // Once, for its task, its pause container and its network.
 		expect(t, "log", r.messages(), held+", fault, "+held+", recovered")
 	})
 }

@@ -14,7 +14,7 @@ import (
 
 // LogStep logs what has been done. A failure is logged as a condition, once however often it is retried.
 func LogStep(log *slog.Logger, step sweep.Step) {
-	if step.Done && step.Status() != sweep.Failed {
+	if step.Done && step.Status() != sweep.Failed && !step.Trivial() {
 		log.LogAttrs(context.Background(), slog.LevelInfo, step.Headline(), itemAttrs(step.Allocation, step.Item)...)
 	}
 }
@@ -112,12 +112,20 @@ func conditionsOf(r sweep.Result) conditions {
 		}
 	}
 	for _, a := range r.Plan.Allocations {
+		var held []policy.Item
 		for _, item := range a.Items {
-			switch key := item.Key + string(item.Reason); {
+			switch {
+			case item.EmptyCgroup():
 			case item.Acts() && r.DryRun:
-				all[key] = condition{level: slog.LevelInfo, begins: "dry run: would " + string(item.Action), subject: itemAttrs(a, item)}
+				all[item.Key+string(item.Reason)] = condition{level: slog.LevelInfo, begins: "dry run: would " + string(item.Action), subject: itemAttrs(a, item)}
 			case item.Orphan && !item.Acts() && r.Inputs.Failures[a.ID].Attempts == 0:
-				all[key] = condition{level: slog.LevelInfo, begins: "holding an orphan back", subject: itemAttrs(a, item)}
+				held = append(held, item)
+			}
+		}
+		// One line for the allocation, about its first item. The others mostly wait for that one.
+		if len(held) > 0 {
+			all["held "+string(a.ID)] = condition{
+				level: slog.LevelInfo, begins: "holding an orphan back", subject: append(itemAttrs(a, held[0]), slog.Int("items", len(held))),
 			}
 		}
 	}

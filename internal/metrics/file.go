@@ -7,13 +7,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"reaper/internal/limit"
+	"reaper/internal/store"
 	"reaper/internal/sweep"
 )
 
 // WriteFile atomically writes the metrics of one pass, for node_exporter. The time of the last
 // success carries over from the file that it replaces.
-func WriteFile(path, version string, result sweep.Result) error {
+func WriteFile(path, version string, result sweep.Result, history map[store.Tally]int) error {
 	m := New(version)
+	m.ObserveHistory(history)
 	previous, _ := limit.ReadText(path, limit.SmallFile) // With no such file, there has been no success.
 	for line := range strings.Lines(string(previous)) {
 		if value, ok := strings.CutPrefix(line, "reaper_last_success_timestamp_seconds "); ok {

@@ -35,6 +35,8 @@ type Metrics struct {
 	oldestOrphan, lastAttempt, lastSuccess                       prometheus.Gauge
 	dryRun, paused, brake                                        prometheus.Gauge
 	passDuration                                                 prometheus.Histogram
+
+	changes *prometheus.CounterVec
 }
 
 // New makes the metrics of a release of reaper, with every known series at zero.
@@ -48,6 +50,7 @@ func New(version string, extra ...prometheus.Collector) *Metrics {
 	m.releaseFailures = m.counter("network_release_failures_total", "Network attachments that could not be released.")
 	m.outcomes = m.counter("item_outcomes_total", "Actions on items of every kind, by how they ended.", "kind", "outcome")
 	m.stops = m.counter("stops_total", "Running tasks stopped, whether or not they were then removed.", "kind")
+	m.changes = m.counter("changes_total", "Changes in the host's history, by the command that made them. It counts prestart and sweeps too, and goes on across reboots.", "command", "kind", "outcome")
 	m.items = m.gauge("items", "Items of every kind left on the host after the last pass, by decision.", "kind", "action", "reason")
 	m.containers = m.gauge("containers", "Containers left on the host after the last pass, by decision.", "action", "reason")
 	m.networks = m.gauge("networks", "Network attachments left on the host after the last pass, by decision.", "action", "reason")
@@ -73,6 +76,7 @@ func New(version string, extra ...prometheus.Collector) *Metrics {
 
 	m.zeroCounters()
 	m.zeroGauges()
+	m.ObserveHistory(nil)
 	return m
 }
 

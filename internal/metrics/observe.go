@@ -64,7 +64,7 @@ func (m *Metrics) countSteps(steps []sweep.Step) {
 			m.stops.WithLabelValues(string(item.Kind)).Inc()
 		}
 		// The stop of a container is only the way to its removal.
-		if status != sweep.Stopped || step.Action == item.Action {
+		if !step.Trivial() && (status != sweep.Stopped || step.Action == item.Action) {
 			m.outcomes.WithLabelValues(string(item.Kind), string(status)).Inc()
 		}
 		switch c, isContainer := item.Subject.(policy.Container); {
@@ -85,7 +85,7 @@ func (m *Metrics) countItems(accounts []sweep.Account) {
 	var directoryBytes, helperBytes int64
 	for _, a := range accounts {
 		for _, e := range a.Entries {
-			if e.Done() {
+			if e.Done() || e.EmptyCgroup() && e.Error == "" {
 				continue
 			}
 			m.left(e.Kind, e.Decision, 1)

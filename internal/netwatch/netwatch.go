@@ -44,6 +44,13 @@ func Watch(ctx context.Context, refused func(error)) *Watcher {
 // Changes signals the end of a run of changes.
 func (w *Watcher) Changes() <-chan struct{} { return w.changes }
 
+// Began is when the latest run of changes began, or zero if there has been none.
+func (w *Watcher) Began() time.Time {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.first
+}
+
 // Settles is when the latest run of changes ends, or ended.
 func (w *Watcher) Settles() time.Time {
 	w.mu.Lock()

@@ -41,5 +41,8 @@ func (it Item) RunningTask() bool {
 	return ok && task.RunningTask()
 }
 
+// EmptyCgroup reports whether the item is a process task of which only the cgroup is left.
+func (it Item) EmptyCgroup() bool { return it.Kind == KindProcess && !it.RunningTask() }
+
 // Stops reports whether carrying out the decision stops a running task.
 func (it Item) Stops() bool { return it.Acts() && it.RunningTask() }

@@ -61,7 +61,7 @@ func blockOf(a *sweep.Account, now time.Time, all bool) block {
 	b := block{name: nameOf(a.ID, a.Job.Name)}
 	var groups [][]sweep.Entry
 	for _, e := range a.Entries {
-		if !all && !needsALook(e.Item) {
+		if !all && (!needsALook(e.Item) || e.EmptyCgroup() && e.Error == "") {
 			continue
 		}
 		same := func(group []sweep.Entry) bool {

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"reaper/internal/inventory"
@@ -77,6 +78,10 @@ func summary(r sweep.Result, accounts []sweep.Account, findings int, dryRunBy st
 // workOf counts items in words, as in "remove 2 containers and 1 directory; release 1 network".
 func workOf(items []policy.Item, planned bool) string {
 	kinds := policy.Kinds()
+	if len(items) > 0 && !slices.ContainsFunc(items, func(it policy.Item) bool { return !it.EmptyCgroup() }) {
+		return map[bool]string{true: "tidy up", false: "tidied up"}[planned]
+	}
+	items = slices.DeleteFunc(items, policy.Item.EmptyCgroup)
 	var clauses []string
 	for _, action := range []policy.Action{policy.Save, policy.Remove, policy.Release, policy.Stop, policy.Reconnect} {
 		var nouns []string

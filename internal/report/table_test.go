@@ -82,3 +82,15 @@ func TestAllHasARowForEveryItem(t *testing.T) {
 		t.Errorf("%d rows for %d items", len(rows), items)
 	}
 }
+
+func TestAnEmptyCgroupIsNoNews(t *testing.T) {
+	cgroup := policy.NewItem(sample.ID(1), policy.Process{ProcessTask: inventory.ProcessTask{Cgroup: "/web"}}, policy.Decision{Action: policy.Stop})
+	secrets := policy.NewItem(sample.ID(1), policy.Secrets{}, policy.Decision{Action: policy.Remove})
+	for want, items := range map[string][]policy.Item{"would remove 1 set of secrets.": {cgroup, secrets}, "would tidy up.": {cgroup}} {
+		var out strings.Builder
+		r := sweep.Result{Snapshot: sample.Snapshot(), DryRun: true, Plan: policy.Plan{Allocations: []policy.Allocation{{ID: sample.ID(1), Items: items}}}}
+		if err := report.WriteTable(&out, r, "", report.Style{}); err != nil || !strings.Contains(out.String(), want) || strings.Contains(out.String(), "cgroup") {
+			t.Errorf("want %q: %v\n%s", want, err, &out)
+		}
+	}
+}

@@ -45,6 +45,8 @@ type allocWork struct {
 	postponed bool
 	// deleting reports that the turn of its directory has come.
 	deleting bool
+	// freed is the bytes that the deletion of its directory has freed.
+	freed int64
 }
 
 // act carries out the plan. The caller has taken the lock.

@@ -125,13 +125,13 @@ func (b *bench) RemoveSecrets(context.Context, string, []string) error {
 	return b.do("remove secrets", b.retrace(func(t *inventory.Traces) { t.Contents.Secrets = nil }))
 }
 
-func (b *bench) RemoveDirectory(ctx context.Context, dir string) error {
+func (b *bench) RemoveDirectory(ctx context.Context, dir string) (int64, error) {
 	select {
 	case <-ctx.Done():
-		return ctx.Err()
+		return 0, ctx.Err()
 	case <-time.After(b.deletionTakes):
 	}
-	return b.do("remove directory", func() { delete(b.host.Traces, inventory.AllocID(path.Base(dir))) })
+	return 0, b.do("remove directory", func() { delete(b.host.Traces, inventory.AllocID(path.Base(dir))) })
 }
 
 func (b *bench) SaveDirectory(string, string) error { return b.do("save", nil) }

@@ -118,7 +118,9 @@ func (w *allocWork) change(ctx context.Context, a policy.Allocation, it policy.I
 		if err := w.removeNamespace(a, it); err != nil {
 			return err
 		}
-		return w.Changers.Directories.RemoveDirectory(ctx, subject.Path)
+		freed, err := w.Changers.Directories.RemoveDirectory(ctx, subject.Path)
+		w.freed = freed
+		return err
 	case policy.Disk:
 		return w.Changers.Directories.SaveDirectory(subject.Path, subject.SavedPath())
 	case policy.Repair:

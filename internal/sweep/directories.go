@@ -63,7 +63,8 @@ func (w *allocWork) deleteDirectory(ctx context.Context) {
 	}
 	for _, it := range w.pendingAt(a, policy.StageDirectory, policy.StageDirectory) {
 		steps, ended := w.slowly(false, func() []Step {
-			return []Step{w.attempt(Step{Action: it.Action, Allocation: a, Item: it}, func(*Step) error {
+			return []Step{w.attempt(Step{Action: it.Action, Allocation: a, Item: it}, func(step *Step) error {
+				defer func() { step.Freed = w.freed }()
 				return w.untilPaused(ctx, func(ctx context.Context) error { return w.change(ctx, a, it) })
 			})}
 		})

@@ -147,9 +147,9 @@ func TestAFailureStandsWhileTheNextAttemptGoesOn(t *testing.T) {
 // manyDirectories is a host with nothing but directories, each of which takes two seconds to delete.
 type manyDirectories struct{ *bench }
 
-func (m manyDirectories) RemoveDirectory(_ context.Context, dir string) error {
+func (m manyDirectories) RemoveDirectory(_ context.Context, dir string) (int64, error) {
 	time.Sleep(2 * time.Second)
-	return m.do("remove directory", func() { delete(m.host.Traces, inventory.AllocID(strings.TrimPrefix(dir, sample.AllocDir+"/"))) })
+	return 0, m.do("remove directory", func() { delete(m.host.Traces, inventory.AllocID(strings.TrimPrefix(dir, sample.AllocDir+"/"))) })
 }
 
 func TestManyDeletionsDoNotHoldUpTheDaemon(t *testing.T) {

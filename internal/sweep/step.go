@@ -23,6 +23,8 @@ type Step struct {
 	// Timeout is the time that a stop allows.
 	Timeout       time.Duration
 	RemoveVolumes bool
+	// Freed is the bytes that the deletion of a directory has freed.
+	Freed int64
 	// Namespace, unless empty, is the file of a network namespace that this step removes on the item's way.
 	Namespace string
 }
@@ -85,6 +87,9 @@ func (s Step) Failure() string { return fmt.Sprintf("%s: %s", s.Action, s.Err) }
 // Headline says what the step is and how it went, as in "about to stop container" or "released network".
 func (s Step) Headline() string {
 	noun := s.Item.Kind.Info().Noun
+	if s.Item.EmptyCgroup() && s.Action == policy.Stop {
+		noun, s.Action = s.Item.Counted, policy.Remove
+	}
 	if s.Namespace != "" {
 		noun = "namespace"
 	}
@@ -100,6 +105,9 @@ func (s Step) Headline() string {
 	}
 	return fmt.Sprintf("%s %s", s.Status(), noun)
 }
+
+// Trivial reports that the step is no news: it has tidied an empty cgroup away.
+func (s Step) Trivial() bool { return s.Item.EmptyCgroup() && s.Status() != Failed }
 
 // StoppedTask reports whether the step has stopped a running task.
 func (s Step) StoppedTask() bool {

@@ -42,7 +42,7 @@ type Processes interface {
 // Directories deletes from allocations' directories.
 type Directories interface {
 	RemoveSecrets(ctx context.Context, dir string, secrets []string) error
-	RemoveDirectory(ctx context.Context, dir string) error
+	RemoveDirectory(ctx context.Context, dir string) (freed int64, err error)
 	SaveDirectory(dir, saved string) error
 }
 

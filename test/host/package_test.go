@@ -70,7 +70,8 @@ func TestDebianPackage(t *testing.T) {
 func bootForPackages(t *testing.T) *host {
 	h := boot(t, testhost.Options{WithoutReaper: true})
 	h.shell(`mkdir -p /var/lib/dpkg/info /var/lib/dpkg/updates; touch /var/lib/dpkg/status
-		rm -r /usr/lib/systemd/system/*; ln -s /usr/lib/systemd/system /usr/local/lib/systemd/system`)
+		rm -r /usr/lib/systemd/system/*; touch /usr/lib/systemd/system/.keep
+		ln -s /usr/lib/systemd/system /usr/local/lib/systemd/system`)
 	return h
 }
 

@@ -27,7 +27,7 @@ func enablingIsAll(h *host) {
 	}
 	dropIn := func(h *host, name, text string) {
 		h.must(h.WriteUnit(h.ctx, name, []byte(text)))
-		h.undo("rm " + testhost.UnitDir + "/" + name + "; systemctl daemon-reload")
+		h.undo("rm -r " + testhost.UnitDir + "/" + strings.Split(name, "/")[0] + "; systemctl daemon-reload")
 	}
 	leftover := h.plant(testhost.Seed{Engine: docker})
 
