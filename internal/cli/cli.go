@@ -49,6 +49,10 @@ func usage(err error) error { return exit{exitUsage, err} }
 
 // Run runs a command line, and returns the exit code.
 func Run(ctx context.Context, args []string, env Environment) int {
+	if err := checkSwitches(args); err != nil {
+		env.complain(err.Error())
+		return exitUsage
+	}
 	root := Root(env)
 	root.SetArgs(doubleDashes(args))
 	command, err := root.ExecuteContextC(ctx)
@@ -88,6 +92,19 @@ It finds the Nomad agent by itself. Start with these, which change nothing:
 	root.SetErr(env.Stderr)
 	root.AddCommand(env.sweep(), env.prestart(), env.run(), env.explain(), env.history(), env.doctor(), env.snapshot(), env.releaseBrake(), env.version(), settingsTopic())
 	return root
+}
+
+// checkSwitches refuses "--remove-secrets false", which would turn the switch on and leave a stray word.
+func checkSwitches(args []string) error {
+	for i := 1; i < len(args); i++ {
+		if args[i] != "false" || !strings.HasPrefix(args[i-1], "-") {
+			continue
+		}
+		if flag := config.Flags(^config.Group(0)).Lookup(strings.TrimLeft(args[i-1], "-")); flag != nil && flag.NoOptDefVal != "" {
+			return fmt.Errorf("to turn it off, write --%s=false", flag.Name)
+		}
+	}
+	return nil
 }
 
 // doubleDashes lets a long flag be typed with one dash, as Nomad's own are.
