@@ -1,8 +1,8 @@
-# Alerts for reaper. Each has an entry of the same name in docs/runbook.md, which the packages
-# install as /usr/share/doc/reaper/runbook.md. Test with: promtool test rules alerts_test.yml
+# Alerts for reaper. The annotation "next" says what to type on the host, and "runbook" leads to
+# the manual that the packages install there. Test with: promtool test rules alerts_test.yml
 #
 # "critical" means that work is down, and should page. "warning" is a ticket. Every finding's code
-# is matched by one rule.
+# is matched by one rule. With scrapes and evaluations 15 s apart, a page follows its finding within 90 s.
 #
 # Only ReaperDown needs the scrape job to be called "reaper". The rest work as well on what
 # node_exporter reads from a --metrics-file, except ReaperRemovalsFailing: a file's counters cover
@@ -22,7 +22,8 @@ groups:
             {{ with printf "reaper_node_info{instance=%[1]q} or on () last_over_time(reaper_node_info{instance=%[1]q}[1h])" $labels.instance | query -}}
             {{ . | first | label "node_name" }} {{ . | first | label "node_id" }}
             {{- end }}
-          runbook: runbook.md#reaperdown
+          next: systemctl status reaper
+          runbook: file:///usr/share/doc/reaper/runbook.md#reaperdown
 
       # The timestamp is 0 until the first success. "for" is what keeps a start from firing this.
       - alert: ReaperNoRecentSuccess
@@ -33,7 +34,8 @@ groups:
         annotations:
           summary: reaper on {{ $labels.instance }} is not completing its passes.
           node: *node
-          runbook: runbook.md#reapernorecentsuccess
+          next: reaper doctor
+          runbook: file:///usr/share/doc/reaper/runbook.md#reapernorecentsuccess
 
       # The window is shorter than "for", so a failure that the next pass mends stays quiet.
       - alert: ReaperRemovalsFailing
@@ -47,7 +49,8 @@ groups:
         annotations:
           summary: reaper on {{ $labels.instance }} keeps failing to remove, release or repair something.
           node: *node
-          runbook: runbook.md#reaperremovalsfailing
+          next: journalctl -t reaper -p err
+          runbook: file:///usr/share/doc/reaper/runbook.md#reaperremovalsfailing
 
       # The timestamp is the orphan's creation, which may be months before it was orphaned, so
       # "for" does the timing. A dry run leaves orphans on purpose, and a pause has its own alert.
@@ -59,7 +62,8 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} has had orphans for an hour.'
           node: *node
-          runbook: runbook.md#reaperorphanspersisting
+          next: reaper sweep --dry-run
+          runbook: file:///usr/share/doc/reaper/runbook.md#reaperorphanspersisting
 
       - alert: ReaperBrakeEngaged
         expr: reaper_brake_engaged == 1
@@ -69,47 +73,89 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} has more running orphans than --max-stops lets reaper stop.'
           node: *node
-          runbook: runbook.md#reaperbrakeengaged
+          next: reaper sweep --dry-run --max-stops 1000
+          runbook: file:///usr/share/doc/reaper/runbook.md#reaperbrakeengaged
 
       - alert: ReaperAllocationWithoutNetwork
-        expr: sum without (code) (reaper_findings{code=~"network-lost|path-broken|task-outside-network"}) > 0
-        for: 10m
+        expr: reaper_findings{code=~"network-lost|path-broken|task-outside-network"} > 0
+        for: 1m
         labels:
           severity: critical
         annotations:
-          summary: Nomad calls an allocation on {{ $labels.instance }} running, but its ports are dead.
+          summary: Nomad calls an allocation on {{ $labels.instance }} running, but its ports are dead ({{ $labels.code }}).
+          # A line for each finding: the job, the allocation, and what to type on the host.
+          next: &next |-
+            {{ range printf "reaper_finding_last_seen_timestamp_seconds{instance=%q,code=%q}" $labels.instance $labels.code | query | sortByLabel "alloc_id" -}}
+            {{ with .Labels.nomad_job }}Job {{ . }}, {{ end }}{{ with .Labels.alloc_id }}allocation {{ printf "%.8s" . }}: {{ end }}{{ .Labels.next }}
+            {{ end }}
           node: *node
-          runbook: runbook.md#reaperallocationwithoutnetwork
+          runbook: &finding file:///usr/share/doc/reaper/runbook.md#{{ $labels.code }}
 
       - alert: ReaperTaskNotRunning
-        expr: reaper_findings{code=~"container-missing|stuck-task"} > 0
-        for: 10m
+        expr: reaper_findings{code=~"container-missing|stuck-task|system-job-down"} > 0
+        for: 1m
         labels:
           severity: critical
         annotations:
-          summary: Nomad calls a task on {{ $labels.instance }} running, but it has ended ({{ $labels.code }}).
+          summary: A task that should run on {{ $labels.instance }} does not ({{ $labels.code }}).
+          next: *next
           node: *node
-          runbook: runbook.md#reapertasknotrunning
+          runbook: *finding
 
       - alert: ReaperReplacementBlocked
-        expr: reaper_findings{code=~"leftover-process|disconnected-copy|port-held|storage-record"} > 0
-        for: 15m
+        expr: reaper_findings{code=~"port-held|storage-record|leftover-process|replacement-waits|disk-full"} > 0
+        for: 1m
         labels:
           severity: critical
         annotations:
-          summary: Something old on {{ $labels.instance }} may hold the port or the name of live work ({{ $labels.code }}).
+          summary: Something on {{ $labels.instance }} is in the way of work that Nomad wants to run ({{ $labels.code }}).
+          next: *next
           node: *node
-          runbook: runbook.md#reaperreplacementblocked
+          runbook: *finding
+
+      - alert: ReaperDeadAddressPublished
+        expr: reaper_findings{code=~"stale-registration"} > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Nomad sends a service's users to an address on {{ $labels.instance }} where nothing answers.
+          next: *next
+          node: *node
+          runbook: *finding
+
+      - alert: ReaperTaskUnmanaged
+        expr: reaper_findings{code=~"disconnected-copy|unmanaged-task|logs-lost|registered-copy"} > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A task on {{ $labels.instance }} runs, but Nomad does not fully look after it ({{ $labels.code }}).
+          next: *next
+          node: *node
+          runbook: *finding
 
       - alert: ReaperDataStranded
-        expr: reaper_findings{code=~"sticky-disk"} > 0
+        expr: reaper_findings{code=~"sticky-disk|stranded-volume"} > 0
         for: 5m
         labels:
           severity: warning
         annotations:
-          summary: '{{ $labels.instance }} has data that no allocation uses any more ({{ $labels.code }}).'
+          summary: '{{ $labels.instance }} has data that no allocation can use ({{ $labels.code }}).'
+          next: *next
           node: *node
-          runbook: runbook.md#reaperdatastranded
+          runbook: *finding
+
+      - alert: ReaperDiskFilling
+        expr: reaper_findings{code=~"disk-filling"} > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The disk of {{ $labels.instance }} is filling, and dead allocations hold some of it.
+          next: *next
+          node: *node
+          runbook: *finding
 
       - alert: ReaperCleanupBlocked
         expr: reaper_findings{code=~"resists-removal|unreadable-allocation|cni-plugin-missing|cni-cache-damaged|container-in-use|stale-client-state|foreign-mount|unreleasable-rules"} > 0
@@ -118,28 +164,42 @@ groups:
           severity: warning
         annotations:
           summary: reaper on {{ $labels.instance }} needs help to finish a clean-up ({{ $labels.code }}).
+          next: *next
           node: *node
-          runbook: runbook.md#reapercleanupblocked
+          runbook: *finding
 
       - alert: ReaperLeftovers
-        expr: reaper_findings{code=~"leftover-directory|leftover-secrets|leftover-firewall|leftover-helpers"} > 0
+        expr: reaper_findings{code=~"leftover-directory|leftover-secrets|leftover-firewall|leftover-helpers|not-empty"} > 0
         for: 1h
         labels:
           severity: warning
         annotations:
           summary: '{{ $labels.instance }} has had leftovers of dead allocations for an hour ({{ $labels.code }}).'
+          next: *next
           node: *node
-          runbook: runbook.md#reaperleftovers
+          runbook: *finding
 
       - alert: ReaperDockerIsPodman
-        expr: reaper_findings{code="docker-is-podman"} > 0
+        expr: reaper_findings{code=~"docker-is-podman"} > 0
         for: 1h
         labels:
           severity: warning
         annotations:
           summary: Nomad's Docker driver on {{ $labels.instance }} talks to Podman.
+          next: *next
           node: *node
-          runbook: runbook.md#reaperdockerispodman
+          runbook: *finding
+
+      - alert: ReaperSettingsNotLoaded
+        expr: reaper_settings_current == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: reaper on {{ $labels.instance }} runs with other settings than its file has.
+          next: reaper check-settings && systemctl reload reaper
+          node: *node
+          runbook: file:///usr/share/doc/reaper/runbook.md#reapersettingsnotloaded
 
       - alert: ReaperPausedForLong
         expr: reaper_paused == 1
@@ -149,4 +209,5 @@ groups:
         annotations:
           summary: reaper on {{ $labels.instance }} has been paused for a day.
           node: *node
-          runbook: runbook.md#reaperpausedforlong
+          next: reaper sweep --dry-run
+          runbook: file:///usr/share/doc/reaper/runbook.md#reaperpausedforlong

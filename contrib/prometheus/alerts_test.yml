@@ -1,7 +1,7 @@
 rule_files:
   - alerts.yml
 
-# Each instance is named after its story.
+# Each instance is named after its story. test/contrib writes the tests of the alerts on findings.
 tests:
   - name: down, but not for a restart or another job
     interval: 1m
@@ -25,7 +25,8 @@ tests:
             exp_annotations:
               summary: reaper on dead cannot be scraped.
               node: client-1 5f3a9c1e
-              runbook: runbook.md#reaperdown
+              next: systemctl status reaper
+              runbook: file:///usr/share/doc/reaper/runbook.md#reaperdown
 
   - name: no success, but not for a start or one failed sweep
     interval: 1m
@@ -51,7 +52,8 @@ tests:
             exp_annotations:
               summary: reaper on never-succeeded is not completing its passes.
               node: ''
-              runbook: runbook.md#reapernorecentsuccess
+              next: reaper doctor
+              runbook: file:///usr/share/doc/reaper/runbook.md#reapernorecentsuccess
       - alertname: ReaperNoRecentSuccess
         eval_time: 42m
         exp_alerts:
@@ -59,12 +61,14 @@ tests:
             exp_annotations:
               summary: reaper on never-succeeded is not completing its passes.
               node: ''
-              runbook: runbook.md#reapernorecentsuccess
+              next: reaper doctor
+              runbook: file:///usr/share/doc/reaper/runbook.md#reapernorecentsuccess
           - exp_labels: {severity: warning, instance: stalled}
             exp_annotations:
               summary: reaper on stalled is not completing its passes.
               node: ''
-              runbook: runbook.md#reapernorecentsuccess
+              next: reaper doctor
+              runbook: file:///usr/share/doc/reaper/runbook.md#reapernorecentsuccess
 
   - name: failures that go on, but not a single one
     interval: 1m
@@ -96,17 +100,20 @@ tests:
             exp_annotations:
               summary: reaper on container keeps failing to remove, release or repair something.
               node: ''
-              runbook: runbook.md#reaperremovalsfailing
+              next: journalctl -t reaper -p err
+              runbook: file:///usr/share/doc/reaper/runbook.md#reaperremovalsfailing
           - exp_labels: {severity: warning, instance: network}
             exp_annotations:
               summary: reaper on network keeps failing to remove, release or repair something.
               node: ''
-              runbook: runbook.md#reaperremovalsfailing
+              next: journalctl -t reaper -p err
+              runbook: file:///usr/share/doc/reaper/runbook.md#reaperremovalsfailing
           - exp_labels: {severity: warning, instance: repair}
             exp_annotations:
               summary: reaper on repair keeps failing to remove, release or repair something.
               node: ''
-              runbook: runbook.md#reaperremovalsfailing
+              next: journalctl -t reaper -p err
+              runbook: file:///usr/share/doc/reaper/runbook.md#reaperremovalsfailing
 
   - name: orphans that stay, but not in a dry run
     interval: 1m
@@ -134,7 +141,8 @@ tests:
             exp_annotations:
               summary: stays has had orphans for an hour.
               node: ''
-              runbook: runbook.md#reaperorphanspersisting
+              next: reaper sweep --dry-run
+              runbook: file:///usr/share/doc/reaper/runbook.md#reaperorphanspersisting
 
   - name: the brake
     interval: 1m
@@ -158,237 +166,24 @@ tests:
             exp_annotations:
               summary: braking has more running orphans than --max-stops lets reaper stop.
               node: client-1 5f3a9c1e
-              runbook: runbook.md#reaperbrakeengaged
+              next: reaper sweep --dry-run --max-stops 1000
+              runbook: file:///usr/share/doc/reaper/runbook.md#reaperbrakeengaged
 
-  - name: dead ports, but no other finding
+  - name: settings that were not loaded, but not those about to be
     interval: 1m
     input_series:
-      - series: reaper_findings{instance="lost", code="network-lost"}
-        values: 1x15
-      - series: reaper_findings{instance="lost", code="task-outside-network"}
-        values: 0x15
-      - series: reaper_findings{instance="reloaded", code="path-broken"}
-        values: 1x15
-      - series: reaper_findings{instance="outside", code="task-outside-network"}
-        values: 2x15
-      - series: reaper_findings{instance="untidy", code="leftover-directory"}
-        values: 3x15
+      - {series: 'reaper_settings_current{instance="refused"}', values: 0x20}
+      - {series: 'reaper_settings_current{instance="reloaded"}', values: 0x5 1x15}
     alert_rule_test:
-      - alertname: ReaperAllocationWithoutNetwork
-        eval_time: 9m
-        exp_alerts: []
-      - alertname: ReaperAllocationWithoutNetwork
-        eval_time: 11m
-        exp_alerts:
-          - exp_labels: {severity: critical, instance: lost}
-            exp_annotations:
-              summary: Nomad calls an allocation on lost running, but its ports are dead.
-              node: ''
-              runbook: runbook.md#reaperallocationwithoutnetwork
-          - exp_labels: {severity: critical, instance: reloaded}
-            exp_annotations:
-              summary: Nomad calls an allocation on reloaded running, but its ports are dead.
-              node: ''
-              runbook: runbook.md#reaperallocationwithoutnetwork
-          - exp_labels: {severity: critical, instance: outside}
-            exp_annotations:
-              summary: Nomad calls an allocation on outside running, but its ports are dead.
-              node: ''
-              runbook: runbook.md#reaperallocationwithoutnetwork
-
-  - name: ReaperTaskNotRunning, but not for a finding that passes or for another code
-    interval: 1m
-    input_series:
-      - {series: 'reaper_findings{instance="troubled", code="container-missing"}', values: 1x70}
-      - {series: 'reaper_findings{instance="troubled", code="stuck-task"}', values: 1x70}
-      - {series: 'reaper_findings{instance="mended", code="container-missing"}', values: 1x5 0x65}
-      - {series: 'reaper_findings{instance="other", code="network-lost"}', values: 1x70}
-    alert_rule_test:
-      - alertname: ReaperTaskNotRunning
-        eval_time: 9m
-        exp_alerts: []
-      - alertname: ReaperTaskNotRunning
-        eval_time: 11m
-        exp_alerts:
-          - exp_labels: {severity: critical, instance: troubled, code: container-missing}
-            exp_annotations:
-              summary: Nomad calls a task on troubled running, but it has ended (container-missing).
-              node: ''
-              runbook: runbook.md#reapertasknotrunning
-          - exp_labels: {severity: critical, instance: troubled, code: stuck-task}
-            exp_annotations:
-              summary: Nomad calls a task on troubled running, but it has ended (stuck-task).
-              node: ''
-              runbook: runbook.md#reapertasknotrunning
-
-  - name: ReaperReplacementBlocked, but not for a finding that passes or for another code
-    interval: 1m
-    input_series:
-      - {series: 'reaper_findings{instance="troubled", code="leftover-process"}', values: 1x70}
-      - {series: 'reaper_findings{instance="troubled", code="disconnected-copy"}', values: 1x70}
-      - {series: 'reaper_findings{instance="troubled", code="port-held"}', values: 1x70}
-      - {series: 'reaper_findings{instance="troubled", code="storage-record"}', values: 1x70}
-      - {series: 'reaper_findings{instance="mended", code="leftover-process"}', values: 1x5 0x65}
-      - {series: 'reaper_findings{instance="other", code="network-lost"}', values: 1x70}
-    alert_rule_test:
-      - alertname: ReaperReplacementBlocked
-        eval_time: 14m
-        exp_alerts: []
-      - alertname: ReaperReplacementBlocked
+      - alertname: ReaperSettingsNotLoaded
         eval_time: 16m
         exp_alerts:
-          - exp_labels: {severity: critical, instance: troubled, code: leftover-process}
+          - exp_labels: {severity: warning, instance: refused}
             exp_annotations:
-              summary: Something old on troubled may hold the port or the name of live work (leftover-process).
+              summary: reaper on refused runs with other settings than its file has.
+              next: reaper check-settings && systemctl reload reaper
               node: ''
-              runbook: runbook.md#reaperreplacementblocked
-          - exp_labels: {severity: critical, instance: troubled, code: disconnected-copy}
-            exp_annotations:
-              summary: Something old on troubled may hold the port or the name of live work (disconnected-copy).
-              node: ''
-              runbook: runbook.md#reaperreplacementblocked
-          - exp_labels: {severity: critical, instance: troubled, code: port-held}
-            exp_annotations:
-              summary: Something old on troubled may hold the port or the name of live work (port-held).
-              node: ''
-              runbook: runbook.md#reaperreplacementblocked
-          - exp_labels: {severity: critical, instance: troubled, code: storage-record}
-            exp_annotations:
-              summary: Something old on troubled may hold the port or the name of live work (storage-record).
-              node: ''
-              runbook: runbook.md#reaperreplacementblocked
-
-  - name: ReaperCleanupBlocked, but not for a finding that passes or for another code
-    interval: 1m
-    input_series:
-      - {series: 'reaper_findings{instance="troubled", code="resists-removal"}', values: 1x70}
-      - {series: 'reaper_findings{instance="troubled", code="unreadable-allocation"}', values: 1x70}
-      - {series: 'reaper_findings{instance="troubled", code="cni-plugin-missing"}', values: 1x70}
-      - {series: 'reaper_findings{instance="troubled", code="cni-cache-damaged"}', values: 1x70}
-      - {series: 'reaper_findings{instance="troubled", code="container-in-use"}', values: 1x70}
-      - {series: 'reaper_findings{instance="troubled", code="stale-client-state"}', values: 1x70}
-      - {series: 'reaper_findings{instance="troubled", code="foreign-mount"}', values: 1x70}
-      - {series: 'reaper_findings{instance="troubled", code="unreleasable-rules"}', values: 1x70}
-      - {series: 'reaper_findings{instance="mended", code="resists-removal"}', values: 1x5 0x65}
-      - {series: 'reaper_findings{instance="other", code="network-lost"}', values: 1x70}
-    alert_rule_test:
-      - alertname: ReaperCleanupBlocked
-        eval_time: 59m
-        exp_alerts: []
-      - alertname: ReaperCleanupBlocked
-        eval_time: 61m
-        exp_alerts:
-          - exp_labels: {severity: warning, instance: troubled, code: resists-removal}
-            exp_annotations:
-              summary: reaper on troubled needs help to finish a clean-up (resists-removal).
-              node: ''
-              runbook: runbook.md#reapercleanupblocked
-          - exp_labels: {severity: warning, instance: troubled, code: unreadable-allocation}
-            exp_annotations:
-              summary: reaper on troubled needs help to finish a clean-up (unreadable-allocation).
-              node: ''
-              runbook: runbook.md#reapercleanupblocked
-          - exp_labels: {severity: warning, instance: troubled, code: cni-plugin-missing}
-            exp_annotations:
-              summary: reaper on troubled needs help to finish a clean-up (cni-plugin-missing).
-              node: ''
-              runbook: runbook.md#reapercleanupblocked
-          - exp_labels: {severity: warning, instance: troubled, code: cni-cache-damaged}
-            exp_annotations:
-              summary: reaper on troubled needs help to finish a clean-up (cni-cache-damaged).
-              node: ''
-              runbook: runbook.md#reapercleanupblocked
-          - exp_labels: {severity: warning, instance: troubled, code: container-in-use}
-            exp_annotations:
-              summary: reaper on troubled needs help to finish a clean-up (container-in-use).
-              node: ''
-              runbook: runbook.md#reapercleanupblocked
-          - exp_labels: {severity: warning, instance: troubled, code: stale-client-state}
-            exp_annotations:
-              summary: reaper on troubled needs help to finish a clean-up (stale-client-state).
-              node: ''
-              runbook: runbook.md#reapercleanupblocked
-          - exp_labels: {severity: warning, instance: troubled, code: foreign-mount}
-            exp_annotations:
-              summary: reaper on troubled needs help to finish a clean-up (foreign-mount).
-              node: ''
-              runbook: runbook.md#reapercleanupblocked
-          - exp_labels: {severity: warning, instance: troubled, code: unreleasable-rules}
-            exp_annotations:
-              summary: reaper on troubled needs help to finish a clean-up (unreleasable-rules).
-              node: ''
-              runbook: runbook.md#reapercleanupblocked
-
-  - name: ReaperLeftovers, but not for a finding that passes or for another code
-    interval: 1m
-    input_series:
-      - {series: 'reaper_findings{instance="troubled", code="leftover-directory"}', values: 1x70}
-      - {series: 'reaper_findings{instance="troubled", code="leftover-secrets"}', values: 1x70}
-      - {series: 'reaper_findings{instance="troubled", code="leftover-firewall"}', values: 1x70}
-      - {series: 'reaper_findings{instance="troubled", code="leftover-helpers"}', values: 1x70}
-      - {series: 'reaper_findings{instance="mended", code="leftover-directory"}', values: 1x5 0x65}
-      - {series: 'reaper_findings{instance="other", code="network-lost"}', values: 1x70}
-    alert_rule_test:
-      - alertname: ReaperLeftovers
-        eval_time: 59m
-        exp_alerts: []
-      - alertname: ReaperLeftovers
-        eval_time: 61m
-        exp_alerts:
-          - exp_labels: {severity: warning, instance: troubled, code: leftover-directory}
-            exp_annotations:
-              summary: troubled has had leftovers of dead allocations for an hour (leftover-directory).
-              node: ''
-              runbook: runbook.md#reaperleftovers
-          - exp_labels: {severity: warning, instance: troubled, code: leftover-secrets}
-            exp_annotations:
-              summary: troubled has had leftovers of dead allocations for an hour (leftover-secrets).
-              node: ''
-              runbook: runbook.md#reaperleftovers
-          - exp_labels: {severity: warning, instance: troubled, code: leftover-firewall}
-            exp_annotations:
-              summary: troubled has had leftovers of dead allocations for an hour (leftover-firewall).
-              node: ''
-              runbook: runbook.md#reaperleftovers
-          - exp_labels: {severity: warning, instance: troubled, code: leftover-helpers}
-            exp_annotations:
-              summary: troubled has had leftovers of dead allocations for an hour (leftover-helpers).
-              node: ''
-              runbook: runbook.md#reaperleftovers
-
-  - name: ReaperDockerIsPodman, but not for a finding that passes or for another code
-    interval: 1m
-    input_series:
-      - {series: 'reaper_findings{instance="troubled", code="docker-is-podman"}', values: 1x70}
-      - {series: 'reaper_findings{instance="mended", code="docker-is-podman"}', values: 1x5 0x65}
-      - {series: 'reaper_findings{instance="other", code="network-lost"}', values: 1x70}
-    alert_rule_test:
-      - alertname: ReaperDockerIsPodman
-        eval_time: 59m
-        exp_alerts: []
-      - alertname: ReaperDockerIsPodman
-        eval_time: 61m
-        exp_alerts:
-          - exp_labels: {severity: warning, instance: troubled, code: docker-is-podman}
-            exp_annotations:
-              summary: Nomad's Docker driver on troubled talks to Podman.
-              node: ''
-              runbook: runbook.md#reaperdockerispodman
-
-  - name: ReaperDataStranded
-    interval: 1m
-    input_series:
-      - {series: 'reaper_findings{instance="troubled", code="sticky-disk"}', values: 1x10}
-      - {series: 'reaper_findings{instance="mended", code="sticky-disk"}', values: 1x2 0x8}
-    alert_rule_test:
-      - alertname: ReaperDataStranded
-        eval_time: 6m
-        exp_alerts:
-          - exp_labels: {severity: warning, instance: troubled, code: sticky-disk}
-            exp_annotations:
-              summary: troubled has data that no allocation uses any more (sticky-disk).
-              node: ''
-              runbook: runbook.md#reaperdatastranded
+              runbook: file:///usr/share/doc/reaper/runbook.md#reapersettingsnotloaded
 
   - name: a forgotten pause
     interval: 4m
@@ -408,4 +203,5 @@ tests:
             exp_annotations:
               summary: reaper on forgotten has been paused for a day.
               node: ''
-              runbook: runbook.md#reaperpausedforlong
+              next: reaper sweep --dry-run
+              runbook: file:///usr/share/doc/reaper/runbook.md#reaperpausedforlong

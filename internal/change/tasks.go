@@ -68,7 +68,7 @@ func (p Processes) confirmTask(id inventory.AllocID, judged inventory.ProcessTas
 	if err != nil {
 		return now, nil, err
 	}
-	i := slices.IndexFunc(found[id].Tasks, func(t inventory.ProcessTask) bool { return t.Name == judged.Name })
+	i := slices.IndexFunc(found.Leftovers[id].Tasks, func(t inventory.ProcessTask) bool { return t.Name == judged.Name })
 	if i < 0 {
 		for _, member := range judged.Members {
 			if runs, err := (host.Host{}).Runs(member.ProcessID); runs || err != nil {
@@ -77,12 +77,12 @@ func (p Processes) confirmTask(id inventory.AllocID, judged inventory.ProcessTas
 		}
 		return now, nil, inventory.ErrGone
 	}
-	now = found[id].Tasks[i]
+	now = found.Leftovers[id].Tasks[i]
 	newExecutor := now.Executor != inventory.ProcessID{} && now.Executor != judged.Executor
 	if newExecutor || len(judged.Members) == 0 && len(now.Members) > 0 {
 		return now, nil, errors.New("the task has been started again since it was judged")
 	}
-	return now, found[id].Helpers, checkProtected(now)
+	return now, found.Leftovers[id].Helpers, checkProtected(now)
 }
 
 func checkProtected(task inventory.ProcessTask) error {

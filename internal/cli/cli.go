@@ -43,7 +43,7 @@ type exit struct {
 	err  error
 }
 
-func (e exit) Error() string { return fmt.Sprintf("exit %d: %v", e.code, e.err) }
+func (e exit) Error() string { return fmt.Sprint(e.err) }
 
 func usage(err error) error { return exit{exitUsage, err} }
 
@@ -90,7 +90,8 @@ It finds the Nomad agent by itself. Start with these, which change nothing:
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", fmt.Sprintf(".FlagUsagesWrapped %d ", env.width())))
 	root.SetOut(env.Stdout)
 	root.SetErr(env.Stderr)
-	root.AddCommand(env.sweep(), env.prestart(), env.run(), env.explain(), env.history(), env.doctor(), env.snapshot(), env.releaseBrake(), env.version(), settingsTopic())
+	root.AddCommand(env.sweep(), env.prestart(), env.run(), env.explain(), env.history(), env.doctor(), env.snapshot(), env.releaseBrake(),
+		env.checkSettings(), env.volumeSpec(), env.version(), settingsTopic())
 	return root
 }
 
@@ -174,16 +175,20 @@ func (env Environment) bind(command *cobra.Command, groups config.Group, run fun
 		command.Flags().AddFlag(flag)
 	})
 	command.RunE = func(command *cobra.Command, args []string) error {
-		load := func() (*config.Settings, error) { return config.Load(groups, given, env.Variables) }
+		load := func() (*config.Settings, error) {
+			settings, err := config.Load(groups, given, env.Variables)
+			if err != nil {
+				return nil, usage(err)
+			}
+			// The daemon is the service, and a replay is not about this host.
+			if env.Services != nil && groups&config.Deciding != 0 && !slices.Contains([]string{"run", "check-settings"}, command.Name()) && settings.From == "" {
+				err = env.heedServices(command.Context(), settings)
+			}
+			return settings, err
+		}
 		settings, err := load()
 		if err != nil {
-			return usage(err)
-		}
-		// The daemon is the service, and a replay is not about this host.
-		if env.Services != nil && groups&config.Deciding != 0 && command.Name() != "run" && settings.From == "" {
-			if err := env.heedServices(command.Context(), settings); err != nil {
-				return err
-			}
+			return err
 		}
 		err = run(command.Context(), invocation{env, command.Name(), args, settings, load, history.NewRecorder(command.Name(), store.Default())})
 		if _, coded := errors.AsType[exit](err); err != nil && !coded {

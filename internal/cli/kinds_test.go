@@ -23,7 +23,7 @@ import (
 
 // A kind that is added to the policy fails here until the sample host and every presenter have it.
 func TestEveryKindReachesEveryPresenter(t *testing.T) {
-	settings := policy.Settings{MaxStops: 9, StopProcesses: true, RemoveSecrets: true, RepairNetworks: true, RemoveDirsAfter: new(time.Duration(0))}
+	settings := policy.Settings{MaxStops: 9, DeregisterServices: true, StopProcesses: true, RemoveSecrets: true, RepairNetworks: true, RemoveDirsAfter: new(time.Duration(0))}
 	for _, info := range policy.Kinds() {
 		kind := info.Kind
 		t.Run(string(kind), func(t *testing.T) {

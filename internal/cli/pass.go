@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"reaper/internal/audit"
 	"reaper/internal/change"
+	"reaper/internal/config"
 	"reaper/internal/connect"
 	"reaper/internal/inventory"
 	"reaper/internal/metrics"
@@ -23,7 +26,8 @@ const exitCodes = `Exit codes:
   1  Nomad, an engine or another source could not be asked, or an action failed
   2  bad usage
   3  with --dry-run --check: there is something to do
-  4  with --fail-on-findings: there is a finding`
+  4  with --fail-on-findings: there is a finding
+     with --fail-unless-empty: something remains`
 
 func (in invocation) checkReportFlags() error {
 	if in.settings.Check && in.settings.Typed("check") && !in.settings.DryRun {
@@ -33,7 +37,9 @@ func (in invocation) checkReportFlags() error {
 }
 
 func (in invocation) inputs(mode policy.Mode) policy.Inputs {
-	return policy.Inputs{Settings: in.settings.Policy(), Mode: mode}
+	s := in.settings
+	mode.Force, mode.IgnoreKeep, mode.ScanServices, mode.Retiring = s.Force, s.IgnoreKeep && s.Typed("ignore-keep"), s.ScanServices, s.FailUnlessEmpty
+	return policy.Inputs{Settings: s.Policy(), Mode: mode}
 }
 
 // newPass joins the host's sources to what can change it.
@@ -44,6 +50,7 @@ func newPass(h *connect.Host, observer *observe.Observer, request observe.Reques
 		Networks:    &change.Networks{Cache: h.Networks, ScratchDir: files.RunDir + "/cni"},
 		Processes:   func(agent inventory.Agent) sweep.Processes { return change.Processes{Scope: connect.ScopeOf(agent)} },
 		Directories: change.Directories{},
+		Registry:    h.API,
 	}
 	for _, engine := range h.Engines {
 		changers.Engines[engine.Address()] = change.NewEngine(engine)
@@ -105,7 +112,7 @@ func (in invocation) conclude(result sweep.Result) error {
 		return exit{exitIncomplete, err}
 	case in.settings.Check && in.settings.DryRun && (result.Plan.Work() > 0 || result.Plan.Held.ByPause):
 		return exit{code: exitWorkToDo}
-	case in.settings.FailOnFindings && len(result.Findings()) > 0:
+	case slices.ContainsFunc(result.Findings(), func(f policy.Finding) bool { return in.settings.FailOnFindings || f.Code == policy.NotEmpty }):
 		return exit{code: exitFindings}
 	}
 	return nil
@@ -118,7 +125,7 @@ func (in invocation) writeFiles(result sweep.Result) error {
 		return path != "" && (in.settings.From == "" && len(result.Inputs.Only) == 0 || in.settings.Typed(flag))
 	}
 	if path := in.settings.MetricsFile; wanted("metrics-file", path) {
-		if err := metrics.WriteFile(path, version, result, in.recorder.Counts()); err != nil {
+		if err := metrics.WriteFile(path, version, result, in.recorder.Counts(), in.setupMetrics()); err != nil {
 			return fmt.Errorf("write --metrics-file %s: %w", path, err)
 		}
 	}
@@ -126,6 +133,18 @@ func (in invocation) writeFiles(result sweep.Result) error {
 		return in.writeSnapshot(result)
 	}
 	return nil
+}
+
+// setupMetrics says how reaper is set up now.
+func (in invocation) setupMetrics() metrics.Setup {
+	setup := metrics.Setup{Switches: map[string]bool{}}
+	for _, s := range in.settings.Switches() {
+		setup.Switches[s.Name] = s.On
+	}
+	setup.PrestartInstalled, _ = config.PrestartInstalled(context.Background()) // doctor reports a failure.
+	onDisk, err := in.reload()
+	setup.SettingsCurrent = err == nil && maps.Equal(onDisk.Values(), in.settings.Values())
+	return setup
 }
 
 func (in invocation) writeSnapshot(result sweep.Result) error {

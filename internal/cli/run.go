@@ -8,6 +8,7 @@ import (
 	"runtime/debug"
 	"sync"
 	"syscall"
+	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -58,8 +59,8 @@ func runDaemon(ctx context.Context, in invocation) error {
 	watchdog, _ := systemd.SdWatchdogEnabled(false)
 
 	d := &daemon.Daemon{
-		Setup: in.setup(in.settings, watcher), Changes: watcher.Changes(), Reloads: reloads, Watchdog: watchdog,
-		Reload: func() (daemon.Setup, error) { return in.reloadSetup(watcher) },
+		Setup: in.setup(in.settings, watcher, m), Changes: watcher.Changes(), Reloads: reloads, Watchdog: watchdog,
+		Reload: func() (daemon.Setup, error) { return in.reloadSetup(watcher, m) },
 		Notify: func(state string) { _, _ = systemd.SdNotify(false, state) },
 		Observe: func(result sweep.Result) {
 			m.ObserveHistory(in.recorder.Counts())
@@ -85,7 +86,7 @@ func runDaemon(ctx context.Context, in invocation) error {
 	return nil
 }
 
-func (in invocation) reloadSetup(watcher *daemon.Watcher) (daemon.Setup, error) {
+func (in invocation) reloadSetup(watcher *daemon.Watcher, m *metrics.Metrics) (daemon.Setup, error) {
 	settings, err := in.reload()
 	if err != nil {
 		return daemon.Setup{}, err
@@ -93,7 +94,7 @@ func (in invocation) reloadSetup(watcher *daemon.Watcher) (daemon.Setup, error) 
 	if _, err := settings.ReadToken(); err != nil {
 		return daemon.Setup{}, err
 	}
-	setup := in.setup(settings, watcher)
+	setup := in.setup(settings, watcher, m)
 	if settings.ListenAddress != in.settings.ListenAddress || settings.WebConfig != in.settings.WebConfig {
 		setup.Log.Warn("--web.listen-address and --web.config.file change only at a restart")
 	}
@@ -101,12 +102,17 @@ func (in invocation) reloadSetup(watcher *daemon.Watcher) (daemon.Setup, error) 
 	return setup, nil
 }
 
-func (in invocation) setup(settings *config.Settings, watcher *daemon.Watcher) daemon.Setup {
+func (in invocation) setup(settings *config.Settings, watcher *daemon.Watcher, m *metrics.Metrics) daemon.Setup {
 	in.settings = settings
 	log := in.logger(settings)
 	auditLog := audit.New(in.name, log)
 	opener, observer := connect.NewOpener(), &observe.Observer{Backoff: settings.Interval}
+	var setupRead time.Time
 	pass := func(ctx context.Context, inputs policy.Inputs, record func(sweep.Step)) sweep.Result {
+		if time.Since(setupRead) > settings.Interval/2 {
+			m.ObserveSetup(in.setupMetrics())
+			setupRead = time.Now()
+		}
 		s, err := opener.Open(settings)
 		if err != nil {
 			return in.unopened(err)
@@ -132,9 +138,7 @@ func (in invocation) setup(settings *config.Settings, watcher *daemon.Watcher) d
 		}
 		return result
 	}
-	values := map[string]string{}
-	settings.Each(func(name, value string) { values[name] = value })
-	return daemon.Setup{Interval: settings.Interval, Settings: settings.Policy(), Values: values, Log: log, Pass: pass}
+	return daemon.Setup{Interval: settings.Interval, Settings: settings.Policy(), Values: settings.Values(), Log: log, Pass: pass}
 }
 
 // afterAll calls done once all the slow work has ended. It returns channels to use in place of those given.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -26,4 +27,21 @@ between the values of a repeatable one:
 
   ` + strings.Join(config.Variables(), "\n  "),
 	}
+}
+
+func (env Environment) checkSettings() *cobra.Command {
+	return env.bind(&cobra.Command{
+		Use:   "check-settings",
+		Short: "Check the settings and the token file",
+		Long: `Read the settings and the token file as the daemon does, and exit 2 if it would
+refuse them. It asks nothing of Nomad or the engines. reaper.service runs it
+in a reload, so that "systemctl reload reaper" fails for a bad file.`,
+		Example: "  reaper check-settings --env-file new.env",
+		Args:    cobra.NoArgs,
+	}, config.Sources|config.Deciding|config.Acting|config.Report|config.Prestart|config.Daemon, func(_ context.Context, in invocation) error {
+		if _, err := in.settings.ReadToken(); err != nil {
+			return usage(err)
+		}
+		return nil
+	})
 }

@@ -43,6 +43,10 @@ func runSweep(ctx context.Context, in invocation) error {
 	switch {
 	case settings.Force && len(in.args) == 0:
 		return usage(errors.New("--force needs the allocations that you vouch for: reaper sweep --force ALLOC"))
+	case settings.IgnoreKeep && (len(in.args) == 0 || !settings.Typed("ignore-keep")):
+		return usage(errors.New("--ignore-keep must be typed, with the allocations that it is for: reaper sweep --ignore-keep ALLOC"))
+	case settings.FailUnlessEmpty && len(in.args) > 0:
+		return usage(errors.New("--fail-unless-empty is about the whole host; name no allocation"))
 	case settings.From != "" && !settings.DryRun:
 		return usage(errors.New("--from needs --dry-run: nothing is ever removed on the word of a file"))
 	}
@@ -74,7 +78,7 @@ func runSweep(ctx context.Context, in invocation) error {
 		return in.conclude(in.unopened(err))
 	}
 	defer s.Close()
-	request := observe.Request{Inputs: in.inputs(policy.Mode{Only: whole, Force: settings.Force}), AwaitSizes: settings.All}
+	request := observe.Request{Inputs: in.inputs(policy.Mode{Only: whole}), AwaitSizes: settings.All}
 	return in.conclude(in.onePass(ctx, s, request))
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"time"
 
 	"reaper/internal/connect"
 	"reaper/internal/inventory"
@@ -29,8 +30,9 @@ func (in invocation) openView() (view, error) {
 			inputs := recorded
 			inputs.Settings = in.settings.Override(recorded.Settings)
 			if len(only) > 0 {
-				inputs.Only, inputs.Force = only, in.settings.Force
+				inputs.Only, inputs.Force, inputs.IgnoreKeep = only, in.settings.Force, in.settings.IgnoreKeep
 			}
+			inputs.Retiring = inputs.Retiring || in.settings.FailUnlessEmpty
 			return sweep.Judge(snapshot, inputs)
 		}}, nil
 	}
@@ -43,7 +45,10 @@ func (in invocation) openView() (view, error) {
 	}
 	var observer observe.Observer
 	return view{close: s.Close, look: func(ctx context.Context, only []inventory.AllocID, thorough bool) sweep.Result {
-		inputs, faults := sweep.Recall(store.Default(), in.inputs(policy.Mode{Only: only, Force: in.settings.Force}))
+		inputs, faults := sweep.Recall(store.Default(), in.inputs(policy.Mode{Only: only}))
+		if in.name == "explain" { // What the daemon's brake holds is still there for that reason.
+			inputs.Charged, _ = store.Default().Charged(time.Now())
+		}
 		result := sweep.Judge(observer.Observe(ctx, s.Sources, observe.Request{Inputs: inputs, Thorough: thorough}), inputs)
 		result.Faults = faults
 		return result

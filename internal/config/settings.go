@@ -41,6 +41,8 @@ type Settings struct {
 	From, MetricsFile   string
 	Deadline, Since     time.Duration
 
+	IgnoreKeep, ScanServices, FailUnlessEmpty bool
+
 	Interval                 time.Duration
 	ListenAddress, WebConfig string
 
@@ -119,6 +121,9 @@ func (s *Settings) report(f *pflag.FlagSet) {
 
 func (s *Settings) sweep(f *pflag.FlagSet) {
 	f.BoolVar(&s.Force, "force", false, "take your word that the named allocations are dead and this agent's, where this host's own evidence is missing; it never overrules the servers. With a repair, go on without your own rules in NOMAD-ADMIN, or else put the jump to CNI-FORWARD first")
+	f.BoolVar(&s.IgnoreKeep, "ignore-keep", false, "let no pattern or label keep the named allocations")
+	f.BoolVar(&s.ScanServices, "scan-services", false, "read all of Nomad's services, to find this host's registrations that went stale before reaper came")
+	f.BoolVar(&s.FailUnlessEmpty, "fail-unless-empty", false, "exit 4 while any task, secret, directory or registration of this host remains, and say what clears each")
 }
 
 func (s *Settings) replay(f *pflag.FlagSet) {
@@ -146,6 +151,8 @@ func (s *Settings) deciding(f *pflag.FlagSet) {
 	f.BoolVar(&s.RemoveSecrets, "remove-secrets", true, "empty and unmount the secrets of dead allocations; with =false they stay as long as their directory")
 	f.BoolVar(&s.RepairNetworks, "repair-networks", true, "put back what a live allocation has lost of its network; =false only reports it")
 	f.Var(optionalDuration{&s.RemoveDirsAfter, "off"}, "remove-dirs-after", "delete a dead allocation's directory once nothing has run there for this long; 0 means at once")
+	f.Var(percent{&s.RemoveDirsAbove}, "remove-dirs-above", "while the disk is fuller than this, delete dead allocations' directories without a wait, oldest first")
+	f.BoolVar(&s.DeregisterServices, "deregister-services", false, "delete dead allocations' rows from Nomad's service catalogue; the token needs a second policy")
 }
 
 func (s *Settings) sources(f *pflag.FlagSet) {
@@ -186,6 +193,33 @@ func (s *Settings) Typed(flag string) bool { return strings.HasPrefix(s.Origin(f
 // Each visits the command's settings in the order of its help.
 func (s *Settings) Each(visit func(name, value string)) {
 	s.flags.VisitAll(func(f *pflag.Flag) { visit(f.Name, f.Value.String()) })
+}
+
+// Switches gives the value of each setting that decides whether reaper does a kind of thing, and whether it is on.
+func (s *Settings) Switches() (all []Switch) {
+	names := []string{"remove-dirs-above", "remove-volumes"}
+	for _, kind := range policy.Kinds() {
+		names = append(names, strings.TrimPrefix(kind.Switch, "--"))
+	}
+	s.Each(func(name, value string) {
+		if slices.Contains(names, name) {
+			all = append(all, Switch{name, value, value != "false" && value != "off"})
+		}
+	})
+	return all
+}
+
+// Switch is one of the Switches.
+type Switch struct {
+	Name, Value string
+	On          bool
+}
+
+// Values has every setting in words, by name.
+func (s *Settings) Values() map[string]string {
+	values := map[string]string{}
+	s.Each(func(name, value string) { values[name] = value })
+	return values
 }
 
 // Policy returns the settings that the policy goes by.

@@ -118,6 +118,27 @@ func (c countValue) Set(text string) error {
 	return nil
 }
 
+// percent is a share of the disk, whose target is 0 while it is off.
+type percent struct{ target *int }
+
+func (percent) Type() string { return "percent" }
+
+func (p percent) String() string {
+	if *p.target == 0 {
+		return "off"
+	}
+	return strconv.Itoa(*p.target)
+}
+
+func (p percent) Set(text string) error {
+	parsed, err := strconv.Atoi(strings.TrimSuffix(text, "%"))
+	if (err != nil || parsed < 1 || parsed > 99) && !strings.EqualFold(text, "off") {
+		return errors.New("must be a whole number from 1 to 99, or off")
+	}
+	*p.target = parsed
+	return nil
+}
+
 type level struct{ target *slog.Level }
 
 func (level) Type() string     { return "level" }

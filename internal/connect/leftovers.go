@@ -11,7 +11,7 @@ type leftovers struct {
 	host.Sizes
 }
 
-func (l *leftovers) Running(agent inventory.Agent, skip func(inventory.AllocID) bool) (map[inventory.AllocID]inventory.Running, error) {
+func (l *leftovers) Running(agent inventory.Agent, skip func(inventory.AllocID) bool) (inventory.Processes, error) {
 	scope := ScopeOf(agent)
 	scope.Skip = skip
 	return l.scanner.Running(scope)

@@ -14,6 +14,7 @@ import (
 	"reaper/internal/inventory"
 	"reaper/internal/nomad"
 	"reaper/internal/nomad/agentconfig"
+	"reaper/internal/observe"
 )
 
 func (h *Host) openNomad() {
@@ -23,7 +24,7 @@ func (h *Host) openNomad() {
 	}
 	h.Sources.Servers, h.Agent.API = h.API, h.API
 	if h.NomadErr != nil {
-		failing := unusable{h.Nomad.Address, h.NomadErr}
+		failing := unusable{address: h.Nomad.Address, err: h.NomadErr}
 		h.Sources.Servers, h.Agent.API = failing, failing
 	}
 	h.Sources.Stamp = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, h.Nomad, h.NomadErr)))
@@ -82,6 +83,8 @@ func (h *Host) BeforeAgent() {
 
 // unusable is the API when its token or certificates cannot be read. The pass goes on without it.
 type unusable struct {
+	// Catalogue is nil: it is asked only once the node's list has been read.
+	observe.Catalogue
 	address string
 	err     error
 }

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -26,6 +27,10 @@ func (h *history) notePass(r sweep.Result, now time.Time) {
 	next := policy.History{
 		Sightings: map[string]time.Time{}, Stopped: map[string]bool{},
 		Failures: map[inventory.AllocID]policy.Failure{}, Known: map[inventory.AllocID]bool{},
+	}
+	for _, f := range r.Findings() {
+		f.LastSeen = cmp.Or(f.LastSeen, r.Snapshot.Taken)
+		next.Findings = append(next.Findings, f)
 	}
 	for _, a := range r.Plan.Allocations {
 		if a.Ours {

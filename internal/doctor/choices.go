@@ -15,19 +15,14 @@ import (
 
 // switchChecks says which switches are on, and whether reaper acts at all.
 func switchChecks(settings *config.Settings) []Check {
-	switches := []string{"stop-processes", "remove-secrets", "remove-dirs-after", "repair-networks", "remove-volumes"}
 	var on, off []string
-	settings.Each(func(name, value string) {
-		switch {
-		case !slices.Contains(switches, name):
-		case value == "false" || value == "off":
-			off = append(off, "--"+name)
-		case value == "true":
-			on = append(on, "--"+name)
-		default:
-			on = append(on, "--"+name+"="+value)
+	for _, s := range settings.Switches() {
+		if s.On {
+			on = append(on, strings.TrimSuffix("--"+s.Name+"="+s.Value, "=true"))
+		} else {
+			off = append(off, "--"+s.Name)
 		}
-	})
+	}
 	list := func(flags []string) string { return cmp.Or(strings.Join(flags, " "), "none") }
 	mode := Check{OK, "mode", "act", ""}
 	if settings.DryRun {

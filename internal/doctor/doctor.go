@@ -6,7 +6,7 @@ import "slices"
 // Verdict is how a check came out.
 type Verdict string
 
-// The verdicts. Only a failure keeps a pass from being complete.
+// The verdicts. A failure keeps a pass from being complete, or is trouble that cannot wait.
 const (
 	OK      Verdict = "ok"
 	Warning Verdict = "warn"

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"reaper/internal/observe"
 	"reaper/internal/policy"
 	"reaper/internal/store"
+	"reaper/internal/sweep"
 )
 
 // examination is the checks so far, and the evidence that they are made from.
@@ -29,7 +31,7 @@ func Examine(ctx context.Context, settings *config.Settings) Report {
 		return Report{[]Check{failure("agent", err.Error(), "name the agent's files with --nomad-config")}, changedSettings(settings, nil)}
 	}
 	defer h.Close()
-	in := policy.Inputs{Settings: settings.Policy()}
+	in, faults := sweep.Recall(store.Default(), policy.Inputs{Settings: settings.Policy()})
 	e := &examination{Host: h, snapshot: new(observe.Observer).Observe(ctx, h.Sources, observe.Request{Inputs: in, Thorough: true})}
 	plan := policy.Decide(e.snapshot, in, e.snapshot.Taken)
 
@@ -57,10 +59,23 @@ func Examine(ctx context.Context, settings *config.Settings) Report {
 	if e.snapshot.Paused == inventory.Yes {
 		e.add(Check{Warning, "pause", "paused by " + e.snapshot.PausedBy + ", so every pass is a dry run", "remove it to let reaper act"})
 	}
-	if count := len(plan.Findings); count > 0 {
-		e.add(Check{Warning, "findings", fmt.Sprintf("%d on this host", count), `"reaper sweep --dry-run" shows them, and what to run next`})
+	for _, fault := range faults {
+		e.add(failure(fault.Subject, fault.Cause, "run reaper as root"))
 	}
+	e.add(findingChecks(plan.Findings)...)
 	return Report{e.checks, changedSettings(settings, derived(h))}
+}
+
+// findingChecks fails if work is down, or the disk is filling.
+func findingChecks(findings []policy.Finding) []Check {
+	if len(findings) == 0 {
+		return nil
+	}
+	check := Check{Warning, "findings", fmt.Sprintf("%d on this host", len(findings)), `"reaper sweep --dry-run" shows them, and what to run next`}
+	if i := slices.IndexFunc(findings, func(f policy.Finding) bool { return f.Code.WorkIsDown() || f.Code == policy.DiskFilling }); i >= 0 {
+		check.Verdict, check.Seen = Failure, fmt.Sprintf("%s, such as %s: %s", check.Seen, findings[i].Code, findings[i].Evidence)
+	}
+	return []Check{check}
 }
 
 func (e *examination) add(checks ...Check) { e.checks = append(e.checks, checks...) }

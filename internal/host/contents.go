@@ -59,13 +59,9 @@ func readContents(dir string, mounts Mounts) (inventory.Contents, error) {
 		return contents, err
 	}
 	defer closeFD(fd)
-	var stat unix.Statx_t
-	if err := unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_BTIME|unix.STATX_CTIME, &stat); err != nil {
+	created, err := createdAt(fd, "")
+	if err != nil {
 		return contents, err
-	}
-	created := stat.Btime
-	if stat.Mask&unix.STATX_BTIME == 0 || created.Sec == 0 {
-		created = stat.Ctime
 	}
 	entries, err := list(fd, ".")
 	if err != nil && !noDirectory(err) {
@@ -74,10 +70,21 @@ func readContents(dir string, mounts Mounts) (inventory.Contents, error) {
 	tasks := tasksAmong(entries, mounts)
 	secrets, err := findSecrets(fd, tasks, mounts)
 	return inventory.Contents{
-		Real: inventory.Yes, Created: time.Unix(created.Sec, int64(created.Nsec)).UTC(),
+		Real: inventory.Yes, Created: created,
 		Tasks: tasks, Secrets: pathsIn(dir, secrets), ForeignMounts: pathsIn(dir, mounts.Foreign),
 		LikeAllocation: likeAllocation(fd, entries, tasks), DataFiles: findDataFiles(fd, tasks),
 	}, err
+}
+
+// createdAt is when the file at path, which starts from the open directory at, was made.
+func createdAt(at int, path string) (time.Time, error) {
+	var stat unix.Statx_t
+	err := unix.Statx(at, path, unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW|unix.AT_STATX_DONT_SYNC, unix.STATX_BTIME|unix.STATX_CTIME, &stat)
+	created := stat.Btime
+	if stat.Mask&unix.STATX_BTIME == 0 || created.Sec == 0 {
+		created = stat.Ctime
+	}
+	return time.Unix(created.Sec, int64(created.Nsec)).UTC(), err
 }
 
 // tasksAmong lists the tasks that have a directory.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 
 	"reaper/internal/inventory"
 )
@@ -47,6 +48,20 @@ func servedBy(path string) (served, bool) {
 	id, ok := inventory.ParseAllocID(parts[len(parts)-1])
 	allocDir := strings.TrimSuffix(strings.Join(parts[:len(parts)-1], "/"), "/"+inventory.SavedDir)
 	return served{allocDir: allocDir, alloc: id, task: task}, ok
+}
+
+// LogPipes names the tasks that have a FIFO for their output in an allocation's directory.
+func (Host) LogPipes(dir string) (tasks []string, err error) {
+	entries, err := list(unix.AT_FDCWD, dir+"/alloc/logs")
+	if err != nil && !noDirectory(err) {
+		return nil, fmt.Errorf("list the logs in %s: %w", dir, err)
+	}
+	for _, e := range entries {
+		if match := fifoName.FindStringSubmatch(e.Name()); match != nil && !slices.Contains(tasks, match[1]) {
+			tasks = append(tasks, match[1])
+		}
+	}
+	return tasks, nil
 }
 
 // subcommand is the first argument of a process that is named like Nomad.
@@ -154,15 +169,18 @@ func (Host) PluginSockets(pid int) (paths []string) {
 }
 
 // readHelper describes a process that is named like Nomad. The allocation is empty unless it is a
-// helper that scope asks for.
+// helper in the scope. Of a live allocation's log helpers, it reads only what they serve.
 func readHelper(pid int, scope Scope) (inventory.Helper, inventory.AllocID, error) {
 	command, err := subcommand(pid)
 	if !isHelper(inventory.Program(command)) {
-		return inventory.Helper{}, "", err
+		return inventory.Helper{Program: inventory.Program(command)}, "", err
 	}
 	task, unread := readServed(pid, scope)
-	if unread == nil && !scope.wants(task) {
+	if unread == nil && !scope.has(task) {
 		return inventory.Helper{}, "", nil
+	}
+	if program := inventory.Program(command); unread == nil && scope.skips(task.alloc) && program != inventory.Executor {
+		return inventory.Helper{ProcessID: inventory.ProcessID{PID: pid}, Program: program, Task: task.task}, task.alloc, nil
 	}
 	// Files that cannot be read are a fault only if the process may be this agent's.
 	helper, ours, err := describeHelper(pid, scope)

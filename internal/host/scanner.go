@@ -19,8 +19,8 @@ type Scope struct {
 
 func (s Scope) skips(id inventory.AllocID) bool { return s.Skip != nil && s.Skip(id) }
 
-func (s Scope) wants(task served) bool {
-	return task.alloc != "" && slices.Contains(s.AllocDirs, task.allocDir) && !s.skips(task.alloc)
+func (s Scope) has(task served) bool {
+	return task.alloc != "" && slices.Contains(s.AllocDirs, task.allocDir)
 }
 
 // Scanner finds Nomad's processes. The zero value is ready. It serves one caller at a time.
@@ -28,23 +28,29 @@ type Scanner struct{ names nameCache }
 
 // Running finds the helpers and the process tasks of every allocation in scope, even one whose
 // directory is deleted. It fails if a process cannot be read and has not ended.
-func (s *Scanner) Running(scope Scope) (map[inventory.AllocID]inventory.Running, error) {
+func (s *Scanner) Running(scope Scope) (inventory.Processes, error) {
 	named, err := s.names.nomads(false)
 	if err != nil {
-		return nil, err
+		return inventory.Processes{}, err
 	}
-	found := map[inventory.AllocID]inventory.Running{}
+	found := inventory.Processes{Leftovers: map[inventory.AllocID]inventory.Running{}}
+	live := map[inventory.AllocID][]inventory.Helper{}
 	for _, pid := range named {
 		helper, id, err := readHelper(pid, scope)
-		if err := unlessEnded(pid, err); err != nil {
-			return nil, err
-		}
-		if id != "" {
-			found[id] = inventory.Running{Helpers: append(found[id].Helpers, helper)}
+		switch {
+		case unlessEnded(pid, err) != nil:
+			return inventory.Processes{}, unlessEnded(pid, err)
+		case helper.Program == "agent":
+			found.LiveHelpers = live
+		case id == "":
+		case scope.skips(id):
+			live[id] = append(live[id], helper)
+		default:
+			found.Leftovers[id] = inventory.Running{Helpers: append(found.Leftovers[id].Helpers, helper)}
 		}
 	}
-	if err := addTasks(found, scope); err != nil {
-		return nil, err
+	if err := addTasks(found.Leftovers, scope); err != nil {
+		return inventory.Processes{}, err
 	}
 	return found, nil
 }

@@ -131,7 +131,7 @@ func TestAScannerKeepsUp(t *testing.T) {
 		look := func() []int {
 			found, err := scanner.Running(b.Scope)
 			b.Must(err)
-			return helperPIDs(found[dead])
+			return helperPIDs(found.Leftovers[dead])
 		}
 		pid := b.Start(&program{})
 		live := true

@@ -114,7 +114,7 @@ func (l taskLook) writesToFIFO(key taskKey, cgroup string) (bool, error) {
 				return false, err
 			}
 			s, ok := servedBy(name)
-			if ok && fifoName.MatchString(path.Base(name)) && l.scope.wants(s) && key == (taskKey{s.alloc, s.task}) {
+			if ok && fifoName.MatchString(path.Base(name)) && l.scope.has(s) && key == (taskKey{s.alloc, s.task}) {
 				return true, nil
 			}
 		}

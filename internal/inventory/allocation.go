@@ -93,7 +93,11 @@ type Allocation struct {
 	// Migrates reports that Nomad copies that data, even from another node.
 	Migrates bool `json:"migrates,omitempty"`
 	// Ports are the host's ports that Nomad gave it.
-	Ports []int `json:"ports,omitempty"`
+	Ports      []int     `json:"ports,omitempty"`
+	Created    time.Time `json:"created,omitzero"`
+	JobVersion uint64    `json:"job_version,omitempty"`
+	// HasServices reports that the group or a task has a service in Nomad's own catalogue.
+	HasServices bool `json:"has_services,omitempty"`
 }
 
 // Task is one task of an Allocation. Driver is empty if the job does not describe the task.
@@ -106,6 +110,8 @@ type Task struct {
 	Finished time.Time `json:"finished,omitzero"`
 	// Killing reports that the client has begun to stop the task for good.
 	Killing bool `json:"killing,omitempty"`
+	// Readopted reports that the client has received the task again since it last started it, as after a loss of state.db.
+	Readopted bool `json:"readopted,omitempty"`
 	// KillSignal and KillTimeout are how the job asks to be stopped.
 	KillSignal  string        `json:"kill_signal,omitempty"`
 	KillTimeout time.Duration `json:"kill_timeout_ns,omitempty"`

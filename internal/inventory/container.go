@@ -86,6 +86,8 @@ type Container struct {
 	Namespace  Namespace `json:"namespace,omitzero"`
 	MountNS    uint64    `json:"mount_ns,omitempty"`
 	CSIMounted Fact      `json:"csi_mounted,omitempty"`
+	// CSIMounts are the mount points below its CSIRoots.
+	CSIMounts []string `json:"csi_mounts,omitempty"`
 }
 
 // Volume is a volume of an engine's local driver, which may mount any path of the host when a

@@ -49,6 +49,10 @@ type Note struct {
 	Tasks     map[string]Task `json:"tasks,omitempty"`
 	KeepsDisk bool            `json:"keeps_disk,omitempty"`
 	Migrates  bool            `json:"migrates,omitempty"`
+	// Ports are those of the host on which its tasks themselves listen.
+	Ports    []int    `json:"ports,omitempty"`
+	Services Services `json:"services,omitzero"`
+	Failure  Failure  `json:"failure,omitzero"`
 	// Asked reports that the servers have answered about it, if only that they do not know it.
 	Asked bool `json:"asked,omitempty"`
 	// Proved reports that its directory has been shown to be an allocation's, and no volume.
@@ -61,6 +65,34 @@ type Note struct {
 	Missing Moment `json:"missing,omitzero"`
 }
 
+// Services is what is known of an allocation's rows in Nomad's service catalogue.
+type Services struct {
+	// Declared reports that its job has such services.
+	Declared bool `json:"declared,omitempty"`
+	// Names are those under which it was seen to be registered. NamedFor is the job's version at the time.
+	Names    []string `json:"names,omitempty"`
+	NamedFor *uint64  `json:"named_for,omitempty"`
+	// Cleared reports that it was seen to have no row, after it had stopped being live here.
+	Cleared bool `json:"cleared,omitempty"`
+}
+
+// MayRemain reports whether the catalogue may still have rows of it.
+func (s Services) MayRemain() bool { return s.Declared && !s.Cleared }
+
+// Failure is the end of a system job's allocation that failed or was lost.
+type Failure struct {
+	At time.Time `json:"at"`
+	// Name, CreateIndex and JobVersion are the allocation's.
+	Name        string `json:"name"`
+	CreateIndex uint64 `json:"create_index"`
+	JobVersion  uint64 `json:"job_version"`
+	// Settled reports that another has followed it, or that its job has been stopped or changed.
+	Settled bool `json:"settled,omitempty"`
+}
+
+// Open reports whether the job may still be down here.
+func (f Failure) Open() bool { return !f.At.IsZero() && !f.Settled }
+
 // With returns the note with what the servers' record says. A zero record adds nothing.
 func (n Note) With(a Allocation) Note {
 	if a.ID == "" {
@@ -68,6 +100,15 @@ func (n Note) With(a Allocation) Note {
 	}
 	n.Job, n.Asked, n.Proved = a.Job, true, true
 	n.Job.FromServers = true
+	n.Services.Declared = n.Services.Declared || a.HasServices
+	if !a.Attached {
+		n.Ports = a.Ports
+	}
+	if a.JobType == "system" && (a.Status == StatusFailed || a.Status == StatusLost) {
+		n.Failure = Failure{At: a.Modified, Name: a.Name, CreateIndex: a.CreateIndex, JobVersion: a.JobVersion, Settled: n.Failure.Settled}
+	} else {
+		n.Failure = Failure{}
+	}
 	tasks := map[string]Task{}
 	for name, task := range a.Tasks {
 		if task.Driver != "" {

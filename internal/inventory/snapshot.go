@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"golang.org/x/mod/semver"
 )
 
 // Snapshot is all that one pass observed. The policy decides from it alone.
@@ -25,6 +27,11 @@ type Snapshot struct {
 
 	// AllocDirRead reports that alloc_dir was there, so that Traces has every directory in it.
 	AllocDirRead bool `json:"alloc_dir_read,omitempty"`
+	// LiveHelpersRead reports that Traces has the helpers of every live allocation.
+	LiveHelpersRead bool         `json:"live_helpers_read,omitempty"`
+	Node            Node         `json:"node,omitzero"`
+	Disk            Disk         `json:"disk,omitzero"`
+	HostVolumes     []HostVolume `json:"host_volumes,omitempty"`
 	// PauseVariable is what Nomad said of the variable that pauses the fleet.
 	PauseVariable Fact `json:"pause_variable,omitempty"`
 	// Paused is unknown when nothing needed the answer, or when it could not be read.
@@ -41,7 +48,11 @@ type Agent struct {
 	NodeID   string `json:"node_id,omitempty"`
 	NodeName string `json:"node_name,omitempty"`
 	// AllocDirs holds alloc_dir as configured, and then with symlinks resolved if that differs.
-	AllocDirs []string `json:"alloc_dirs"`
+	AllocDirs      []string `json:"alloc_dirs"`
+	StateDir       string   `json:"state_dir,omitempty"`
+	HostVolumesDir string   `json:"host_volumes_dir,omitempty"`
+	// DiskThreshold is its gc_disk_usage_threshold, in percent.
+	DiskThreshold float64 `json:"disk_threshold,omitempty"`
 	// VolumesInAllocDir reports that alloc_dir is its host_volumes_dir too.
 	VolumesInAllocDir bool      `json:"volumes_in_alloc_dir,omitempty"`
 	Running           Fact      `json:"running,omitempty"`
@@ -111,6 +122,13 @@ func (s *Snapshot) Answered(name SourceName) bool {
 
 // Failed reports whether any of the named sources failed.
 func (s *Snapshot) Failed(names ...SourceName) bool { return s.Sources.Failed(names...) }
+
+// NomadBefore reports whether the node is known to run an earlier version of Nomad.
+func (s *Snapshot) NomadBefore(version string) bool {
+	return slices.ContainsFunc(s.Sources, func(src Source) bool {
+		return src.Name == SourceNomad && semver.IsValid("v"+src.Version) && semver.Compare("v"+src.Version, "v"+version) < 0
+	})
+}
 
 // EngineSilent reports whether the host may have containers that the snapshot lacks.
 func (s *Snapshot) EngineSilent() bool { return s.Failed(SourceDocker, SourcePodman) }

@@ -24,6 +24,19 @@ type Traces struct {
 	// Users is whole. That is done only when something below the directory is about to go.
 	UsersRead bool   `json:"users_read,omitempty"`
 	Users     []User `json:"users,omitempty"`
+
+	// LiveHelpers are those of a live allocation. Only an executor's start is read.
+	LiveHelpers []Helper `json:"live_helpers,omitempty"`
+	// LogPipes names the tasks whose output goes to a FIFO. It is read only if a task lacks a helper.
+	LogPipes []string `json:"log_pipes,omitempty"`
+	// VolumeMounts are the CSI volumes that are mounted for it.
+	VolumeMounts []string `json:"volume_mounts,omitempty"`
+
+	// RegistrationsRead reports that Registrations is whole.
+	RegistrationsRead bool           `json:"registrations_read,omitempty"`
+	Registrations     []Registration `json:"registrations,omitempty"`
+	// Job is read only for a system job that may be down here.
+	Job JobState `json:"job,omitzero"`
 }
 
 // SavedDir is the directory in alloc_dir to which reaper moves the directories that it saves from Nomad.
@@ -60,6 +73,14 @@ type Size struct {
 type Running struct {
 	Helpers []Helper
 	Tasks   []ProcessTask
+}
+
+// Processes is what runs outside containers, by allocation.
+type Processes struct {
+	// Leftovers is for the allocations that are not live, and LiveHelpers for those that are.
+	Leftovers map[AllocID]Running
+	// LiveHelpers is nil if the agent was not found among the processes, since its helpers would not be either.
+	LiveHelpers map[AllocID][]Helper
 }
 
 // ProcessID names one process for as long as the host is up. A number alone is given out again.

@@ -72,6 +72,7 @@ func (a *Agent) Describe(ctx context.Context) (inventory.Agent, error) {
 	agent := inventory.Agent{
 		NodeName: a.nodeName(), UID: a.Inherited.UID, CgroupParent: a.Config.CgroupParent,
 		MaxKillTimeout: a.Config.KillTimeout(), KeepsExited: a.Config.KeepsExited(),
+		StateDir: a.Config.StatePath(), HostVolumesDir: a.Config.HostVolumesPath(), DiskThreshold: a.Config.DiskLimit(),
 	}
 	agent.Running, agent.Started = a.process()
 

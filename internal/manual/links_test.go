@@ -17,7 +17,7 @@ var (
 	heading     = regexp.MustCompile(`(?m)^#+ (.+)$`)
 	punctuation = regexp.MustCompile(`[^\pL\pN _-]`)
 	link        = regexp.MustCompile(`\]\(([^)]+)\)`)
-	runbookLink = regexp.MustCompile(`(?m)^ +runbook: (\S+)$`)
+	runbookLink = regexp.MustCompile(`(?m)^ +runbook: file:///usr/share/doc/reaper/(\S+)$`)
 )
 
 // prose is a file without its fenced blocks, whose lines are neither headings nor links.

@@ -13,7 +13,7 @@ import (
 
 // WriteFile atomically writes the metrics of one pass, for node_exporter. The time of the last
 // success carries over from the file that it replaces.
-func WriteFile(path, version string, result sweep.Result, history map[store.Tally]int) error {
+func WriteFile(path, version string, result sweep.Result, history map[store.Tally]int, setup Setup) error {
 	m := New(version)
 	m.ObserveHistory(history)
 	previous, _ := limit.ReadText(path, limit.SmallFile) // With no such file, there has been no success.
@@ -23,6 +23,7 @@ func WriteFile(path, version string, result sweep.Result, history map[store.Tall
 			m.lastSuccess.Set(moment)
 		}
 	}
+	m.ObserveSetup(setup)
 	m.Observe(result)
 	return prometheus.WriteToTextfile(path, m)
 }

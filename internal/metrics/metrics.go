@@ -3,6 +3,7 @@
 package metrics
 
 import (
+	"fmt"
 	"runtime"
 	"sync"
 
@@ -36,7 +37,9 @@ type Metrics struct {
 	dryRun, paused, brake                                        prometheus.Gauge
 	passDuration                                                 prometheus.Histogram
 
-	changes *prometheus.CounterVec
+	changes                   *prometheus.CounterVec
+	findingsSeen, switches    *prometheus.GaugeVec
+	settingsCurrent, prestart prometheus.Gauge
 }
 
 // New makes the metrics of a release of reaper, with every known series at zero.
@@ -59,6 +62,11 @@ func New(version string, extra ...prometheus.Collector) *Metrics {
 	m.directoryBytes = m.gauge("leftover_directory_bytes", "Size of the left-over directories, as far as it has been measured.").WithLabelValues()
 	m.helperBytes = m.gauge("leftover_helper_memory_bytes", "Private memory of the helpers of allocations that are not live.").WithLabelValues()
 	m.findings = m.gauge("findings", "Findings of the last pass.", "code")
+	m.findingsSeen = m.gauge("finding_last_seen_timestamp_seconds",
+		fmt.Sprintf("When each finding was last seen, with the command to run. It lists at most %d of each code.", namedFindings), "code", "alloc_id", "nomad_job", "next")
+	m.switches = m.gauge("switch_on", "Whether the switch is on.", "name")
+	m.settingsCurrent = m.gauge("settings_current", "Whether the settings in force are the ones in the file.").WithLabelValues()
+	m.prestart = m.gauge("prestart_installed", "Whether reaper runs before Nomad starts.").WithLabelValues()
 	m.sourceUp = m.gauge("source_up", "Whether the source answered in the last pass. One that was not needed has no series.", "source")
 	m.sourceDuration = m.gauge("source_duration_seconds", "Time that the last pass spent on the source.", "source")
 	m.passes = m.counter("passes_total", "Passes, by whether every source answered and every action succeeded.", "result")

@@ -3,6 +3,7 @@ package metrics_test
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -72,6 +73,9 @@ func TestOnePass(t *testing.T) {
 		`reaper_containers{action="keep",reason="brake"} 1`,
 		`reaper_containers{action="keep",reason="tasks-kept"} 1`,
 		`reaper_containers{action="remove",reason="forgotten"} 1`,
+		`reaper_finding_last_seen_timestamp_seconds{alloc_id="",code="docker-is-podman",next="nomad node status -self -verbose",nomad_job=""} 9.466848e+08`,
+		`reaper_finding_last_seen_timestamp_seconds{alloc_id="` + string(sample.ID(1)) +
+			`",code="resists-removal",next="docker --host docker inspect web@00000001",nomad_job="shop"} 9.466848e+08`,
 		`reaper_findings{code="docker-is-podman"} 1`,
 		`reaper_findings{code="resists-removal"} 1`,
 		`reaper_item_outcomes_total{kind="container",outcome="failed"} 1`,
@@ -98,7 +102,7 @@ func TestOnePass(t *testing.T) {
 		t.Error(diff)
 	}
 	for _, line := range got {
-		if name, _, _ := strings.Cut(line, " "); !strings.Contains(fmt.Sprint(known), name) && !strings.Contains(name, "source") && !strings.Contains(name, "node_info") {
+		if name, _, _ := strings.Cut(line, " "); !strings.Contains(fmt.Sprint(known), name) && !regexp.MustCompile("source|node_info|last_seen").MatchString(name) {
 			t.Errorf("%s did not start at zero", name)
 		}
 	}
@@ -128,5 +132,17 @@ func TestLeftoversAreSizedAndAStopIsCountedWithoutARemoval(t *testing.T) {
 		if !slices.Contains(got, want) {
 			t.Errorf("want %s in %q", want, got)
 		}
+	}
+}
+
+func TestAFaultDoesNotEndAPause(t *testing.T) {
+	m, s := metrics.New("1"), sample.Snapshot()
+	s.Paused = inventory.Yes
+	m.Observe(sweep.Judge(s, policy.Inputs{}))
+	s.Paused = inventory.Unknown
+	sample.Fail(s, inventory.SourceNomad)
+	m.Observe(sweep.Judge(s, policy.Inputs{}))
+	if got, _ := series(t, m); !slices.Contains(got, "reaper_paused 1") {
+		t.Error(got)
 	}
 }

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,9 +21,7 @@ func (m *Metrics) Observe(r sweep.Result) {
 	}
 	m.countSteps(r.Steps)
 	m.countItems(r.Accounts())
-	for _, f := range r.Findings() {
-		m.add(m.findings, 1, string(f.Code))
-	}
+	m.countFindings(r)
 
 	m.sourceUp.Reset()
 	m.sourceDuration.Reset()
@@ -41,13 +40,46 @@ func (m *Metrics) Observe(r sweep.Result) {
 		m.passes.WithLabelValues("incomplete").Inc()
 	}
 	m.dryRun.Set(one(r.DryRun))
-	m.paused.Set(one(r.Snapshot.Paused == inventory.Yes))
+	if paused := r.Snapshot.Paused; paused != inventory.Unknown || len(r.Problems()) == 0 { // A fault does not end a pause.
+		m.paused.Set(one(paused == inventory.Yes))
+	}
 	m.brake.Set(one(r.Plan.Held.ByBrake))
 	// The last identity stands while the agent has none, since that is when it is looked for.
 	if agent := r.Snapshot.Agent; agent.NodeID != "" {
 		m.node.Reset()
 		m.node.WithLabelValues(report.Text(agent.NodeID), report.Text(agent.NodeName)).Set(1)
 	}
+}
+
+// namedFindings bounds the series that name a job.
+const namedFindings = 10
+
+func (m *Metrics) countFindings(r sweep.Result) {
+	m.findingsSeen.Reset()
+	counts := map[policy.Code]int{}
+	for _, f := range r.Findings() {
+		m.add(m.findings, 1, string(f.Code))
+		if counts[f.Code]++; counts[f.Code] <= namedFindings {
+			m.findingsSeen.WithLabelValues(string(f.Code), string(f.Alloc), report.Text(f.Job), report.Text(f.Next)).Set(seconds(cmp.Or(f.LastSeen, r.Snapshot.Taken)))
+		}
+	}
+}
+
+// Setup is how reaper is set up on the host.
+type Setup struct {
+	Switches                           map[string]bool
+	SettingsCurrent, PrestartInstalled bool
+}
+
+// ObserveSetup takes in the set-up.
+func (m *Metrics) ObserveSetup(setup Setup) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for name, on := range setup.Switches {
+		m.switches.WithLabelValues(name).Set(one(on))
+	}
+	m.settingsCurrent.Set(one(setup.SettingsCurrent))
+	m.prestart.Set(one(setup.PrestartInstalled))
 }
 
 // ObserveLate takes in steps that ended after their pass.

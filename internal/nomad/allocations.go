@@ -81,40 +81,43 @@ func (c *Client) Lookup(ctx context.Context, id inventory.AllocID) (inventory.An
 	return inventory.Found, a.plain(), nil
 }
 
-func into[T allocation | node | nodeMeta | agentSelf](target *T) func(io.Reader) error {
+func into[T allocation | node | nodeMeta | agentSelf | job | []registration | []namespaceServices | api.HostVolume | []api.HostVolumeStub](target *T) func(io.Reader) error {
 	return func(body io.Reader) error { return json.NewDecoder(body).Decode(target) }
 }
 
 // allocation names the only fields that are decoded. The rest holds variables and templates.
 type allocation struct {
-	ID                 inventory.AllocID
-	Name               string
-	NodeID             string
-	CreateIndex        uint64
-	PreviousAllocation string
-	AllocatedResources resources
-	Namespace          string
-	JobID              string
-	TaskGroup          string
-	DesiredStatus      inventory.Desired
-	ClientStatus       inventory.Status
-	ModifyTime         int64
-	TaskStates         map[string]struct {
+	ID                     inventory.AllocID
+	Name                   string
+	NodeID                 string
+	CreateIndex            uint64
+	PreviousAllocation     string
+	AllocatedResources     resources
+	Namespace              string
+	JobID                  string
+	TaskGroup              string
+	DesiredStatus          inventory.Desired
+	ClientStatus           inventory.Status
+	CreateTime, ModifyTime int64
+	TaskStates             map[string]struct {
 		State                 inventory.TaskState
 		StartedAt, FinishedAt time.Time
 		Events                []taskEvent
 	}
 	Job struct {
 		Name, Type string
+		Version    uint64
 		TaskGroups []struct {
 			Name          string
 			Networks      []struct{ Mode string }
 			EphemeralDisk struct{ Sticky, Migrate bool }
+			Services      []service
 			Tasks         []struct {
 				Name, Driver string
 				KillSignal   string
 				KillTimeout  time.Duration
 				Templates    []struct{ DestPath string }
+				Services     []service
 				Lifecycle    struct {
 					Hook    string
 					Sidecar bool
@@ -125,6 +128,10 @@ type allocation struct {
 }
 
 type taskEvent struct{ Type string }
+
+type service struct{ Provider string }
+
+func anyNative(services []service) bool { return slices.Contains(services, service{"nomad"}) }
 
 // resources holds an allocation's ports. A job that has its network block in a task, as old ones
 // do, has them under that task.
@@ -168,9 +175,12 @@ func (a allocation) plain() inventory.Allocation {
 		ID: a.ID, NodeID: a.NodeID, Desired: a.DesiredStatus, Status: a.ClientStatus, JobType: a.Job.Type,
 		Job:   inventory.Job{ID: a.JobID, Name: a.Job.Name, Namespace: a.Namespace},
 		Tasks: map[string]inventory.Task{},
-		Name:  a.Name, CreateIndex: a.CreateIndex, Ports: a.AllocatedResources.ports(),
+		Name:  a.Name, CreateIndex: a.CreateIndex, Ports: a.AllocatedResources.ports(), JobVersion: a.Job.Version,
 	}
 	plain.Previous, _ = inventory.ParseAllocID(a.PreviousAllocation)
+	if a.CreateTime > 0 {
+		plain.Created = time.Unix(0, a.CreateTime).UTC()
+	}
 	if a.ModifyTime > 0 {
 		plain.Modified = time.Unix(0, a.ModifyTime).UTC()
 	}
@@ -179,11 +189,12 @@ func (a allocation) plain() inventory.Allocation {
 			continue
 		}
 		plain.KeepsDisk = group.EphemeralDisk.Sticky || group.EphemeralDisk.Migrate
-		plain.Migrates = group.EphemeralDisk.Migrate
+		plain.Migrates, plain.HasServices = group.EphemeralDisk.Migrate, anyNative(group.Services)
 		for _, network := range group.Networks {
 			plain.Attached = plain.Attached || network.Mode == "bridge" || strings.HasPrefix(network.Mode, "cni/")
 		}
 		for _, task := range group.Tasks {
+			plain.HasServices = plain.HasServices || anyNative(task.Services)
 			var templates []string
 			for _, template := range task.Templates {
 				templates = append(templates, inAllocDir(task.Name, template.DestPath))
@@ -198,6 +209,9 @@ func (a allocation) plain() inventory.Allocation {
 		task := plain.Tasks[name]
 		task.State, task.Started, task.Finished = state.State, state.StartedAt, state.FinishedAt
 		task.Killing = slices.Contains(state.Events, taskEvent{api.TaskKilling})
+		for _, event := range state.Events {
+			task.Readopted = event.Type == api.TaskReceived && !task.Started.IsZero() || task.Readopted && event.Type != api.TaskStarted
+		}
 		plain.Tasks[name] = task
 	}
 	return plain

@@ -1,4 +1,4 @@
-// Package nomad asks Nomad's HTTP API, and only ever reads.
+// Package nomad asks Nomad's HTTP API. Its one write is the deletion of a service registration.
 //
 // It passes an absence on only when the leader vouches for it. An agent that is shutting down
 // answers "200 []" and "404 alloc not found" for live allocations, and only the headers tell.
@@ -38,10 +38,11 @@ type Config struct {
 type Client struct {
 	// request sends a GET. A field that held the whole api.Client would make the linker keep all its
 	// methods, those that write too, and the daemon would be larger for it.
-	request   func(path string, query *api.QueryOptions) (io.ReadCloser, error)
-	transport *http.Transport
-	address   string
-	token     string
+	request    func(path string, query *api.QueryOptions) (io.ReadCloser, error)
+	deregister func(service, id string, options *api.WriteOptions) (*api.WriteMeta, error)
+	transport  *http.Transport
+	address    string
+	token      string
 }
 
 // ParseAddress checks an address, as NOMAD_ADDR would give it.
@@ -92,7 +93,7 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make a client for %s: %w", u.Redacted(), err)
 	}
-	return &Client{request: client.Raw().Response, transport: transport, address: u.Redacted(), token: config.Token}, nil
+	return &Client{request: client.Raw().Response, deregister: client.Services().Delete, transport: transport, address: u.Redacted(), token: config.Token}, nil
 }
 
 // Address is the agent's address, without any password.

@@ -1,11 +1,13 @@
 package nomad
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/hashicorp/nomad/api"
 	"golang.org/x/mod/semver"
@@ -16,8 +18,11 @@ import (
 const oldestVersion = "1.5"
 
 type node struct {
-	ID, Status string
-	Attributes struct {
+	ID, Status            string
+	SchedulingEligibility string
+	Drain                 bool
+	HostVolumes           map[string]struct{ Path string }
+	Attributes            struct {
 		Version string `json:"nomad.version"`
 	}
 }
@@ -52,6 +57,20 @@ func (c *Client) NodeReady(ctx context.Context, nodeID string) (bool, error) {
 		return false, errNoLeader
 	}
 	return !notFound && n.Status != api.NodeStatusDown && n.Status != api.NodeStatusDisconnected, nil
+}
+
+// Node reads the record of this node.
+func (c *Client) Node(ctx context.Context, nodeID string) (inventory.Node, error) {
+	var n node
+	if _, err := c.get(ctx, "/v1/node/"+nodeID, api.QueryOptions{}, into(&n)); err != nil || n.ID != nodeID {
+		return inventory.Node{}, fmt.Errorf("read node %s: %w", inventory.Short(nodeID), cmp.Or(err, errNoLeader))
+	}
+	described := inventory.Node{TakesWork: inventory.FactOf(n.Status == api.NodeStatusReady && n.SchedulingEligibility == api.NodeSchedulingEligible && !n.Drain)}
+	for _, volume := range n.HostVolumes {
+		described.VolumePaths = append(described.VolumePaths, volume.Path)
+	}
+	slices.Sort(described.VolumePaths)
+	return described, nil
 }
 
 type nodeMeta struct{ Meta map[string]string }

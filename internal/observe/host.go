@@ -41,7 +41,10 @@ func (ob *observation) traceVolumes() error {
 	}
 	for i := range s.Containers {
 		if c := &s.Containers[i]; c.IsCSIPlugin() {
-			c.CSIMounted = inventory.FactOf(slices.ContainsFunc(c.CSIRoots, func(root string) bool { return len(below(root)) > 0 }))
+			for _, root := range c.CSIRoots {
+				c.CSIMounts = append(c.CSIMounts, below(root)...)
+			}
+			c.CSIMounted = inventory.FactOf(len(c.CSIMounts) > 0)
 		}
 	}
 	return nil

@@ -37,21 +37,48 @@ func (ob *observation) listLeftovers() {
 	}
 	ob.readHost(func() error { return ob.readContents(unlisted) })
 	ob.measured = slices.Sorted(maps.Values(unlisted))
+	ob.readStorage()
 	if ob.runningPutOff = ob.nothingRanLately(); !ob.runningPutOff {
 		ob.findRunning()
 	}
 }
 
-// findRunning finds the helpers and process tasks of the allocations that are not live.
+// readStorage looks at the disk and the volumes.
+func (ob *observation) readStorage() {
+	s := ob.snapshot
+	ob.readHost(func() (err error) {
+		s.Disk, err = ob.Host.Disk(s.Agent.AllocDirs[0])
+		return err
+	})
+	if s.Agent.StateDir == "" || ob.Fresh {
+		return
+	}
+	ob.readHost(func() error {
+		mounts, err := ob.Host.VolumeMounts(s.Agent.StateDir)
+		for id, points := range mounts {
+			ob.trace(id, func(t *inventory.Traces) { t.VolumeMounts = points })
+		}
+		if err == nil && s.Agent.HostVolumesDir != "" {
+			s.HostVolumes, err = ob.Host.HostVolumes(s.Agent.HostVolumesDir)
+		}
+		return err
+	})
+}
+
+// findRunning finds the helpers of every allocation, and the process tasks of those that are not live.
 func (ob *observation) findRunning() {
 	s := ob.snapshot
 	ob.readHost(func() error {
 		running, err := ob.Leftovers.Running(s.Agent, func(id inventory.AllocID) bool { return s.Listed[id].Live() })
-		for id, found := range running {
+		for id, helpers := range running.LiveHelpers {
+			ob.trace(id, func(t *inventory.Traces) { t.LiveHelpers = helpers })
+		}
+		s.LiveHelpersRead = running.LiveHelpers != nil
+		for id, found := range running.Leftovers {
 			ob.trace(id, func(t *inventory.Traces) { t.Helpers, t.Tasks = found.Helpers, found.Tasks })
 		}
 		ob.tasksRead = err == nil
-		ob.rememberRunning(err == nil && len(running) == 0)
+		ob.rememberRunning(err == nil && len(running.Leftovers) == 0)
 		return err
 	})
 }

@@ -32,6 +32,11 @@ type memory struct {
 
 	links linkMemory
 
+	registrations readings[inventory.AllocID, []inventory.Registration]
+	jobs          readings[inventory.Job, inventory.JobState]
+	nodes         readings[string, inventory.Node]
+	reclaimable   readings[string, int64]
+
 	records     []inventory.Container
 	recordsRead time.Time
 }
@@ -101,7 +106,7 @@ func (ob *observation) remember(asked []policy.Suspect) {
 			wait = max(wait, maxBackoff) // No later answer keeps it, and a backlog of them must not be asked about again and again.
 		case last.witnesses.ServersSay() == w.ServersSay() && last.witnesses.ClientSays() == w.ClientSays():
 			longest := maxBackoff
-			if failed {
+			if failed || w.Allocation.Live() {
 				longest = maxFaultBackoff
 			}
 			wait = max(wait, min(2*last.wait, longest))

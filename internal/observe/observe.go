@@ -58,6 +58,7 @@ type observation struct {
 	runningPutOff bool
 	// measured are the directories whose sizes are wanted.
 	measured []string
+	answered map[policy.Question]bool
 }
 
 // Observe takes a snapshot.
@@ -69,7 +70,7 @@ func (o *Observer) Observe(ctx context.Context, sources Sources, request Request
 		Witnesses: map[inventory.AllocID]inventory.Witnesses{},
 		Traces:    map[inventory.AllocID]inventory.Traces{},
 	}
-	ob := &observation{Observer: o, Sources: sources, Request: request, snapshot: s}
+	ob := &observation{Observer: o, Sources: sources, Request: request, snapshot: s, answered: map[policy.Question]bool{}}
 
 	var listings sync.WaitGroup
 	listings.Go(func() { ob.listContainers(ctx) })
@@ -84,14 +85,19 @@ func (o *Observer) Observe(ctx context.Context, sources Sources, request Request
 	})
 	listings.Wait()
 	ob.inspect(ctx)
-
+	ob.answerQuestions(ctx)
 	suspects := policy.Suspects(s, request.Inputs, s.Taken, request.Thorough)
 	if len(suspects) > 0 && ob.runningPutOff {
 		ob.findRunning()
+		ob.answerQuestions(ctx)
 		suspects = policy.Suspects(s, request.Inputs, s.Taken, request.Thorough)
 	}
 	ob.traceSuspects(suspects)
 	heard := ob.askWitnesses(ctx, suspects)
+	if len(suspects) > 0 {
+		ob.answerQuestions(ctx) // The servers' records raise more.
+		ob.rememberRunning(false)
+	}
 	ob.dropWhatNomadTookMeanwhile(ctx, heard.asked)
 	actsSoon := (request.Thorough || len(suspects)+len(s.Firewall.Unleased) > 0) && ob.readNeeded(ctx)
 	finishSizes := ob.startSizes() // What follows is mostly a wait for Nomad.

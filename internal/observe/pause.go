@@ -43,7 +43,11 @@ func (ob *observation) readPause(ctx context.Context, heard newAnswers, actsSoon
 	var both sync.WaitGroup
 	both.Go(func() { byVariable, variableErr = ob.pausedByVariable(ctx, afresh, actsSoon) })
 	if m := &ob.memory.pause; afresh || m.byMeta == inventory.Yes || actsSoon && m.byMeta == inventory.Unknown {
-		m.byMeta = ob.pausedByMeta(ctx, heard.client, actsSoon || len(heard.asked) > 0)
+		wasPaused := m.byMeta == inventory.Yes
+		// A pause that was seen holds until it is seen to end.
+		if now := ob.pausedByMeta(ctx, heard.client, wasPaused || actsSoon || len(heard.asked) > 0); now != inventory.Unknown || !wasPaused {
+			m.byMeta = now
+		}
 	} else {
 		ob.followMeta(ctx, heard.client)
 	}

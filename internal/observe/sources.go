@@ -46,6 +46,7 @@ type Engine interface {
 	List(ctx context.Context) ([]inventory.Container, error)
 	Inspect(ctx context.Context, id string) (described inventory.Container, found bool, err error)
 	Volumes(ctx context.Context) ([]inventory.Volume, error)
+	Reclaimable(ctx context.Context) (bytes int64, err error)
 	// StorageRecords lists the containers with a name of Nomad's making that only Podman's storage holds.
 	StorageRecords(ctx context.Context) ([]inventory.Container, error)
 	// Probe repeats Inspect, or List if id is empty, on a connection that may outlive the pass.
@@ -54,6 +55,7 @@ type Engine interface {
 
 // Servers is Nomad's API.
 type Servers interface {
+	Catalogue
 	Address() string
 	NodeAllocations(ctx context.Context, nodeID string) (map[inventory.AllocID]inventory.Allocation, error)
 	ConfirmNode(ctx context.Context, nodeID string) (version string, err error)
@@ -62,6 +64,15 @@ type Servers interface {
 	NodeMeta(ctx context.Context, nodeID, key string) (string, error)
 	// PauseVariable is unknown, with no error, if the token may not read the variable.
 	PauseVariable(ctx context.Context) (inventory.Fact, error)
+}
+
+// Catalogue is the part of Nomad's API that says what should work here, and where it is published.
+type Catalogue interface {
+	Node(ctx context.Context, nodeID string) (inventory.Node, error)
+	Job(ctx context.Context, job inventory.Job) (inventory.JobState, error)
+	// Registrations asks by the allocation's ID if there are no names.
+	Registrations(ctx context.Context, id inventory.AllocID, namespace string, names []string) ([]inventory.Registration, error)
+	NodeRegistrations(ctx context.Context, nodeIDs []string) ([]inventory.Registration, error)
 }
 
 // PauseWatcher is Servers that also follow the pause variable, and so can tell without a request.
@@ -90,12 +101,16 @@ type Host interface {
 	Contents(dirs map[inventory.AllocID]string) (map[inventory.AllocID]inventory.Contents, error)
 	Users(dirs map[inventory.AllocID]string, containers []inventory.Container, volumes ...inventory.Volume) (map[inventory.AllocID][]inventory.User, error)
 	Mounts() (below func(dir string) []string, err error)
+	VolumeMounts(stateDir string) (map[inventory.AllocID][]string, error)
+	HostVolumes(dir string) ([]inventory.HostVolume, error)
+	Disk(dir string) (inventory.Disk, error)
+	LogPipes(dir string) (tasks []string, err error)
 }
 
 // Leftovers are the readings of the machine that remember what they have seen.
 type Leftovers interface {
-	// Running finds the agent's helpers and process tasks, except for the allocations to skip.
-	Running(agent inventory.Agent, skip func(inventory.AllocID) bool) (map[inventory.AllocID]inventory.Running, error)
+	// Running finds the agent's helpers and process tasks. Of the live allocations it finds only the helpers.
+	Running(agent inventory.Agent, live func(inventory.AllocID) bool) (inventory.Processes, error)
 	// Measure returns the sizes that are known after at most wait, and goes on measuring the rest.
 	Measure(dirs []string, wait time.Duration) map[string]inventory.Size
 }

@@ -28,6 +28,9 @@ type world struct {
 	elsewhere      inventory.Allocation
 	otherNodeReady bool
 	volumes        []inventory.Volume
+	rows           []inventory.Registration
+	node           inventory.Node
+	hostVolumes    []inventory.HostVolume
 
 	directories       map[inventory.AllocID]string
 	rules             map[inventory.AllocID][]inventory.RuleSet
@@ -175,8 +178,28 @@ func (w *world) Users(_ map[inventory.AllocID]string, _ []inventory.Container, v
 	return users, w.call("users")
 }
 
-func (w *world) Running(inventory.Agent, func(inventory.AllocID) bool) (map[inventory.AllocID]inventory.Running, error) {
-	return w.running, w.call("running")
+func (w *world) Running(inventory.Agent, func(inventory.AllocID) bool) (inventory.Processes, error) {
+	return inventory.Processes{Leftovers: w.running}, w.call("running")
+}
+
+func (w *world) VolumeMounts(string) (map[inventory.AllocID][]string, error) { return nil, nil }
+func (w *world) HostVolumes(string) ([]inventory.HostVolume, error)          { return w.hostVolumes, nil }
+func (w *world) Disk(string) (inventory.Disk, error)                         { return inventory.Disk{}, nil }
+func (w *world) LogPipes(string) ([]string, error)                           { return nil, nil }
+func (w *world) Node(context.Context, string) (inventory.Node, error) {
+	return w.node, w.call("record")
+}
+
+func (w *world) Job(context.Context, inventory.Job) (inventory.JobState, error) {
+	return inventory.JobState{Wanted: inventory.No}, w.call("job")
+}
+
+func (w *world) Registrations(_ context.Context, _ inventory.AllocID, _ string, names []string) ([]inventory.Registration, error) {
+	return w.rows, w.call(strings.Join(append([]string{"rows"}, names...), ":"))
+}
+
+func (w *world) NodeRegistrations(context.Context, []string) ([]inventory.Registration, error) {
+	return w.rows, w.call("scan")
 }
 
 type networks struct{ *world }
@@ -223,6 +246,8 @@ func (e engine) Inspect(_ context.Context, id string) (inventory.Container, bool
 func (e engine) Volumes(context.Context) ([]inventory.Volume, error) {
 	return e.volumes, e.call("volumes")
 }
+
+func (e engine) Reclaimable(context.Context) (int64, error) { return 0, nil }
 
 func (e engine) StorageRecords(context.Context) ([]inventory.Container, error) { return nil, nil }
 

@@ -23,7 +23,9 @@ func command(fixed string, names ...string) string {
 }
 
 // sweep is the command that deals with just this allocation, under all of reaper's guards.
-func (v *allocView) sweep(flags string) string { return command("reaper sweep "+flags, string(v.ID)) }
+func (v *allocView) sweep(flags string) string {
+	return command(strings.TrimSpace("reaper sweep "+flags), string(v.ID))
+}
 
 // inspect is the engine's own command to describe a container.
 func inspect(c inventory.Container) string {
@@ -39,8 +41,12 @@ func inspect(c inventory.Container) string {
 
 // nomad writes a command of Nomad's CLI in the job's namespace, or "".
 func (v *allocView) nomad(verb string, names ...string) string {
+	return nomadCommand(v.Job.Namespace, verb, names...)
+}
+
+func nomadCommand(namespace, verb string, names ...string) string {
 	fixed := "nomad " + verb
-	if namespace := v.Job.Namespace; namespace != "" && namespace != "default" {
+	if namespace != "" && namespace != "default" {
 		if fixed = command(fixed+" -namespace", namespace); fixed == "" {
 			return ""
 		}
@@ -60,6 +66,25 @@ func (v *allocView) readLogs(task string) advice {
 		return advice{next: next, needs: "read-logs"}
 	}
 	return v.lookInNomad()
+}
+
+// purge advises how to make the servers give up an old node ID of this host, and with it every allocation there.
+func purge(nodeID string) advice {
+	return advice{
+		next: command("nomad operator api -X POST", "/v1/node/"+nodeID+"/purge"), needs: "node write",
+		caveat: "the purge makes every allocation of that old node lost, and reaper then stops those that still run here",
+	}
+}
+
+// giveUpCopy advises how to end a disconnected copy. From Nomad 1.11.2, stopping one does nothing unless it is a system job's.
+func (v *allocView) giveUpCopy() advice {
+	const first = "first check that the job works without it"
+	if v.Record.JobType == "system" || v.snapshot.NomadBefore("1.11.2") {
+		return advice{next: v.nomad("alloc stop -detach", string(v.ID)), needs: "alloc-lifecycle", caveat: first}
+	}
+	advised := purge(v.Record.NodeID)
+	advised.caveat = first + ", and note that " + advised.caveat
+	return advised
 }
 
 // replace advises how to get a fresh allocation. What stopping one leads to depends on the job's type.

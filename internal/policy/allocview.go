@@ -31,7 +31,7 @@ func (v *allocView) describe() {
 	}
 	v.Note = noteOf(v.Notes, v.snapshot.Agent, v.ID).With(v.Record)
 	v.checkTaskNames()
-	v.Ours = v.tied() || v.listed.ID != "" || v.Known[v.ID]
+	v.Ours = v.tied() || v.listed.ID != "" || v.Known[v.ID] || len(v.traces.Registrations) > 0
 	runsHere := v.hasContainer(func(c Container) bool { return c.isTask() && c.Inspected }) || len(v.traces.Helpers)+len(v.traces.Tasks) > 0
 	v.Note.Proved = v.Note.Proved || runsHere || v.traces.Contents.LikeAllocation && !v.snapshot.Agent.VolumesInAllocDir
 	v.Note.Asked = v.Note.Asked || v.Witnesses.Servers == inventory.Gone
@@ -135,7 +135,7 @@ func (v *allocView) tied() bool {
 
 // holdsLivePort reports whether it was given, or uses, a port that a live allocation here was given.
 func (v *allocView) holdsLivePort() bool {
-	ports := slices.Concat(v.Witnesses.Allocation.Ports, v.forwardedPorts(), v.listeningPorts())
+	ports := slices.Concat(v.Witnesses.Allocation.Ports, v.Note.Ports, v.forwardedPorts(), v.listeningPorts())
 	return slices.ContainsFunc(ports, func(port int) bool { return v.livePorts[port] })
 }
 

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"reaper/internal/inventory"
 )
@@ -20,6 +21,16 @@ const (
 	DisconnectedCopy     Code = "disconnected-copy"
 	PortHeld             Code = "port-held"
 	StorageRecord        Code = "storage-record"
+	StaleRegistration    Code = "stale-registration"
+	RegisteredCopy       Code = "registered-copy"
+	SystemJobDown        Code = "system-job-down"
+	ReplacementWaits     Code = "replacement-waits"
+	UnmanagedTask        Code = "unmanaged-task"
+	LogsLost             Code = "logs-lost"
+	StrandedVolume       Code = "stranded-volume"
+	DiskFilling          Code = "disk-filling"
+	DiskFull             Code = "disk-full"
+	NotEmpty             Code = "not-empty"
 	ResistsRemoval       Code = "resists-removal"
 	ContainerInUse       Code = "container-in-use"
 	StaleClientState     Code = "stale-client-state"
@@ -50,14 +61,17 @@ type Alert struct {
 func Alerts() []Alert {
 	return []Alert{
 		{"ReaperAllocationWithoutNetwork", true, []Code{NetworkLost, PathBroken, TaskOutsideNetwork}},
-		{"ReaperTaskNotRunning", true, []Code{ContainerMissing, StuckTask}},
-		{"ReaperReplacementBlocked", true, []Code{DisconnectedCopy, PortHeld, StorageRecord, LeftoverProcess}},
-		{"ReaperDataStranded", false, []Code{StickyDiskFound}},
+		{"ReaperTaskNotRunning", true, []Code{ContainerMissing, StuckTask, SystemJobDown}},
+		{"ReaperReplacementBlocked", true, []Code{PortHeld, StorageRecord, LeftoverProcess, ReplacementWaits, DiskFull}},
+		{"ReaperDeadAddressPublished", true, []Code{StaleRegistration}},
+		{"ReaperTaskUnmanaged", false, []Code{DisconnectedCopy, UnmanagedTask, LogsLost, RegisteredCopy}},
+		{"ReaperDataStranded", false, []Code{StickyDiskFound, StrandedVolume}},
+		{"ReaperDiskFilling", false, []Code{DiskFilling}},
 		{"ReaperCleanupBlocked", false, []Code{
 			ResistsRemoval, ContainerInUse, StaleClientState, UnreadableAllocation, ForeignMountFound, UnreleasableRules, CNIPluginMissing, CNICacheDamaged,
 		}},
 		{"ReaperDockerIsPodman", false, []Code{DockerIsPodman}},
-		{"ReaperLeftovers", false, []Code{LeftoverHelpers, LeftoverDirectory, LeftoverSecrets, LeftoverFirewall}},
+		{"ReaperLeftovers", false, []Code{LeftoverHelpers, LeftoverDirectory, LeftoverSecrets, LeftoverFirewall, NotEmpty}},
 	}
 }
 
@@ -85,6 +99,21 @@ type Finding struct {
 	// its Nomad token must have, if any.
 	Next  string `json:"next"`
 	Needs string `json:"needs,omitempty"`
+	// LastSeen is set in a finding that stays up because it could not be checked again.
+	LastSeen time.Time `json:"last_seen,omitzero"`
+	// EndsWith holds the keys of the items whose going ends the trouble, if any does.
+	EndsWith []string `json:"-"`
+}
+
+// unchecked returns the earlier findings that a pass with a failed source has not found again. Losing
+// evidence never takes a finding away.
+func (h *hostView) unchecked(found []Finding) []Finding {
+	if !slices.ContainsFunc(h.snapshot.Sources, func(source inventory.Source) bool { return source.Error != "" }) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(h.Findings), func(old Finding) bool {
+		return slices.ContainsFunc(found, func(f Finding) bool { return f.Code == old.Code && f.Alloc == old.Alloc })
+	})
 }
 
 // SortFindings groups findings by code, in the order of Codes, and then by job.

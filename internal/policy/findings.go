@@ -15,7 +15,7 @@ func (v *allocView) findings() []Finding {
 	var found []Finding
 	switch w := v.Witnesses; w.Servers {
 	case inventory.Found:
-		found = slices.Concat(v.brokenNetwork(w.Allocation), v.missingContainers(w.Allocation), v.unreplacedCopy(), v.strandedCopy(), v.heldPort())
+		found = slices.Concat(v.brokenNetwork(w.Allocation), v.missingContainers(w.Allocation), v.unreplacedCopy(), v.strandedCopy(), v.waitingReplacements(), v.unmanagedTasks())
 	case inventory.Hidden:
 		found = append(found, v.finding(UnreadableAllocation,
 			"the allocation exists, but the token lacks read-job in its namespace", advice{next: "nomad acl token self"}))
@@ -37,7 +37,8 @@ func (v *allocView) findings() []Finding {
 		found = append(found, v.finding(StaleClientState,
 			"the servers have no such allocation and its directory is gone, but the client's state still lists it", advice{next: v.sweep("--force")}))
 	}
-	return slices.Concat(found, v.obstacles(), v.leftovers())
+	found = slices.Concat(found, v.heldPort(), v.staleRegistrations(), v.systemJobDown(), v.strandedMounts(), v.obstacles(), v.leftovers())
+	return append(found, v.remains(found)...)
 }
 
 // hostFindings lists the trouble that belongs to no allocation in the plan.
@@ -61,8 +62,8 @@ func (h *hostView) hostFindings() []Finding {
 }
 
 // longSince reports whether the moment, and the agent's start, are longer ago than the wait.
-func (v *allocView) longSince(moment time.Time, wait time.Duration) bool {
-	return !v.Prestart && !moment.IsZero() && v.now.Sub(latest(moment, v.snapshot.Agent.Started)) > wait
+func (h *hostView) longSince(moment time.Time, wait time.Duration) bool {
+	return !h.Prestart && !moment.IsZero() && h.now.Sub(latest(moment, h.snapshot.Agent.Started)) > wait
 }
 
 // brokenNetwork finds a wanted allocation that Nomad calls running while its ports are dead.

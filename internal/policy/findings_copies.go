@@ -20,7 +20,7 @@ func (v *allocView) unreplacedCopy() []Finding {
 		why = "the main tasks of its replacement " + inventory.Short(newer[0].ID) + " are not all running"
 	}
 	return []Finding{v.finding(DisconnectedCopy,
-		"it still runs here, under the old node ID "+inventory.Short(v.Record.NodeID)+" and with no agent looking after it; it stays because "+why, v.lookInNomad())}
+		"it still runs here, under the old node ID "+inventory.Short(v.Record.NodeID)+" and with no agent looking after it; it stays because "+why, v.giveUpCopy())}
 }
 
 // awaitsNothing reports whether the allocation is kept as wanted, and time alone will not change that.
@@ -40,43 +40,7 @@ func (v *allocView) strandedCopy() []Finding {
 		return nil
 	}
 	return []Finding{v.finding(DisconnectedCopy,
-		what+", under the old node ID "+inventory.Short(a.NodeID)+" and with no agent looking after it; it stays because the servers call it pending", v.lookInNomad())}
-}
-
-// heldPort finds an allocation that the client has long failed to stop, while a newer one runs on its port.
-func (v *allocView) heldPort() []Finding {
-	a := v.Witnesses.Allocation
-	overdue := !v.verdict.Wanted && v.longSince(a.Modified, v.StuckAfter)
-	if !overdue || v.Witnesses.Tracked != inventory.Yes || v.verdict.Acts() || !v.runsTask() {
-		return nil
-	}
-	port, newer, contested := v.contestedPort()
-	if !contested {
-		return nil
-	}
-	return []Finding{v.finding(PortHeld,
-		fmt.Sprintf("the servers have said %s for %s, but it still runs and has port %d of allocation %s; it stays because the client tracks it",
-			a, v.ago(a.Modified), port, inventory.Short(newer)), v.lookInNomad())}
-}
-
-// contestedPort finds a port of the host that this allocation has, and that a live one here has begun to need.
-func (v *allocView) contestedPort() (port int, of inventory.AllocID, found bool) {
-	held := v.forwardedPorts()
-	// In a group's own network, a task listens on ports that are not the host's.
-	if a := v.Witnesses.Allocation; !a.Attached {
-		held = append(held, v.listeningPorts()...)
-		if v.runsMoreThanPoststop() {
-			held = append(held, a.Ports...)
-		}
-	}
-	for _, id := range slices.Sorted(maps.Keys(v.snapshot.Listed)) {
-		other := v.snapshot.Listed[id]
-		i := slices.IndexFunc(other.Ports, func(port int) bool { return slices.Contains(held, port) })
-		if i >= 0 && other.Live() && hasStarted(other) {
-			return other.Ports[i], id, true
-		}
-	}
-	return 0, "", false
+		what+", under the old node ID "+inventory.Short(a.NodeID)+" and with no agent looking after it; it stays because the servers call it pending", v.giveUpCopy())}
 }
 
 // hasStarted is also true of an allocation that is pending again, as after a task failed to take its port.

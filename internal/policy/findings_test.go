@@ -162,7 +162,7 @@ func TestSuspects(t *testing.T) {
 		"secrets that are to go":   {steps(leftovers, noRules, inputs(func(r *policy.Inputs) { r.RemoveSecrets = true })), "asked"},
 		"a directory until GC":     {steps(leftovers, noRules, servers("stop", "complete", "dead"), listed), ""},
 		"kept by job":              {steps(keeping("shop")), ""},
-		"kept by a task's label":   {steps(running, web(func(c *inventory.Container) { c.KeepLabel = true })), ""},
+		"kept by a task's label":   {steps(running, web(func(c *inventory.Container) { c.KeepLabel = true })), "asked"},
 		"kept as exited":           {steps(taskOnly, func(s *scene) { s.Agent.KeepsExited = []inventory.Engine{inventory.Docker} }), ""},
 		"young":                    {steps(running, web(young), pause(young)), ""},
 		"young under the daemon":   {steps(running, web(young), pause(young), watching), "asked"},

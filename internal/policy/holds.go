@@ -54,6 +54,12 @@ type keepCause struct {
 	caveat string
 	// code replaces the finding that the item's kind would have.
 	code Code
+	// lift is the flags with which a sweep of the allocation passes this hold, if there are any.
+	lift string
+	// awaitsDeregistration marks a task that stays only because a registration leads to it.
+	awaitsDeregistration bool
+	// awaitsDeletion marks a directory that stays only for want of a switch or of time.
+	awaitsDeletion bool
 	// held is what the plan is to say of the whole pass.
 	held Held
 	// needs is the evidence for want of which the item is kept, if the observer can read it on demand.
@@ -73,20 +79,21 @@ func Holds() []Hold {
 // on must be settled first: tasks, then networks, then helpers, then files.
 func holds() []hold {
 	var (
-		containers = []Kind{KindContainer}
-		tasks      = []Kind{KindContainer, KindProcess}
-		wiring     = []Kind{KindContainer, KindNetwork, KindRules}
-		attached   = []Kind{KindNetwork, KindRules}
-		running    = []Kind{KindContainer, KindProcess, KindNetwork, KindRules, KindHelper}
-		helpers    = []Kind{KindHelper}
-		files      = []Kind{KindSecrets, KindDirectory}
-		directory  = []Kind{KindDirectory}
-		repairs    = []Kind{KindRepair}
-		switched   []Kind // Files have a row of their own.
-		removals   []Kind
+		containers    = []Kind{KindContainer}
+		tasks         = []Kind{KindContainer, KindProcess}
+		wiring        = []Kind{KindContainer, KindNetwork, KindRules}
+		attached      = []Kind{KindNetwork, KindRules}
+		running       = []Kind{KindContainer, KindProcess, KindNetwork, KindRules, KindHelper}
+		helpers       = []Kind{KindHelper}
+		files         = []Kind{KindSecrets, KindDirectory}
+		directory     = []Kind{KindDirectory}
+		repairs       = []Kind{KindRepair}
+		switched      []Kind // Files and registrations have rows of their own.
+		registrations = []Kind{KindRegistration}
+		removals      []Kind
 	)
 	for _, kind := range Kinds() {
-		if kind.Switch != "" && !slices.Contains(files, kind.Kind) {
+		if kind.Switch != "" && !slices.Contains(append(files, registrations...), kind.Kind) {
 			switched = append(switched, kind.Kind)
 		}
 		if kind.Action != Reconnect && kind.Kind != KindAccepts {
@@ -111,6 +118,8 @@ func holds() []hold {
 		{Hold{CSIMounted, containers, "A running CSI plugin has volumes mounted.", likeAbove}, actingItems, (*allocView).servesVolumes},
 		{Hold{InUse, containers, "A container from outside the allocation has joined its namespaces.", likeAbove}, actingItems, (*allocView).joinedFromOutside},
 		{Hold{Unverified, containers, "It runs, and a container that may have joined its namespaces could not be inspected.", likeAbove}, actingItems, (*allocView).linksUnread},
+		{Hold{Unverified, tasks, "It is a `superseded` copy whose service registrations could not be read.", likeAbove}, actingItems, (*allocView).registrationsUnread},
+		{Hold{Registered, tasks, "It is a `superseded` copy with a registration that reaper may not delete, and it holds no live allocation's port.", likeAbove}, actingItems, (*allocView).stillRegistered},
 		{Hold{Unconfirmed, tasks, "The daemon has not yet seen the running task orphaned for the whole grace.", likeAbove}, actingItems, (*allocView).unconfirmed},
 		{Hold{Brake, tasks, "The allocation's running tasks do not all fit in what is left of `--max-stops`.", "A task that the brake keeps may depend on another task, which the next row then keeps."}, actingItems, (*allocView).braked},
 		{Hold{InUse, containers, "A task of the same allocation stays, and has joined this task's namespaces.", "This is the last hold on a single task."}, actingItems, (*allocView).joinedBySibling},
@@ -126,6 +135,8 @@ func holds() []hold {
 		{Hold{NetworkKept, running, "A network of the allocation is `young`. Or it stays for another reason, and the tasks are the only proof that it is this agent's.", likeAbove}, actingItems, (*allocView).networkStays},
 
 		{Hold{TasksKept, []Kind{KindProcess, KindHelper}, "A running task of the allocation stays. Of the process tasks, this keeps only those that are an empty cgroup.", "Helpers are decided after the tasks, because a task that stays needs them."}, actingOrUnasked, (*allocView).taskNeedsHelper},
+		{Hold{TasksKept, registrations, "A running task of the allocation stays, or could not be seen.", "A registration is stale only once nothing answers for it."}, actingItems, (*allocView).taskNeedsRegistration},
+		{Hold{SwitchedOff, registrations, "`--deregister-services` is off.", likeAbove}, actingItems, (*allocView).switchedOff},
 		{Hold{Unverified, helpers, "The processes, or an engine's containers, could not all be read.", "The next row needs that evidence."}, actingItems, (*allocView).usersUnread},
 		{Hold{InUse, helpers, "A process that stays has one of the allocation's output FIFOs open.", "A process that is about to be stopped does not count as a user, so the tasks are decided first."}, actingItems, (*allocView).usedByOthers},
 

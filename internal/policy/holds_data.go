@@ -99,7 +99,7 @@ func (v *allocView) retained(it *Item) *keepCause {
 	wait, idle := v.retention(), v.idleFor()
 	o := &keepCause{
 		why:   fmt.Sprintf("nothing has run there for %s, and directories are kept for %s", idle.Round(time.Second), wait),
-		until: v.now.Add(wait - idle), onPurpose: true,
+		until: v.now.Add(wait - idle), onPurpose: true, awaitsDeletion: true, lift: "--remove-dirs-after 0",
 	}
 	if it.Kind == KindSecrets {
 		o.report, o.next = true, v.sweep("--remove-secrets")

@@ -120,10 +120,10 @@ func (v *allocView) maybeForeign(it *Item) *keepCause {
 		return &keepCause{why: "they name no network of this agent's", onPurpose: true, report: true}
 	case isRules && !known && !v.Ours && !v.collides(rules):
 		return &keepCause{
-			why: "the allocation has no task or directory here, and is unknown to these servers", onPurpose: true, report: true, next: v.sweep("--force"),
+			why: "the allocation has no task or directory here, and is unknown to these servers", onPurpose: true, report: true, next: v.sweep("--force"), lift: "--force",
 		}
 	case it.isWiring() && !known && !v.shadowsLivePort() && slices.ContainsFunc(v.namespaces(), mayBeWired):
-		return &keepCause{why: "it is still wired up, has no task or directory here, and is unknown to these servers", onPurpose: true}
+		return &keepCause{why: "it is still wired up, has no task or directory here, and is unknown to these servers", onPurpose: true, lift: "--force"}
 	}
 	return nil
 }

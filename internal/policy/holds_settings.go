@@ -17,9 +17,13 @@ const DefaultKeepExited = 24 * time.Hour
 // clockSlack is how far in the future something may be dated just because it was made during the pass.
 const clockSlack = 30 * time.Second
 
+func keptOnPurpose(why string) *keepCause {
+	return &keepCause{why: why, onPurpose: true, lift: "--ignore-keep"}
+}
+
 func (v *allocView) keptByLabel(it *Item) *keepCause {
-	if c, ok := it.Subject.(Container); ok && c.KeepLabel {
-		return &keepCause{why: "it has the label " + inventory.KeepLabel, onPurpose: true}
+	if c, ok := it.Subject.(Container); ok && c.KeepLabel && !v.IgnoreKeep {
+		return keptOnPurpose("it has the label " + inventory.KeepLabel)
 	}
 	return nil
 }
@@ -34,12 +38,12 @@ func (v *allocView) keptByPattern(it *Item) *keepCause {
 	for _, pattern := range v.Keep {
 		for _, id := range append(ids, string(v.ID)) {
 			if strings.HasPrefix(id, pattern) && strings.HasPrefix(pattern, inventory.Short(id)) {
-				return &keepCause{why: "--keep names its ID, " + pattern, onPurpose: true}
+				return keptOnPurpose("--keep names its ID, " + pattern)
 			}
 		}
 		for _, name := range slices.Concat(names, v.jobNames) {
 			if inventory.MatchesName(pattern, name) {
-				return &keepCause{why: fmt.Sprintf("%q matches --keep %q", name, pattern), onPurpose: true}
+				return keptOnPurpose(fmt.Sprintf("%q matches --keep %q", name, pattern))
 			}
 		}
 	}
@@ -169,7 +173,7 @@ func (v *allocView) switchedOff(it *Item) *keepCause {
 	if it.Kind == KindDirectory {
 		flag += " 0"
 	}
-	return &keepCause{why: why, onPurpose: true, report: true, next: v.sweep(flag)}
+	return &keepCause{why: why, onPurpose: true, report: true, next: v.sweep(flag), lift: flag, awaitsDeletion: it.Kind == KindDirectory}
 }
 
 func (v *allocView) busy(*Item) *keepCause {

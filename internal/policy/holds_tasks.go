@@ -94,7 +94,10 @@ func (v *allocView) braked(it *Item) *keepCause {
 		return nil
 	}
 
-	return &keepCause{why: fmt.Sprintf("its allocation needs %d stops, and --max-stops leaves %d", stops, max(v.budget, 0)), held: Held{ByBrake: true}}
+	return &keepCause{
+		why:  fmt.Sprintf("its allocation needs %d stops, and --max-stops leaves %d", stops, max(v.budget, 0)),
+		held: Held{ByBrake: true}, lift: fmt.Sprint("--max-stops ", stops),
+	}
 }
 
 func (v *allocView) joinedBySibling(it *Item) *keepCause {

@@ -25,6 +25,12 @@ type Mode struct {
 	Only []inventory.AllocID `json:"only,omitempty"`
 	// Force takes the operator's word, for the allocations in Only, where local evidence is missing.
 	Force bool `json:"force,omitempty"`
+	// IgnoreKeep lifts the patterns and the label that keep things, for the allocations in Only.
+	IgnoreKeep bool `json:"ignore_keep,omitempty"`
+	// ScanServices reads the whole service catalogue, for rows that no note leads to.
+	ScanServices bool `json:"scan_services,omitempty"`
+	// Retiring makes a finding of every allocation that has anything left here.
+	Retiring bool `json:"retiring,omitempty"`
 }
 
 // History is what earlier passes, and the earlier steps of this one, have left to remember.
@@ -45,6 +51,8 @@ type History struct {
 	Failures map[inventory.AllocID]Failure `json:"failures,omitempty"`
 	// Repaired says when the daemon has repaired each allocation, within the last RepairMemory.
 	Repaired map[inventory.AllocID][]time.Time `json:"repaired,omitempty"`
+	// Findings are those of the daemon's last pass, each with when it was last seen.
+	Findings []Finding `json:"findings,omitempty"`
 	// Known holds the allocations that the daemon has seen to be this agent's.
 	Known map[inventory.AllocID]bool `json:"known,omitempty"`
 }

@@ -7,16 +7,17 @@ type Kind string
 
 // The kinds.
 const (
-	KindContainer Kind = "container"
-	KindProcess   Kind = "process"
-	KindNetwork   Kind = "network"
-	KindRules     Kind = "rules"
-	KindAccepts   Kind = "accepts"
-	KindHelper    Kind = "helper"
-	KindSecrets   Kind = "secrets"
-	KindDirectory Kind = "directory"
-	KindDisk      Kind = "disk"
-	KindRepair    Kind = "repair"
+	KindContainer    Kind = "container"
+	KindProcess      Kind = "process"
+	KindNetwork      Kind = "network"
+	KindRules        Kind = "rules"
+	KindAccepts      Kind = "accepts"
+	KindHelper       Kind = "helper"
+	KindSecrets      Kind = "secrets"
+	KindDirectory    Kind = "directory"
+	KindDisk         Kind = "disk"
+	KindRepair       Kind = "repair"
+	KindRegistration Kind = "registration"
 )
 
 // Stage is a kind's place in the order of acting. Running tasks are stopped before StageNetwork.
@@ -30,6 +31,7 @@ type Stage int
 const (
 	StageSave Stage = iota + 1
 	StageRepair
+	StageRegistrations
 	StageNetwork
 	StageContainers
 	StageCgroups
@@ -86,6 +88,10 @@ func Kinds() []KindInfo {
 		Kind: KindDirectory, Action: Remove, Noun: "directory", Stage: StageDirectory, List: "directories",
 		Reasons: dead, subjects: (*allocView).directorySubjects,
 		Switch: "--remove-dirs-after", On: func(s Settings) bool { return s.RemoveDirsAfter != nil },
+	}, {
+		Kind: KindRegistration, Action: Remove, Noun: "registration", Stage: StageRegistrations, List: "registrations",
+		Reasons: dead, subjects: (*allocView).registrationSubjects,
+		Switch: "--deregister-services", On: func(s Settings) bool { return s.DeregisterServices },
 	}, {
 		Kind: KindDisk, Action: Save, Noun: "disk", Stage: StageSave, List: "disks",
 		Reasons: []Reason{StateLost}, subjects: (*allocView).diskSubjects,

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"reaper/internal/inventory"
@@ -11,6 +12,8 @@ import (
 type Directory struct {
 	Path string
 	inventory.Contents
+	// ForRoom reports that it may go only for as long as the disk is fuller than --remove-dirs-above.
+	ForRoom bool
 }
 
 // hasLeftDirectory is false for a directory that the client is yet to collect, which is the normal
@@ -26,14 +29,21 @@ func (v *allocView) directorySubjects() []Subject {
 	if !v.hasLeftDirectory() {
 		return nil
 	}
-	return []Subject{Directory{v.Directory, v.traces.Contents}}
+	due := v.chosenWait != nil && v.idleFor() >= *v.chosenWait
+	return []Subject{Directory{v.Directory, v.traces.Contents, !due && v.NeedsRoom(v.snapshot.Disk)}}
 }
 
 func (d Directory) item(id inventory.AllocID) Item {
 	return Item{Key: "directory " + string(id), Kind: KindDirectory, Name: d.Path, Since: d.Created, DiskBytes: d.Bytes}
 }
 
-func (Directory) propose(v *allocView, _ *Item) Decision { return v.proposeFiles() }
+func (d Directory) propose(v *allocView, _ *Item) Decision {
+	decision := v.proposeFiles()
+	if d.ForRoom && decision.Acts() {
+		decision.Evidence += fmt.Sprintf("; the oldest directories go until the disk, now %.0f%% full, is down to %d%%", v.snapshot.Disk.Percent(), v.RemoveDirsAbove)
+	}
+	return decision
+}
 
 // proposeFiles needs more than the verdict: while the client tracks an allocation, users may read
 // its logs, and Nomad deletes the directory itself.

@@ -81,7 +81,7 @@ func TestSuperseded(t *testing.T) {
 func onPort(s *scene) {
 	record(func(a *inventory.Allocation) { a.Ports = []int{8080} })(s)
 	replacement(func(a *inventory.Allocation) { a.Ports = []int{8080} })(s)
-	s.Networks = newScene(network(func(n *inventory.Network) { n.Ports = []int{8080} })).Networks
+	s.Networks = newScene(network(func(n *inventory.Network) { n.Ports, n.HasRules = []int{8080}, true })).Networks
 }
 
 func TestOldCopiesThatStayAreReported(t *testing.T) {
@@ -115,7 +115,7 @@ func TestOldCopiesThatStayAreReported(t *testing.T) {
 	}
 	cases{
 		"pending on the old node":            {stranded(), "disconnected-copy"},
-		"pending, with only its port":        {stranded(onPort, exited), "disconnected-copy"},
+		"pending, with only its port":        {stranded(onPort, exited), "port-held disconnected-copy"},
 		"pending, with a port it never took": {stranded(onPort, exited, without("network")), ""},
 		"pending, with nothing in the way":   {stranded(exited), ""},
 		"pending, and yet to be missed":      {stranded(func(s *scene) { s.Agent.Started = sample.Now() }), ""},
@@ -127,10 +127,10 @@ func TestOldCopiesThatStayAreReported(t *testing.T) {
 		"just told to stop":                  {unstopped(justChanged), ""},
 		"still wanted":                       {unstopped(says("run", "running")), ""},
 		"wanted by the node's list":          {unstopped(func(s *scene) { s.Listed[s.id] = sample.Allocation(s.id, "run", "running", "running") }), ""},
-		"not tracked, so it goes":            {unstopped(tracked(no)), ""},
-		"of a client that cannot be read":    {unstopped(tracked(unknown)), ""},
-		"finished, so it goes":               {unstopped(servers("stop", "complete", "dead")), ""},
-		"its tasks have ended":               {unstopped(exited), ""},
+		"not tracked, until it has gone":     {unstopped(tracked(no)), "port-held"},
+		"of a client that cannot be read":    {unstopped(tracked(unknown)), "port-held"},
+		"its tasks have ended":               {unstopped(exited), "port-held"},
+		"a reboot has taken its rules":       {unstopped(exited, network(func(n *inventory.Network) { n.HasRules = false })), ""},
 		"the newer one has another port":     {unstopped(replacement(func(a *inventory.Allocation) { a.Ports = []int{9090} })), ""},
 		"the newer one waits for it":         {unstopped(newerIsPending(time.Time{})), ""},
 		"the newer one fails on the port":    {unstopped(newerIsPending(sample.Now())), "port-held"},

@@ -48,7 +48,7 @@ func Remember(old inventory.Notes, s *inventory.Snapshot, in Inputs, plan Plan) 
 		if _, here := seen[id]; !here && sawEverything && isFor(note, s.Agent) {
 			if note.Missing.IsZero() {
 				note.Missing, note.Idle = now, inventory.Moment{} // Its uses cannot be seen meanwhile.
-			} else if now.Since(note.Missing) >= forgetAfter {
+			} else if now.Since(note.Missing) >= forgetAfter && !note.Failure.Open() {
 				continue
 			}
 		}
@@ -59,6 +59,7 @@ func Remember(old inventory.Notes, s *inventory.Snapshot, in Inputs, plan Plan) 
 		note.AllocDir, note.Missing = allocDir, inventory.Moment{}
 		notes.Allocations[id], waits = note, waits || !note.Idle.IsZero()
 	}
+	noteAnswers(notes.Allocations, &hostView{Inputs: in, snapshot: s, now: s.Taken})
 	forgetOldestMissing(notes.Allocations)
 
 	if id := s.Agent.NodeID; id != "" && !slices.Contains(old.NodeIDsOf(s.Agent), id) {
@@ -82,9 +83,11 @@ func notesOfWhatIsHere(old inventory.Notes, s *inventory.Snapshot, plan Plan, no
 		}
 	}
 	for id, a := range s.Listed {
-		if a.Live() {
+		if a.Live() || a.HasServices || a.JobType == "system" {
 			note := noteOf(old, s.Agent, id).With(a)
-			note.Idle = inventory.Moment{}
+			if a.Live() {
+				note.Idle, note.Services.Cleared = inventory.Moment{}, false
+			}
 			seen[id] = note
 		}
 	}
@@ -114,10 +117,34 @@ func notesOfWhatIsHere(old inventory.Notes, s *inventory.Snapshot, plan Plan, no
 	return seen
 }
 
+// noteAnswers takes in the answers to the pass's Questions, so that they are not asked for ever.
+func noteAnswers(notes map[inventory.AllocID]inventory.Note, h *hostView) {
+	for id, note := range notes {
+		traces, listed := h.snapshot.Traces[id], h.snapshot.Listed[id]
+		if note.Failure.Open() {
+			note.Failure.Settled = h.followed(id, note) || outdates(traces.Job, note.Failure)
+		}
+		if services := &note.Services; traces.RegistrationsRead {
+			for _, row := range traces.Registrations {
+				if !slices.Contains(services.Names, row.Service) {
+					services.Names = append(slices.Clip(services.Names), row.Service)
+				}
+				services.Declared, note.Job.Namespace = true, row.Namespace
+			}
+			services.Cleared = !listed.Live() && len(traces.Registrations) == 0
+			// The rows come a moment after the tasks have started.
+			if listed.Live() && (len(traces.Registrations) > 0 || h.now.Sub(listed.Modified) > h.Grace) {
+				services.NamedFor = &listed.JobVersion
+			}
+		}
+		notes[id] = note
+	}
+}
+
 func forgetOldestMissing(notes map[inventory.AllocID]inventory.Note) {
 	var missing []inventory.AllocID
 	for id, note := range notes {
-		if !note.Missing.IsZero() && !note.KeepsDisk {
+		if !note.Missing.IsZero() && !note.KeepsDisk && !note.Failure.Open() {
 			missing = append(missing, id)
 		}
 	}

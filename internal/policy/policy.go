@@ -32,7 +32,8 @@ func Decide(s *inventory.Snapshot, in Inputs, now time.Time) Plan {
 		}
 	}
 
-	plan.Findings = append(plan.Findings, h.hostFindings()...)
+	plan.Findings = slices.Concat(plan.Findings, h.hostFindings(), h.strandedHostVolumes(), h.diskFindings(allocViews))
+	plan.Findings = append(plan.Findings, h.unchecked(plan.Findings)...)
 	SortFindings(plan.Findings)
 	return plan
 }

@@ -187,6 +187,13 @@ func addRandomLeftovers(d dice, s *inventory.Snapshot, inputs *policy.Inputs) {
 		if d.oneIn(6) {
 			t.Users = append(t.Users, inventory.User{PID: 70, Use: pick(d, inventory.UsesFiles, inventory.UsesSecrets, inventory.UsesFIFO), Who: "a shipper"})
 		}
+		if d.oneIn(3) {
+			t.RegistrationsRead, t.Registrations = true, []inventory.Registration{sample.Registration(id)}
+			t.Registrations[0].ID += string(id)
+			note := inputs.Notes.Allocations[id]
+			note.Services.Declared = true
+			inputs.Notes.Allocations[id], inputs.DeregisterServices = note, d.oneIn(2)
+		}
 		s.Traces[id] = t
 
 		if w := s.Witnesses[id]; w.Servers == inventory.Found && d.oneIn(3) {
@@ -308,7 +315,7 @@ func TestARunningTaskThatStaysKeepsWhatItNeeds(t *testing.T) {
 				containerStays = containerStays || c.RunningTask() && !it.Acts() && c.Identity.Owner == inventory.Ours
 				taskStays = taskStays || containerStays || it.Kind == policy.KindProcess && it.RunningTask() && !it.Acts()
 				cutOff = cutOff || it.Acts() && (c.IsPause() || it.Action == policy.Release)
-				bereft = bereft || it.Acts() && slices.Contains([]policy.Kind{policy.KindHelper, policy.KindSecrets, policy.KindDirectory}, it.Kind)
+				bereft = bereft || it.Acts() && slices.Contains([]policy.Kind{policy.KindRegistration, policy.KindHelper, policy.KindSecrets, policy.KindDirectory}, it.Kind)
 				if _, charged := inputs.Charged[it.Key]; it.Stops() && !charged {
 					stops++
 				}
@@ -342,6 +349,7 @@ func losses(id inventory.AllocID) map[string]step {
 		},
 		"the client's answer":      tracked(unknown),
 		"the other node's status":  witnesses(func(w *inventory.Witnesses) { w.NodeReady = unknown }),
+		"the registrations":        traces(func(t *inventory.Traces) { t.RegistrationsRead, t.Registrations = false, nil }),
 		"the node IDs":             inputs(func(in *policy.Inputs) { in.Notes.NodeIDs = nil }),
 		"the node's list":          func(s *scene) { s.Listed = nil; fail(inventory.SourceNomad)(s) },
 		"the CNI cache":            func(s *scene) { s.Networks = nil; fail(inventory.SourceCNI)(s) },
@@ -414,6 +422,24 @@ func TestDroppingEvidenceNeverAddsARemoval(t *testing.T) {
 			if added := slices.DeleteFunc(removals(s, inputs), func(key string) bool { return slices.Contains(before, key) }); len(added) > 0 {
 				t.Errorf("seed %d: without %s, these go as well: %v", seed, name, added)
 				delete(untested, name)
+			}
+		}
+	}
+}
+
+func TestAFailedSourceNeverTakesAFindingAway(t *testing.T) {
+	id := sample.ID(0)
+	for seed := range uint64(hosts / 10) {
+		for name, lose := range losses(id) {
+			s, inputs := randomHost(seed)
+			inputs.Findings = policy.Decide(s, inputs, s.Taken).Findings
+			lose(&scene{Snapshot: s, id: id})
+			sample.Fail(s, inventory.SourceHost)
+			after := policy.Decide(s, inputs, s.Taken).Findings
+			for _, old := range inputs.Findings {
+				if !slices.ContainsFunc(after, func(f policy.Finding) bool { return f.Code == old.Code && f.Alloc == old.Alloc }) {
+					t.Fatalf("seed %d: without %s, %+v ends", seed, name, old)
+				}
 			}
 		}
 	}

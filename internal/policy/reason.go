@@ -40,6 +40,7 @@ const (
 	Paused         Reason = "paused"
 	SwitchedOff    Reason = "switched-off"
 	Retained       Reason = "retained"
+	Registered     Reason = "registered"
 	Migrating      Reason = "migrating"
 	StickyDisk     Reason = "sticky-disk"
 	MaybeVolume    Reason = "maybe-volume"
@@ -87,8 +88,8 @@ func Catalogue() []ReasonInfo {
 		{OtherAgent, false, "It binds an allocation directory outside this agent's `alloc_dir`. Or its allocation has not finished, and is on a node that is ready and was never this agent's.", "If that directory is this agent's, name it with `--alloc-dir`. If that node is, it goes once the servers call the node down."},
 
 		{Young, false, "It was made less than the grace ago. A repair waits up to 10 s after the pause container or the agent has started.", "A shorter `--grace`."},
-		{KeepLabel, false, "The container has the label `reaper.keep=true`.", "No setting: remove it by hand."},
-		{KeepPattern, false, "A `--keep` pattern matches the name of the container, the task or the job. Or it is the ID of the container or the allocation, or at least its first 8 characters.", "Take the pattern out of `--keep` and `REAPER_KEEP`."},
+		{KeepLabel, false, "The container has the label `reaper.keep=true`.", "`reaper sweep --ignore-keep ALLOC`."},
+		{KeepPattern, false, "A `--keep` pattern matches the name of the container, the task or the job. Or it is the ID of the container or the allocation, or at least its first 8 characters.", "Take the pattern out of `--keep` and `REAPER_KEEP`, or run `reaper sweep --ignore-keep ALLOC`."},
 		{KeepExited, false, "The task container stopped less than `--keep-exited` ago.", "A shorter `--keep-exited`."},
 		{InUse, false, "A process, container or mount that stays is using its namespaces or its files. Or it is a process task, and something that must go on running is among its processes.", "No setting: end the process or container that is named."},
 		{TasksKept, false, "A task that needs it stays, or may not be this agent's.", "It goes when that task does."},
@@ -99,8 +100,9 @@ func Catalogue() []ReasonInfo {
 		{NetworkBlocked, false, "The allocation's network cannot be released. Removing its containers alone would leave its ports dead.", "Install the missing plugins or set `--cni-path`; see the finding."},
 		{Brake, false, "Stopping the allocation's running tasks would exceed `--max-stops`.", "A higher `--max-stops`. For the daemon, `reaper release-brake`."},
 		{Unconfirmed, false, "The daemon has not yet seen the running task orphaned for the whole grace.", "A shorter `--grace`, or `reaper sweep`."},
-		{SwitchedOff, false, "It is a process task, secrets, a directory or a repair, and its switch is off.", "`--stop-processes`, `--remove-secrets`, `--remove-dirs-after` or `--repair-networks`."},
+		{SwitchedOff, false, "It is a process task, secrets, a directory, a registration or a repair, and its switch is off.", "`--stop-processes`, `--remove-secrets`, `--remove-dirs-after`, `--deregister-services` or `--repair-networks`."},
 		{Retained, false, "Less than `--remove-dirs-after` has passed since reaper found that nothing runs in the directory or uses it.", "A shorter `--remove-dirs-after`. For the secrets alone, `--remove-secrets`."},
+		{Registered, false, "It is a task of a `superseded` copy that answers at a registered address, and holds no port of a live allocation.", "Delete the registration as the finding says, or set `--deregister-services`."},
 		{Migrating, false, "A pending allocation here replaces this one, and may be taking over its data.", "No setting: it ends when that allocation has started."},
 		{StickyDisk, false, "The disk is `sticky` or `migrate`, and `alloc/data` or a task's `local` has a file that is no template's. Or nothing says whether it is, and `alloc/data` has a file.", "No wait ends it. Once the data is safe: `reaper sweep --force --remove-dirs-after 0 ALLOC`."},
 		{MaybeVolume, false, "The directory is in the agent's `host_volumes_dir`. Or no allocation of its name is known, and it does not look like an allocation's.", "If it is an allocation's: `reaper sweep --force --remove-dirs-after 0 ALLOC`."},

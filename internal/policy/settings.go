@@ -3,6 +3,8 @@ package policy
 import (
 	"encoding/json"
 	"time"
+
+	"reaper/internal/inventory"
 )
 
 // Settings are what the operator has chosen. The flags, the policy, snapshots and the JSON report
@@ -15,12 +17,20 @@ type Settings struct {
 	// Keep holds path.Match patterns for container, task and job names.
 	Keep []string `json:"keep"`
 	// MaxStops is the brake: how many running tasks may be stopped, History.Charged included.
-	MaxStops       int  `json:"max_stops"`
-	StopProcesses  bool `json:"stop_processes"`
-	RemoveSecrets  bool `json:"remove_secrets"`
-	RepairNetworks bool `json:"repair_networks"`
+	MaxStops           int  `json:"max_stops"`
+	StopProcesses      bool `json:"stop_processes"`
+	RemoveSecrets      bool `json:"remove_secrets"`
+	RepairNetworks     bool `json:"repair_networks"`
+	DeregisterServices bool `json:"deregister_services"`
+	// RemoveDirsAbove, unless 0, is how full the disk may get, in percent, before directories go without a wait.
+	RemoveDirsAbove int `json:"remove_dirs_above_percent"`
 	// RemoveDirsAfter is nil to leave directories alone.
 	RemoveDirsAfter *time.Duration `json:"-"`
+}
+
+// NeedsRoom reports whether the disk is fuller than --remove-dirs-above allows.
+func (s Settings) NeedsRoom(disk inventory.Disk) bool {
+	return s.RemoveDirsAbove > 0 && disk.Percent() > float64(s.RemoveDirsAbove)
 }
 
 // settingsJSON adds the durations, in seconds, to the fields that need no conversion.

@@ -83,14 +83,14 @@ func Suspects(s *inventory.Snapshot, in Inputs, now time.Time, everyone bool) []
 		if v.ID == "" {
 			continue
 		}
-		lacking := len(v.missingContainers(v.listed)) > 0
+		lacking := len(v.missingContainers(v.listed))+len(v.unmanagedTasks()) > 0
 		// The prestart rules look at every allocation, the live and the young ones too.
 		mayBeAtRest := v.Prestart && v.listed.Live() && len(v.Items) > 0 || v.first(v.youngButMade) != nil
 		// Only the witnesses can say whether a repair is to be kept, even once its pause container is gone.
 		needsMending := len(v.brokenNetwork(v.listed)) > 0 || v.repairBegun() || firstOf(v, func(_ *Item, r Repair) bool { return !r.rewires() }) != nil
 		rivals = append(rivals, v.rivalsLeftOut()...)
 		switch {
-		case everyone || lacking || mayBeAtRest || needsMending || v.worthNoting() || v.first(v.needsServers) != nil:
+		case everyone || v.Retiring || lacking || mayBeAtRest || needsMending || v.worthNoting() || v.mayDoHarm() || v.first(v.needsServers) != nil:
 			suspects = append(suspects, v.suspect(false, lacking))
 		case v.first(func(it *Item) bool { return it.Unsure }) != nil:
 			suspects = append(suspects, v.suspect(true, false))
@@ -107,6 +107,15 @@ func Suspects(s *inventory.Snapshot, in Inputs, now time.Time, everyone bool) []
 // A pass that keeps no notes asks only where the answer tells data from litter.
 func (v *allocView) worthNoting() bool {
 	return v.hasLeftDirectory() && !v.Note.Asked && (v.KeepsNotes || !v.Note.Proved || len(v.traces.Contents.DataFiles) > 0)
+}
+
+// mayDoHarm reports whether the allocation could be in the way of wanted work. That is a finding whatever keeps it.
+func (v *allocView) mayDoHarm() bool {
+	_, _, contested := v.contestedPort()
+	_, awaited := v.waitingSuccessor()
+	unlisted := v.listed.ID == "" && v.first(func(it *Item) bool { return it.RunningTask() && it.cause.lift != "" }) != nil
+	stillMounted := len(v.traces.VolumeMounts) > 0 && (v.listed.ID == "" || v.longSince(v.listed.Modified, v.StuckAfter))
+	return v.mayBeDead() && (contested || awaited || unlisted || stillMounted || len(v.traces.Registrations) > 0)
 }
 
 // youngButMade reports whether wiring that is no longer in the making waits only for its grace to end.

@@ -37,7 +37,7 @@ func golden(t *testing.T, name, got string) {
 
 // everyKind is a dry run with every switch on.
 func everyKind() sweep.Result {
-	settings := policy.Settings{MaxStops: 9, StopProcesses: true, RemoveSecrets: true, RepairNetworks: true, RemoveDirsAfter: new(time.Duration(0))}
+	settings := policy.Settings{MaxStops: 9, DeregisterServices: true, StopProcesses: true, RemoveSecrets: true, RepairNetworks: true, RemoveDirsAfter: new(time.Duration(0))}
 	return sweep.Judge(sample.EveryKind(), policy.Inputs{Settings: settings})
 }
 

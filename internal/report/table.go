@@ -63,6 +63,9 @@ func heading(r sweep.Result) string {
 			rules = append(rules, name)
 		}
 	}
+	if in.RemoveDirsAbove > 0 {
+		rules = append(rules, fmt.Sprint("remove-dirs-above ", in.RemoveDirsAbove))
+	}
 	line := "Settings: " + strings.Join(rules, ", ") + "."
 	if id := r.Snapshot.Agent.NodeID; id != "" {
 		line = "Node " + inventory.Short(id) + ". " + line

@@ -34,6 +34,7 @@ type client interface {
 	List(ctx context.Context) ([]inventory.Container, error)
 	Inspect(ctx context.Context, id string) (inventory.Container, bool, error)
 	Volumes(ctx context.Context) ([]inventory.Volume, error)
+	Reclaimable(ctx context.Context) (int64, error)
 	Unpause(ctx context.Context, id string) error
 	Signal(ctx context.Context, id, signal string) error
 	Stop(ctx context.Context, id string, seconds int) error
@@ -174,6 +175,15 @@ func (e *Engine) Volumes(ctx context.Context) (volumes []inventory.Volume, err e
 		return err
 	})
 	return volumes, err
+}
+
+// Reclaimable is the bytes that pruning the engine's unused images and build cache would free.
+func (e *Engine) Reclaimable(ctx context.Context) (bytes int64, err error) {
+	err = e.call(ctx, readTimeout, func(ctx context.Context, c client) error {
+		bytes, err = c.Reclaimable(ctx)
+		return err
+	})
+	return bytes, err
 }
 
 // explain replaces the SDK's advice, which speaks of Docker whatever the engine.

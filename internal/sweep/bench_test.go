@@ -58,7 +58,7 @@ func newBench(state inventory.State) *bench {
 // emptyBench has every switch on.
 func emptyBench() *bench {
 	b := newBench(inventory.StateExited)
-	b.host = sample.Snapshot()
+	b.host, b.in.DeregisterServices = sample.Snapshot(), true
 	b.in.StopProcesses, b.in.RemoveSecrets, b.in.RepairNetworks, b.in.RemoveDirsAfter = true, true, true, new(time.Duration(0))
 	return b
 }
@@ -131,7 +131,14 @@ func (b *bench) RemoveDirectory(ctx context.Context, dir string) (int64, error) 
 		return 0, ctx.Err()
 	case <-time.After(b.deletionTakes):
 	}
-	return 0, b.do("remove directory", func() { delete(b.host.Traces, inventory.AllocID(path.Base(dir))) })
+	return 0, b.do("remove directory", func() {
+		delete(b.host.Traces, inventory.AllocID(path.Base(dir)))
+		b.host.Disk.Used, b.host.Disk.Available = b.host.Disk.Used-1, b.host.Disk.Available+1
+	})
+}
+
+func (b *bench) Deregister(context.Context, inventory.Registration) error {
+	return b.do("deregister", b.retrace(func(t *inventory.Traces) { t.Registrations = nil }))
 }
 
 func (b *bench) SaveDirectory(string, string) error { return b.do("save", nil) }
@@ -167,7 +174,9 @@ func (b *bench) Claim(id inventory.AllocID) (func(), error) {
 	mark := func(busy bool) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.busy[id] = busy
+		if b.busy[id] = busy; !busy {
+			delete(b.busy, id)
+		}
 	}
 	mark(true)
 	return func() { mark(false) }, nil
@@ -224,7 +233,7 @@ func (b *bench) pass() sweep.Pass {
 	return sweep.Pass{
 		Observe: b.observe, Request: observe.Request{Inputs: b.in}, Paused: b.paused, Store: b, StopTimeout: 24 * time.Hour,
 		Changers: sweep.Changers{
-			Engines: map[string]sweep.Engine{"docker": b, "podman": b}, Networks: b, Directories: b,
+			Engines: map[string]sweep.Engine{"docker": b, "podman": b}, Networks: b, Directories: b, Registry: b,
 			Processes: func(inventory.Agent) sweep.Processes { return b },
 		},
 		Record: func(step sweep.Step) {

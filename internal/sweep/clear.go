@@ -28,6 +28,9 @@ func (w *allocWork) clear(ctx context.Context) {
 		w.removeStuck(ctx)
 		return
 	}
+	if !w.deregister(ctx, fresh.Allocation) {
+		return
+	}
 	if stops {
 		var stopped bool
 		if fresh.Allocation, stopped = w.stopTasks(ctx, fresh.Allocation); !stopped {
@@ -48,6 +51,16 @@ func (w *allocWork) clear(ctx context.Context) {
 		}
 	}
 	w.carryOut(ctx, fresh.Allocation, policy.StageHelpers, policy.StageDirectory-1)
+}
+
+// deregister comes before any stop, so that nobody is sent to a dead port. It reports whether the rest may go on.
+func (w *allocWork) deregister(ctx context.Context, a policy.Allocation) bool {
+	for _, it := range w.pendingAt(a, policy.StageRegistrations, policy.StageRegistrations) {
+		if r, _ := it.Subject.(policy.Registration); !w.do(ctx, a, it) && r.MustGoFirst {
+			return false
+		}
+	}
+	return true
 }
 
 // removeStuck follows a repair, whether or not that worked. An allocation that is still wanted has
@@ -121,6 +134,8 @@ func (w *allocWork) change(ctx context.Context, a policy.Allocation, it policy.I
 		freed, err := w.Changers.Directories.RemoveDirectory(ctx, subject.Path)
 		w.freed = freed
 		return err
+	case policy.Registration:
+		return w.Changers.Registry.Deregister(ctx, subject.Registration)
 	case policy.Disk:
 		return w.Changers.Directories.SaveDirectory(subject.Path, subject.SavedPath())
 	case policy.Repair:

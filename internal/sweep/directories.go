@@ -23,6 +23,7 @@ var errPaused = errors.New("reaper was paused meanwhile, and the rest of the dir
 // deleteDirectories is the last wave. It works in turns, so that new orphans, repairs and whoever
 // waits for the lock get theirs in between. The daemon leaves the next turn to its next pass.
 func (a *actor) deleteDirectories(ctx context.Context, work []*allocWork) {
+	slices.SortStableFunc(work, func(a, b *allocWork) int { return a.directory().Created.Compare(b.directory().Created) })
 	for work = a.deleteForATurn(ctx, work); len(work) > 0 && ctx.Err() == nil; work = a.deleteForATurn(ctx, work) {
 		if a.Request.Inputs.Daemon {
 			a.result.PutOff = true
@@ -44,34 +45,61 @@ func (a *actor) deleteDirectories(ctx context.Context, work []*allocWork) {
 // further request to Nomad.
 func (a *actor) deleteForATurn(ctx context.Context, work []*allocWork) []*allocWork {
 	start := time.Now()
-	a.wave(ctx, work, func(w *allocWork, ctx context.Context) {
+	forRoom := func(w *allocWork) bool { return w.directory().ForRoom }
+	due := slices.DeleteFunc(slices.Clone(work), forRoom)
+	a.wave(ctx, due, func(w *allocWork, ctx context.Context) {
 		if w.deleting = time.Since(start) < slowAfter || a.replanner.isFresh(w.planned.ID); w.deleting {
 			w.deleteDirectory(ctx)
 		}
 	})
+	// The others go one by one, each on a look at the disk as the last has left it.
+	for _, w := range work {
+		if !forRoom(w) || time.Since(start) >= slowAfter {
+			continue
+		}
+		w.deleting, w.stoppedAt = true, time.Now()
+		if len(a.Store.Busy()) > 0 || !w.deleteDirectory(ctx) {
+			return slices.DeleteFunc(due, func(w *allocWork) bool { return w.deleting })
+		}
+	}
 	return slices.DeleteFunc(work, func(w *allocWork) bool { return w.deleting })
 }
 
-// deleteDirectory goes ahead only if a look taken after the last stop shows nothing but files to remove.
-func (w *allocWork) deleteDirectory(ctx context.Context) {
-	if ctx.Err() != nil || w.Paused(ctx, w.agent.NodeID, false) {
-		return
+// directory is the planned one.
+func (w *allocWork) directory() (d policy.Directory) {
+	for _, it := range w.planned.Items {
+		if found, ok := it.Subject.(policy.Directory); ok {
+			d = found
+		}
 	}
-	a := w.decide(ctx, w.stoppedAt).Allocation
+	return d
+}
+
+// deleteDirectory goes ahead only if a look taken after the last stop shows nothing but files to remove.
+// It reports whether the disk still needed room at that look.
+func (w *allocWork) deleteDirectory(ctx context.Context) bool {
+	if ctx.Err() != nil || w.Paused(ctx, w.agent.NodeID, false) {
+		return false
+	}
+	fresh := w.decide(ctx, w.stoppedAt)
+	a, needsRoom := fresh.Allocation, w.Request.Inputs.NeedsRoom(fresh.disk)
 	if len(w.pendingAt(a, policy.StageSave, policy.StageSecrets-1)) > 0 || !w.carryOut(ctx, a, policy.StageSecrets, policy.StageDirectory-1) {
-		return
+		return needsRoom
 	}
 	for _, it := range w.pendingAt(a, policy.StageDirectory, policy.StageDirectory) {
-		steps, ended := w.slowly(false, func() []Step {
+		deletion := func() []Step {
 			return []Step{w.attempt(Step{Action: it.Action, Allocation: a, Item: it}, func(step *Step) error {
 				defer func() { step.Freed = w.freed }()
 				return w.untilPaused(ctx, func(ctx context.Context) error { return w.change(ctx, a, it) })
 			})}
-		})
-		if ended {
+		}
+		if w.directory().ForRoom && !w.Request.Inputs.Daemon { // No later pass would go on with the next.
+			w.append(deletion()...)
+		} else if steps, ended := w.slowly(false, deletion); ended {
 			w.append(steps...)
 		}
 	}
+	return needsRoom
 }
 
 // untilPaused runs long work, and cancels it if reaper is paused.

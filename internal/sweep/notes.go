@@ -41,7 +41,8 @@ func writeNotes(store Store, r Result) error {
 	})
 }
 
-// dropNotes forgets the allocations whose directories the steps have deleted. The caller holds the lock.
+// dropNotes forgets the allocations whose directories the steps have deleted, unless a finding may
+// still need the note. The caller holds the lock.
 func dropNotes(store Store, steps []Step) error {
 	deleted := slices.DeleteFunc(slices.Clone(steps), func(s Step) bool {
 		return s.Item.Kind != policy.KindDirectory || s.Status() != Removed
@@ -51,7 +52,9 @@ func dropNotes(store Store, steps []Step) error {
 	}
 	return store.UpdateNotes(func(notes inventory.Notes) inventory.Notes {
 		for _, step := range deleted {
-			delete(notes.Allocations, step.Allocation.ID)
+			if note := notes.Allocations[step.Allocation.ID]; !note.Services.MayRemain() && !note.Failure.Open() {
+				delete(notes.Allocations, step.Allocation.ID)
+			}
 		}
 		return notes
 	})

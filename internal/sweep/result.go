@@ -164,12 +164,13 @@ func (a *Account) take(step Step) {
 // Findings are the plan's, less what a repair has mended, and with what has resisted.
 func (r Result) Findings() []policy.Finding {
 	found := slices.Grow([]policy.Finding(nil), len(r.Plan.Findings))
-	mended := map[inventory.AllocID]bool{}
+	mended, gone := map[inventory.AllocID]bool{}, map[string]bool{}
 	interrupted := slices.ContainsFunc(r.Faults, func(p Problem) bool { return p.Subject == acting })
 	for _, a := range r.troubled() {
 		isRepair := func(e Entry) bool { return e.Kind == policy.KindRepair }
 		mended[a.ID] = slices.ContainsFunc(a.Entries, isRepair) && !slices.ContainsFunc(a.Entries, func(e Entry) bool { return isRepair(e) && !e.Done() })
 		for _, e := range a.Entries {
+			gone[e.Key] = e.Done()
 			// A network that stays has no finding of its own: the problem says all there is.
 			if e.Error != "" && !interrupted && e.Kind.Info().Stage != policy.StageNetwork && !isRepair(e) {
 				found = append(found, policy.Resists(a.Allocation, e.Item, e.Error))
@@ -177,7 +178,8 @@ func (r Result) Findings() []policy.Finding {
 		}
 	}
 	for _, f := range r.Plan.Findings {
-		if f.Code != policy.NetworkLost && f.Code != policy.PathBroken || !mended[f.Alloc] {
+		ended := len(f.EndsWith) > 0 && !slices.ContainsFunc(f.EndsWith, func(key string) bool { return !gone[key] })
+		if !ended && (f.Code != policy.NetworkLost && f.Code != policy.PathBroken || !mended[f.Alloc]) {
 			found = append(found, f)
 		}
 	}

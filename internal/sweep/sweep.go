@@ -46,7 +46,12 @@ type Directories interface {
 	SaveDirectory(dir, saved string) error
 }
 
-// Changers is everything that can change the host.
+// Registry is Nomad's service catalogue.
+type Registry interface {
+	Deregister(ctx context.Context, row inventory.Registration) error
+}
+
+// Changers is everything that can change the host, or write to Nomad.
 type Changers struct {
 	// Engines are keyed by socket.
 	Engines  map[string]Engine
@@ -54,6 +59,7 @@ type Changers struct {
 	// Processes is given the agent whose processes they are.
 	Processes   func(inventory.Agent) Processes
 	Directories Directories
+	Registry    Registry
 }
 
 // Store is reaper's own files. Package store describes each method.

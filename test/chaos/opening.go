@@ -61,7 +61,7 @@ func (r *run) strayDirectory(ctx context.Context) error {
 		return err
 	}
 	const stray = testhost.AllocDir + "/00000000-0000-4000-8000-000000000000"
-	const script = `mkdir -p "$0/alloc"; ln -s "$@" "$0/alloc"; mv "$0" ` + stray
+	const script = `mkdir -p "$0/alloc/logs"; ln -s "$@" "$0/alloc"; mv "$0" ` + stray
 	if _, err := r.host.Run(ctx, "sh", "-ec", script, "/opt/stray", oracle.Volume, path.Join(testhost.AllocDir, id)); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@
 package contrib_test
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -50,7 +51,7 @@ func TestAlertRules(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, args := range [][]string{{"check", "rules", "alerts.yml"}, {"test", "rules", "alerts_test.yml"}} {
+	for _, args := range [][]string{{"check", "rules", "alerts.yml"}, {"test", "rules", "alerts_test.yml"}, {"test", "rules", findingTests(t)}} {
 		cmd := exec.CommandContext(t.Context(), promtool, args...)
 		cmd.Dir = repo + "contrib/prometheus"
 		if out, err := cmd.CombinedOutput(); err != nil {
@@ -59,26 +60,67 @@ func TestAlertRules(t *testing.T) {
 	}
 }
 
+// findingTest is a finding that lasts on one host, and passes within a scrape or two on another.
+const findingTest = `
+  - interval: 15s
+    input_series:
+      - {series: 'reaper_findings{instance="troubled", code="CODE"}', values: 1x300}
+      - {series: 'reaper_findings{instance="mended", code="CODE"}', values: 1x2 0x300}
+      - {series: 'reaper_finding_last_seen_timestamp_seconds{instance="troubled", code="CODE", alloc_id="5f3a9c1e-0", nomad_job="shop", next="mend it"}', values: 1x300}
+      - {series: 'reaper_finding_last_seen_timestamp_seconds{instance="troubled", code="other", next="not this"}', values: 1x300}
+    alert_rule_test:
+      - {alertname: ALERT, eval_time: 45s, exp_alerts: []}
+      - alertname: ALERT
+        eval_time: DUE
+        exp_alerts:
+          - exp_labels: {severity: SEVERITY, instance: troubled, code: CODE}
+            exp_annotations:
+              summary: SUMMARY
+              next: "Job shop, allocation 5f3a9c1e: mend it\n"
+              node: ''
+              runbook: file:///usr/share/doc/reaper/runbook.md#CODE
+`
+
+// findingTests writes a test of every finding: its alert names the job and the command, and pages
+// within 90 s if work is down.
+func findingTests(t *testing.T) (path string) {
+	rules, err := filepath.Abs(repo + "contrib/prometheus/alerts.yml")
+	text := "rule_files: [" + rules + "]\nevaluation_interval: 15s\ntests:"
+	for _, alert := range policy.Alerts() {
+		due, severity := "61m", "warning"
+		if alert.WorkIsDown {
+			due, severity = "90s", "critical"
+		}
+		summary := matches(t, "contrib/prometheus/alerts.yml", `(?s)alert: `+alert.Name+`\n.*?summary: ([^\n]*)`)[0]
+		for _, code := range alert.Codes {
+			filled := strings.NewReplacer("{{ $labels.instance }}", "troubled", "{{ $labels.code }}", string(code)).Replace(summary)
+			text += strings.NewReplacer("ALERT", alert.Name, "CODE", string(code), "DUE", due, "SEVERITY", severity, "SUMMARY", filled).Replace(findingTest)
+		}
+	}
+	path = filepath.Join(t.TempDir(), "findings_test.yml")
+	if err := errors.Join(err, os.WriteFile(path, []byte(text), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
 func TestEveryAlertHasATest(t *testing.T) {
 	tested := matches(t, "contrib/prometheus/alerts_test.yml", `alertname: (\w+)`)
 	for _, alert := range matches(t, "contrib/prometheus/alerts.yml", `alert: (\w+)`) {
-		if !slices.Contains(tested, alert) {
+		onFindings := slices.ContainsFunc(policy.Alerts(), func(a policy.Alert) bool { return a.Name == alert })
+		if !slices.Contains(tested, alert) && !onFindings {
 			t.Errorf("%s has none", alert)
 		}
 	}
 }
 
-func TestEveryFindingHasOneTestedAlert(t *testing.T) {
+func TestEveryFindingHasOneAlert(t *testing.T) {
 	selectors := matches(t, "contrib/prometheus/alerts.yml", `reaper_findings\{code=~?"([^"]+)"\}`)
 	alerted := strings.Split(strings.Join(selectors, "|"), "|")
-	tested := matches(t, "contrib/prometheus/alerts_test.yml", `code="([^"]+)"`)
 	for _, code := range policy.Codes() {
 		rules := slices.DeleteFunc(slices.Clone(alerted), func(other string) bool { return other != string(code) })
 		if len(rules) != 1 {
 			t.Errorf("%s is matched by %d rules in alerts.yml, want 1", code, len(rules))
-		}
-		if !slices.Contains(tested, string(code)) {
-			t.Errorf("%s has no series in alerts_test.yml", code)
 		}
 	}
 }
@@ -122,7 +164,10 @@ func TestAlertsAndTheDashboardUseRealMetrics(t *testing.T) {
 }
 
 func TestRunbookCoversAlertsAndFindings(t *testing.T) {
-	want := matches(t, "contrib/prometheus/alerts.yml", `alert: (\w+)`)
+	// An alert on findings leads to the entry of its finding.
+	want := slices.DeleteFunc(matches(t, "contrib/prometheus/alerts.yml", `alert: (\w+)`), func(name string) bool {
+		return slices.ContainsFunc(policy.Alerts(), func(a policy.Alert) bool { return a.Name == name })
+	})
 	for _, code := range policy.Codes() {
 		want = append(want, string(code))
 	}

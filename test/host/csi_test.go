@@ -46,7 +46,9 @@ func TestOrphanedCSIPlugin(t *testing.T) {
 		})
 	})
 	h.step("until the volume is unmounted", func(h *host) {
-		h.run("umount", volume)
+		found := h.awaitFinding("stranded-volume", user, "--dry-run")
+		h.expectText("the finding", found.Evidence, volume)
+		h.shell(found.Next)
 		h.removesOnly([]string{busy}, func() { h.sweep(complete).expect(removed("forgotten"), busy) })
 	})
 }

@@ -21,7 +21,7 @@ func TestHoldBacks(t *testing.T) {
 			r := h.sweep(complete, marked)
 			r.expect(kept("keep-label"), "web-"+marked)
 			r.expect(kept("tasks-kept"), testhost.PauseName(marked))
-			r.expectNetwork(kept("pause-kept"), marked)
+			r.expectNetwork(kept("tasks-kept"), marked)
 		})
 	})
 	for what, pattern := range map[string]string{"job": "preci*", "task": "web", "container": "web-" + precious[:8] + "*"} {

@@ -110,7 +110,7 @@ func (b *Box) Running() map[inventory.AllocID]inventory.Running {
 	b.T.Helper()
 	found, err := new(host.Scanner).Running(b.Scope)
 	b.Must(err)
-	return found
+	return found.Leftovers
 }
 
 // Task is the only task of an allocation.

@@ -43,6 +43,18 @@ func AddLostNetwork(s *inventory.Snapshot, id inventory.AllocID) {
 	s.Traces[id] = inventory.Traces{Scanned: true}
 }
 
+// Registration is an allocation's row of the service "shop".
+func Registration(id inventory.AllocID) inventory.Registration {
+	return inventory.Registration{ID: "_nomad-task-web", Service: "shop", Namespace: "default", Alloc: id, NodeID: NodeID, Address: "192.0.2.1", Port: 20001}
+}
+
+// AddRegistration adds the row of an allocation that both witnesses have forgotten.
+func AddRegistration(s *inventory.Snapshot, id inventory.AllocID) {
+	traces := s.Traces[id]
+	traces.TasksRead, traces.RegistrationsRead, traces.Registrations = true, true, []inventory.Registration{Registration(id)}
+	s.Traces[id], s.Witnesses[id] = traces, inventory.Witnesses{Servers: inventory.Gone, Tracked: inventory.No}
+}
+
 // LoseState stops the agent and takes its node ID, and leaves the directory of an allocation whose
 // disk migrates. It returns the notes from before, with which prestart saves that disk.
 func LoseState(s *inventory.Snapshot, id inventory.AllocID) inventory.Notes {
@@ -64,7 +76,7 @@ func AddUnleased(s *inventory.Snapshot, _ inventory.AllocID) {
 // kind of item, once every switch is on.
 func Incidents() []func(*inventory.Snapshot, inventory.AllocID) {
 	orphan := func(s *inventory.Snapshot, id inventory.AllocID) { AddOrphan(s, id, inventory.StateRunning) }
-	return []func(*inventory.Snapshot, inventory.AllocID){orphan, AddLeftovers, AddLostNetwork, AddUnleased}
+	return []func(*inventory.Snapshot, inventory.AllocID){orphan, AddLeftovers, AddLostNetwork, AddUnleased, AddRegistration}
 }
 
 // EveryKind is a host with all the Incidents.

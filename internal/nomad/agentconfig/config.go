@@ -33,6 +33,7 @@ type Config struct {
 	CNIPath, CNIConfigDir       string
 	CgroupParent                string
 	MaxKillTimeout              time.Duration
+	DiskThreshold               float64
 	Meta, Options               map[string]string
 	Drivers                     map[inventory.Engine]Driver
 }
@@ -70,6 +71,7 @@ func (c *Config) merge(later Config) {
 	}
 	c.HTTPPort = cmp.Or(later.HTTPPort, c.HTTPPort)
 	c.MaxKillTimeout = cmp.Or(later.MaxKillTimeout, c.MaxKillTimeout)
+	c.DiskThreshold = cmp.Or(later.DiskThreshold, c.DiskThreshold)
 	maps.Copy(c.Meta, later.Meta)
 	maps.Copy(c.Options, later.Options)
 	for engine, driver := range later.Drivers {
@@ -108,6 +110,9 @@ func (c Config) CNIConfigPath() string { return cmp.Or(c.CNIConfigDir, "/opt/cni
 
 // KillTimeout is the longest that the agent lets a task take to stop.
 func (c Config) KillTimeout() time.Duration { return cmp.Or(c.MaxKillTimeout, 30*time.Second) }
+
+// DiskLimit is how full, in percent, the agent lets the disk get before it collects garbage.
+func (c Config) DiskLimit() float64 { return cmp.Or(c.DiskThreshold, 80) }
 
 // Driver returns the settings of the engine's driver, and whether the agent mentions it at all.
 // The Docker driver falls back on the client options that came before plugin blocks.

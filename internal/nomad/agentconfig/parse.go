@@ -49,6 +49,7 @@ func parse(text []byte) (config Config, err error) {
 		CNIPath: r.text(client, "cni_path"), CNIConfigDir: r.text(client, "cni_config_dir"),
 		CgroupParent:   r.text(client, "cgroup_parent"),
 		MaxKillTimeout: value(&r, client, "max_kill_timeout", 0, time.ParseDuration),
+		DiskThreshold:  value(&r, client, "gc_disk_usage_threshold", 0, func(text string) (float64, error) { return strconv.ParseFloat(text, 64) }),
 		Meta:           client.block("meta").texts(), Options: client.block("options").texts(),
 
 		TLS: TLS{
@@ -154,7 +155,7 @@ func (r *reader) text(b block, name string) string {
 	return values[len(values)-1]
 }
 
-func value[T bool | int | time.Duration](r *reader, b block, name string, unset T, convert func(string) (T, error)) T {
+func value[T bool | int | float64 | time.Duration](r *reader, b block, name string, unset T, convert func(string) (T, error)) T {
 	text := r.text(b, name)
 	if text == "" {
 		return unset

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/mount"
@@ -41,6 +42,7 @@ type calls struct {
 	list    func(context.Context, container.ListOptions) ([]container.Summary, error)
 	inspect func(context.Context, string) (container.InspectResponse, error)
 	volumes func(context.Context, volume.ListOptions) (volume.ListResponse, error)
+	usage   func(context.Context, types.DiskUsageOptions) (types.DiskUsage, error)
 	unpause func(context.Context, string) error
 	signal  func(context.Context, string, string) error
 	stop    func(context.Context, string, container.StopOptions) error
@@ -82,7 +84,7 @@ func Connect(ctx context.Context, address string, files TLS) (*Client, error) {
 		return nil, err
 	}
 	sdk.NegotiateAPIVersionPing(ping)
-	c.api = calls{sdk.ContainerList, sdk.ContainerInspect, sdk.VolumeList, sdk.ContainerUnpause, sdk.ContainerKill, sdk.ContainerStop, sdk.ContainerRemove}
+	c.api = calls{sdk.ContainerList, sdk.ContainerInspect, sdk.VolumeList, sdk.DiskUsage, sdk.ContainerUnpause, sdk.ContainerKill, sdk.ContainerStop, sdk.ContainerRemove}
 	return c, nil
 }
 
@@ -172,6 +174,22 @@ func (c *Client) Volumes(ctx context.Context) (volumes []inventory.Volume, err e
 		}
 	}
 	return volumes, err
+}
+
+// Reclaimable adds up the images that no container uses, and the idle build cache.
+func (c *Client) Reclaimable(ctx context.Context) (bytes int64, err error) {
+	usage, err := c.api.usage(ctx, types.DiskUsageOptions{Types: []types.DiskUsageObject{types.ImageObject, types.BuildCacheObject}})
+	for _, image := range usage.Images {
+		if image != nil && image.Containers == 0 {
+			bytes += image.Size - max(image.SharedSize, 0)
+		}
+	}
+	for _, cache := range usage.BuildCache {
+		if cache != nil && !cache.InUse && !cache.Shared {
+			bytes += cache.Size
+		}
+	}
+	return bytes, err
 }
 
 // Signal sends a signal to the container's first process.

@@ -154,6 +154,20 @@ func (c *Client) Volumes(ctx context.Context) (volumes []inventory.Volume, err e
 	return volumes, err
 }
 
+// Reclaimable adds up the images that no container uses.
+func (c *Client) Reclaimable(ctx context.Context) (bytes int64, err error) {
+	var usage struct {
+		Images []struct{ UniqueSize, Containers int64 }
+	}
+	_, err = c.call(ctx, http.MethodGet, "/system/df", nil, func(body *json.Decoder) error { return body.Decode(&usage) })
+	for _, image := range usage.Images {
+		if image.Containers == 0 {
+			bytes += image.UniqueSize
+		}
+	}
+	return bytes, err
+}
+
 // Signal sends a signal to the container's first process.
 func (c *Client) Signal(ctx context.Context, id, signal string) error {
 	_, err := c.call(ctx, http.MethodPost, "/containers/"+id+"/kill", url.Values{"signal": {signal}}, nil)
