@@ -95,7 +95,7 @@ func (p *page) flags(flags *pflag.FlagSet, wanted func(*pflag.Flag) bool) {
 func metricsPage() string {
 	p := newPage("Metrics", "`reaper run` serves these at `/metrics`, with the Go and process collectors. `sweep` and `prestart` write\n"+
 		"them to `--metrics-file`, where the counters cover that one pass. The `reason` label takes the\n"+
-		"[reason codes](reasons.md), and `code` the [findings](runbook.md#findings). Only `reaper_node_info` has an ID or a name in a label.")
+		"[reason codes](reasons.md), and `code` the [findings](runbook.md#findings). Only `reaper_node_info` and `reaper_finding_last_seen_timestamp_seconds` have an ID or a name in a label.")
 	p.header("Metric", "Type", "Labels", "Meaning")
 	for _, m := range metrics.New("").Described {
 		p.row(code(m.Name), m.Type, code(m.Labels...), m.Help)
@@ -106,7 +106,7 @@ func metricsPage() string {
 func reasons() string {
 	p := newPage("Reason codes", "Every decision has one of these codes. The table shows it under REASON, and the JSON, the audit log and the\n"+
 		"metrics as `reason`. [How reaper decides](decisions.md) explains the verdicts, [Holds](holds.md) gives the order of the\n"+
-		"reasons to keep, and the [glossary](glossary.md) explains the words.")
+		"reasons to keep, and [this table](decisions.md#words) explains the words.")
 	for _, acts := range []bool{true, false} {
 		fmt.Fprintf(&p.Builder, "\n## Reasons to %s\n", map[bool]string{true: "act", false: "keep"}[acts])
 		p.header("Code", "When", "What changes it")
@@ -121,8 +121,8 @@ func reasons() string {
 
 func holds() string {
 	p := newPage("Holds", "A hold is a check that can keep an item which reaper would otherwise act on. Every item starts from its\n"+
-		"allocation's [verdict](decisions.md#verdicts), and then passes these rows from the top. The first row that applies gives\n"+
-		"the [reason](reasons.md) for keeping it. No row can cause a removal. The [glossary](glossary.md) explains the words.")
+		"allocation's [verdict](decisions.md#two-witnesses), and then passes these rows from the top. The first row that applies gives\n"+
+		"the [reason](reasons.md) for keeping it. No row can cause a removal. [This table](decisions.md#words) explains the words.")
 	all := policy.Holds()
 	p.header("Row", "Reason", "Kinds of item", "The item is kept when")
 	for i, hold := range all {
