@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"path/filepath"
 	"slices"
@@ -51,6 +52,9 @@ func (r *repair) restoreInterface(ctx context.Context) (err error) {
 // openPauseNamespace opens the namespace once, so that nothing later depends on the process's number.
 func openPauseNamespace(pause inventory.Container) (*netNamespace, error) {
 	ns, err := openNetNamespace(fmt.Sprintf("/proc/%d/ns/net", pause.PID))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("its pause container has stopped: %w", inventory.ErrGone)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("open the pause container's namespace: %w", err)
 	}

@@ -125,6 +125,17 @@ func TestWhatARepairRefuses(t *testing.T) {
 	}
 }
 
+func TestARepairIsSkippedOnceThePauseContainerHasStopped(t *testing.T) {
+	if !inOwnNamespaces(t) {
+		return
+	}
+	o := newOutage(t)
+	mend := inventory.Mend{Network: o.network, Pause: inventory.Container{PID: 1 << 30}, Parts: []inventory.Part{inventory.PartInterface}}
+	if err := o.w.Repair(t.Context(), mend); !errors.Is(err, inventory.ErrGone) || o.Calls() != "" {
+		t.Error(err, o.Calls())
+	}
+}
+
 // failOnce makes an attempt in which the bridge plugin runs the script, which must spoil it.
 func (o *outage) failOnce(script string) {
 	o.t.Helper()

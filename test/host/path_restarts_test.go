@@ -1,6 +1,7 @@
 package host_test
 
 import (
+	"fmt"
 	"testing"
 
 	"reaper/internal/testhost"
@@ -40,5 +41,23 @@ func TestWhatRestartsAndReleasesLeaveWorks(t *testing.T) {
 
 		h.sweepEverything(complete, orphan.id).expectNetwork(released("forgotten"), orphan.id)
 		h.awaitDatagram(served, testhost.NeighbourAddress)
+	})
+
+	h.step("a port that is published on one address", func(h *host) {
+		h.write("/etc/nomad.d/30-public.hcl", `client { host_network "public" { interface = "uplink" } }`)
+		h.restartAgentInOrder()
+		job := ownNamespaceWeb("public", "bridge", 8083)
+		job.TaskGroups[0].Networks[0].ReservedPorts[0].HostNetwork = "public"
+		id := h.start(job)[0]
+		h.repair(complete, id).expectSound()
+		h.shell("iptables -t nat -F")
+		h.repair(complete, id).expectRepair(pathEnded("repaired"), id)
+		h.await("an answer", func() error {
+			page, err := h.Get(h.ctx, testhost.Neighbour, 8083)
+			return unless(page == id, fmt.Sprint(page, err))
+		})
+		if page, err := h.Get(h.ctx, testhost.Loopback, 8083); err == nil {
+			h.t.Errorf("%s answers on another address too", page)
+		}
 	})
 }
