@@ -10,11 +10,18 @@ import (
 // metricsAddress is not the default, so that reaching the daemon shows that it has read reaper.env.
 const metricsAddress = "127.0.0.1:4650"
 
-// startDaemon adds the settings to the installed reaper.env, and starts the shipped unit.
-func (g *guest) startDaemon(ctx context.Context, settings ...string) error {
-	settings = append(settings, "REAPER_WEB_LISTEN_ADDRESS="+metricsAddress)
-	g.say("starting reaper.service with %s", strings.Join(settings, " "))
-	_, err := g.run(ctx, `printf '%s\n' "$@" >>/etc/reaper/reaper.env; systemctl --quiet enable --now reaper`, settings...)
+// startDaemon does all that a first installation asks of an operator.
+func (g *guest) startDaemon(ctx context.Context) error {
+	g.say("systemctl enable --now reaper")
+	_, err := g.run(ctx, "systemctl --quiet enable --now reaper")
+	return err
+}
+
+// configure adds the settings to the installed reaper.env, and has a running daemon read them.
+func (g *guest) configure(ctx context.Context, settings ...string) error {
+	g.say("setting %s", strings.Join(settings, " "))
+	_, err := g.run(ctx, `printf '%s\n' "$@" >>/etc/reaper/reaper.env
+		if systemctl --quiet is-active reaper; then systemctl reload reaper; fi`, settings...)
 	return err
 }
 

@@ -32,7 +32,7 @@ func dockerRestart(ctx context.Context, g *guest) error {
 		return fmt.Errorf("the port answers %q with no repair, so this proves nothing", answer)
 	}
 	g.say("the task runs again, and its port is dead")
-	if err := g.startDaemon(ctx, "REAPER_GRACE=10s"); err != nil {
+	if err := g.startDaemon(ctx); err != nil {
 		return err
 	}
 	if err := g.awaitRepair(ctx, web, before); err != nil {
@@ -97,8 +97,8 @@ func (g *guest) awaitRepair(ctx context.Context, s service, before survey) error
 		return err
 	}
 	old, now := before.of(s).only(kindRule), after.of(s).only(kindRule)
-	if len(old) != len(now) || len(old.missingFrom(now)) > 0 {
-		return fmt.Errorf("the rules were:%s\nand are now:%s", old, now)
+	if err := sameRules(old, now); err != nil {
+		return err
 	}
 	g.say("%s has %s again, and the same %d rules", s.name, leased[0], len(now))
 	return nil

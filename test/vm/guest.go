@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/nomad/api"
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -23,20 +22,22 @@ const (
 
 // guest is a virtual machine, whose disk is a throwaway layer over the image.
 type guest struct {
-	image    string
-	patience time.Duration
-	began    time.Time
-	server   *api.Client
+	image       string
+	accelerator accelerator
+	patience    time.Duration
+	began       time.Time
+	server      *api.Client
 	// Both are nil while the power is off.
 	qemu, connection *process
 }
 
-func newGuest(image string, patience time.Duration) (*guest, error) {
+func newGuest(image string, opts options) (*guest, error) {
 	server, err := newServerClient()
 	if err != nil {
 		return nil, err
 	}
-	return &guest{image: image, patience: patience, began: time.Now(), server: server}, os.WriteFile(consoleFile, nil, 0o600)
+	g := &guest{image: image, accelerator: opts.accelerator, patience: opts.patience, began: time.Now(), server: server}
+	return g, os.WriteFile(consoleFile, nil, 0o600)
 }
 
 func (g *guest) say(format string, args ...any) {
@@ -52,18 +53,33 @@ func (g *guest) powerOn(ctx context.Context, more ...string) error {
 	defer func() { _ = console.Close() }()
 
 	// The guest has no route out twice over: restrict=on, and QEMU's namespace has only loopback.
-	args := slices.Concat([]string{"-ec", `ip link set lo up; exec qemu-system-x86_64 "$@"`, "sh"}, machineArgs(g.image), more)
+	args := slices.Concat([]string{"-ec", `ip link set lo up; exec qemu-system-x86_64 "$@"`, "sh"}, machineArgs(g.image, g.accelerator), more)
 	cmd := child(ctx, "sh", args...)
 	cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWNET
 	cmd.Stdout, cmd.Stderr = console, console
 	if g.qemu, err = start(cmd); err != nil {
 		return fmt.Errorf("start QEMU: %w", err)
 	}
+	if g.accelerator == kvm {
+		go killOnKVMFailure(g.qemu)
+	}
 	return g.await(ctx, "the guest to take commands", func() error { return g.connect(ctx) })
 }
 
-func machineArgs(image string) []string {
-	return append(acceleratorArgs(),
+// killOnKVMFailure ends a QEMU whose guest has halted, and with it every wait for that guest.
+func killOnKVMFailure(qemu *process) {
+	for kvmFailure(consoleFile) == nil {
+		select {
+		case <-qemu.ended:
+			return
+		case <-time.After(time.Second):
+		}
+	}
+	qemu.kill()
+}
+
+func machineArgs(image string, a accelerator) []string {
+	return append(a.args(),
 		"-smp", "1", "-m", "3G", "-nodefaults", "-display", "none", "-serial", "stdio",
 		"-monitor", "unix:"+monitorFile+",server=on,wait=off",
 		"-kernel", filepath.Join(image, "kernel"), "-initrd", filepath.Join(image, "initrd"),
@@ -72,15 +88,6 @@ func machineArgs(image string) []string {
 		"-device", "virtio-rng-pci",
 		"-nic", "user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:22-:22",
 	)
-}
-
-func acceleratorArgs() []string {
-	if unix.Access("/dev/kvm", unix.R_OK|unix.W_OK) == nil {
-		return []string{"-accel", "kvm"}
-	}
-	// With -icount the clock of a busy guest counts instructions. On real time, a slow guest spends
-	// itself on timers, and misses the deadlines of Nomad, systemd and reaper.
-	return []string{"-accel", "tcg", "-icount", "shift=0"}
 }
 
 // cutPower kills QEMU. Whatever the guest had not written to its disk is lost.

@@ -29,17 +29,20 @@ func scenarios() []scenario {
 		{"power-cut", powerCut},
 		{"upgrade", upgrade},
 		{"docker-restart", dockerRestart},
+		{"firewall-reload", firewallReload},
 		{"state-loss", stateLoss},
+		{"reserved-cores", reservedCores},
 	}
 }
 
 type options struct {
-	patience time.Duration
-	hold     bool
+	patience    time.Duration
+	hold        bool
+	accelerator accelerator
 }
 
 func main() {
-	var opts options
+	opts := options{accelerator: fastestAccelerator()}
 	names := flag.String("run", namesOf(scenarios()), "run only the scenarios with these `names`, joined by commas")
 	flag.DurationVar(&opts.patience, "patience", 15*time.Minute, "the longest to wait for any one thing in the guest")
 	flag.BoolVar(&opts.hold, "hold", false, "after a failure, keep the guest running until interrupted")
@@ -98,11 +101,21 @@ func run(chosen []scenario, opts options) (err error) {
 	if err != nil {
 		return err
 	}
-	snapshot, err := cachedSnapshot(ctx, image, opts)
-	if err != nil {
+	if err := buildCurrentDeb(ctx); err != nil {
 		return err
 	}
-	if err := buildCurrentDeb(ctx); err != nil {
+	if err = playAll(ctx, chosen, image, opts); errors.Is(err, errKVM) {
+		fmt.Printf("%v\nStarting again under emulation, which is slower.\n", err)
+		opts.accelerator = emulation
+		err = playAll(ctx, chosen, image, opts)
+	}
+	return err
+}
+
+// playAll goes on after a scenario has failed, unless the fault is KVM's.
+func playAll(ctx context.Context, chosen []scenario, image string, opts options) error {
+	snapshot, err := cachedSnapshot(ctx, image, opts)
+	if err != nil {
 		return err
 	}
 	versions, err := os.ReadFile(filepath.Join(snapshot, versionsName))
@@ -122,10 +135,13 @@ func run(chosen []scenario, opts options) (err error) {
 			}
 			return s.play(ctx, g)
 		})
+		if errors.Is(err, errKVM) {
+			return err
+		}
 		if err != nil {
 			verdict, failed = "FAIL", append(failed, s)
 		}
-		results = append(results, fmt.Sprintf("%-4s  %-14s  %s", verdict, s.name, time.Since(began).Round(time.Second)))
+		results = append(results, fmt.Sprintf("%-4s  %-15s  %s", verdict, s.name, time.Since(began).Round(time.Second)))
 		if ctx.Err() != nil {
 			return errors.New("interrupted")
 		}
@@ -139,12 +155,15 @@ func run(chosen []scenario, opts options) (err error) {
 
 // withGuest gives use a guest whose power is off, and reports a failure while the guest still runs.
 func withGuest(ctx context.Context, name, image string, opts options, use func(*guest) error) error {
-	g, err := newGuest(image, opts.patience)
+	g, err := newGuest(image, opts)
 	if err != nil {
 		return err
 	}
 	defer g.cutPower()
 	if err = use(g); err == nil || ctx.Err() != nil {
+		return err
+	}
+	if err := kvmFailure(consoleFile); err != nil {
 		return err
 	}
 	g.say("FAIL: %v", err)

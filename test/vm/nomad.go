@@ -98,6 +98,18 @@ func describe(alloc *api.AllocationListStub) string {
 	return text
 }
 
+// restartAgent returns once the new agent has restored its allocations, which it does before it listens.
+func (g *guest) restartAgent(ctx context.Context) error {
+	g.say("restarting the agent")
+	if _, err := g.run(ctx, "systemctl restart nomad"); err != nil {
+		return err
+	}
+	return g.await(ctx, "the agent to answer", func() error {
+		_, err := g.run(ctx, "curl --silent --show-error --fail http://127.0.0.1:4646/v1/agent/health")
+		return err
+	})
+}
+
 // loseState restarts the agent without its state, and so as a new node. The old node is purged, which
 // makes its allocations lost with no wait for a heartbeat. It returns the services' replacements.
 func (g *guest) loseState(ctx context.Context, services []service) ([]service, error) {

@@ -6,14 +6,10 @@ import (
 	"strings"
 )
 
-// powerCut kills the machine under running allocations. At the next boot prestart must clear their
-// dead networks, and the same allocations must serve again.
+// powerCut kills the machine under running allocations. Enabling the daemon must be enough for
+// prestart to clear their dead networks at the next boot, and the same allocations must serve again.
 func powerCut(ctx context.Context, g *guest) error {
 	if err := g.install(ctx, currentDeb); err != nil {
-		return err
-	}
-	const dropIn = "cp -r /usr/share/reaper/nomad.service.d /etc/systemd/system; systemctl daemon-reload"
-	if _, err := g.run(ctx, dropIn); err != nil {
 		return err
 	}
 	if err := g.startDaemon(ctx); err != nil {
@@ -44,7 +40,7 @@ func powerCut(ctx context.Context, g *guest) error {
 	if err := g.awaitAnswers(ctx, services...); err != nil {
 		return err
 	}
-	prestart, err := g.run(ctx, "systemctl show --value --property=ExecStartPre nomad")
+	prestart, err := g.run(ctx, "systemctl show --value --property=ExecStart reaper-prestart")
 	if err != nil {
 		return err
 	}

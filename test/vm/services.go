@@ -25,6 +25,8 @@ type service struct {
 	name   string
 	driver string
 	port   int
+	// pinned gives the task a core of its own.
+	pinned bool
 	// alloc is the allocation that ran when the service was last awaited.
 	alloc string
 }
@@ -65,6 +67,10 @@ func (s service) job() *api.Job {
 	}
 	group := job.TaskGroups[0]
 	testhost.WithLogs(group.Tasks[0])
+	if s.pinned {
+		resources := group.Tasks[0].Resources
+		resources.CPU, resources.Cores = nil, new(1)
+	}
 	// A task whose port is taken would otherwise keep an emulated guest busy with restarts.
 	group.RestartPolicy.Attempts, group.RestartPolicy.Delay = new(50), new(time.Minute)
 	if s.bridged() {

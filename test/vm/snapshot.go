@@ -28,8 +28,9 @@ func cachedSnapshot(ctx context.Context, image string, opts options) (string, er
 	if err != nil {
 		return "", fmt.Errorf("ask QEMU for its version: %w", err)
 	}
-	key := sha256.Sum256(fmt.Append(archive, provisionScript, versionsScript, machineArgs(image), qemu))
-	return cached("snapshot", fmt.Sprintf("%x", key[:8]), func(dir string) error {
+	key := sha256.Sum256(fmt.Append(archive, provisionScript, versionsScript, machineArgs(image, opts.accelerator), qemu))
+	// Each accelerator has its own, so that an attempt with KVM does not evict the one that took minutes.
+	return cached("snapshot-"+string(opts.accelerator), fmt.Sprintf("%x", key[:8]), func(dir string) error {
 		fmt.Println("Preparing a guest.")
 		return withGuest(ctx, "prepare", image, opts, func(g *guest) error {
 			if err := g.provision(ctx, archive); err != nil {

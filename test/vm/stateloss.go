@@ -5,8 +5,9 @@ import (
 	"fmt"
 )
 
-// stateLoss has the agent forget an allocation of every driver. With every switch on, the daemon must
-// leave nothing of them, free their ports for the replacements, and disturb no live allocation.
+// stateLoss has the agent forget an allocation of every driver. With no settings, the daemon must leave
+// only their directories, free their ports for the replacements, and disturb no live allocation. The
+// directories must go once it is told to remove them.
 func stateLoss(ctx context.Context, g *guest) error {
 	if err := g.install(ctx, currentDeb); err != nil {
 		return err
@@ -37,8 +38,13 @@ func stateLoss(ctx context.Context, g *guest) error {
 		}
 	}
 
-	err = g.startDaemon(ctx, "REAPER_GRACE=10s", "REAPER_REMOVE_DIRS_AFTER=0s")
-	if err != nil {
+	if err := g.startDaemon(ctx); err != nil {
+		return err
+	}
+	if err := g.awaitDefaultCleanUp(ctx, dead, before); err != nil {
+		return err
+	}
+	if err := g.configure(ctx, "REAPER_REMOVE_DIRS_AFTER=0s"); err != nil {
 		return err
 	}
 	if err := g.awaitGone(ctx, "the dead allocations", before.marksOf(dead...), kindsOf(service{driver: docker})...); err != nil {
@@ -66,6 +72,28 @@ func stateLoss(ctx context.Context, g *guest) error {
 		return err
 	}
 	return g.expectSteadyDaemon(ctx)
+}
+
+// awaitDefaultCleanUp waits until the dead services have lost their tasks, networks and secrets, and
+// checks that they still have their directories.
+func (g *guest) awaitDefaultCleanUp(ctx context.Context, dead []service, before survey) error {
+	err := g.awaitGone(ctx, "the dead allocations", before.marksOf(dead...),
+		kindContainer, kindProcess, kindHelper, kindCgroup, kindRule, kindLease, kindCache)
+	if err != nil {
+		return err
+	}
+	var secrets []string
+	for _, s := range dead {
+		dir := s.alloc + "/web/secrets"
+		if len(before.only(kindMount).with(dir)) == 0 {
+			return fmt.Errorf("the survey shows no secrets of %s", s.name)
+		}
+		secrets = append(secrets, dir)
+	}
+	if err := g.awaitGone(ctx, "their secrets", secrets, kindMount); err != nil {
+		return err
+	}
+	return g.expectUntouched(ctx, "their directories", before.of(dead...).only(kindDirectory))
 }
 
 // cleanUpOf lists what the audit log must say of a dead service.

@@ -17,7 +17,10 @@ func upgrade(ctx context.Context, g *guest) error {
 	if err := g.install(ctx, released); err != nil {
 		return err
 	}
-	if err := g.startDaemon(ctx, "REAPER_GRACE=10s", "REAPER_KEEP=precious"); err != nil {
+	if err := g.configure(ctx, "REAPER_GRACE=10s", "REAPER_KEEP=precious", "REAPER_WEB_LISTEN_ADDRESS="+metricsAddress); err != nil {
+		return err
+	}
+	if err := g.startDaemon(ctx); err != nil {
 		return err
 	}
 	services, err := g.deploy(ctx,
@@ -35,8 +38,7 @@ func upgrade(ctx context.Context, g *guest) error {
 	if err := g.upgradePackage(ctx); err != nil {
 		return err
 	}
-	const turnOff = `printf 'REAPER_%s=false\n' STOP_PROCESSES REMOVE_SECRETS >>/etc/reaper/reaper.env; systemctl reload reaper`
-	if _, err := g.run(ctx, turnOff); err != nil {
+	if err := g.configure(ctx, "REAPER_STOP_PROCESSES=false", "REAPER_REMOVE_SECRETS=false"); err != nil {
 		return err
 	}
 	if err := g.expectUntouched(ctx, "the running allocations", before.of(services...).running()); err != nil {
