@@ -8,8 +8,9 @@ ps -e -ww -o pid=,cgroup:250=,args= | tr -s ' ' | as process
 iptables-save | as rule
 as mount </proc/1/mountinfo
 find /opt/nomad/data/alloc -mindepth 1 -maxdepth 1 | as directory
-grep -r '' /run/cni/nomad | tr -d '\r' | as lease
-find /var/lib/cni/results -type f | as cache
+# Neither directory is there before the first bridge network.
+[ ! -d /run/cni/nomad ] || grep -r '' /run/cni/nomad | tr -d '\r' | as lease
+[ ! -d /var/lib/cni/results ] || find /var/lib/cni/results -type f | as cache
 
 # These two fail when a cgroup or a process ends under them, and still list the others.
 find /sys/fs/cgroup -type d -printf 'cgroup %p\n' 2>/dev/null || true
