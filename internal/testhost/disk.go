@@ -35,7 +35,8 @@ type settings struct {
 	Role, TLSDir, Image, PodmanProgram, PodmanSocket, CNIPlugins, CNIVersion string
 	FailoverTTL                                                              time.Duration
 	// PodmanPrefix is where that Podman is installed. Version 5 does not start without the netavark below it.
-	PodmanPrefix string
+	PodmanPrefix  string
+	PodmanRuntime string
 }
 
 // DiskPath returns where the machine keeps a path of the host that is under /opt, /root, /tmp,
@@ -61,11 +62,14 @@ func (h *Host) formatDisk() error {
 	view := settings{
 		Options: h.opts, Role: "client", TLSDir: TLSDir, Image: Image,
 		PodmanProgram: h.tools.podman, PodmanPrefix: filepath.Dir(filepath.Dir(h.tools.podman)), PodmanSocket: h.driverSocket(),
-		CNIPlugins: h.tools.cniPlugins, CNIVersion: h.tools.cniVersion,
+		PodmanRuntime: h.tools.runtime, CNIPlugins: h.tools.cniPlugins, CNIVersion: h.tools.cniVersion,
 	}
 	writeUnits(d, view)
 	h.writeEngines(d, view)
 	h.writeNomad(d, view)
+	if h.opts.OnlyNft {
+		h.hideIptables(d)
+	}
 	if h.opts.Rootless {
 		writeTenant(d)
 	}
@@ -104,6 +108,20 @@ func (h *Host) writeEngines(d *diskWriter, view settings) {
 	}
 	d.render("/etc/containers/containers.conf", "containers.conf", view, 0o644)
 	d.write("/etc/containers/policy.json", `{"default": [{"type": "insecureAcceptAnything"}]}`, 0o644)
+}
+
+// hideIptables puts an overlay's mark of a deleted file in the place of each of its programs.
+func (h *Host) hideIptables(d *diskWriter) {
+	d.mkdir("/usr/sbin")
+	for _, family := range []string{"iptables", "ip6tables"} {
+		for _, backEnd := range []string{"", "-nft", "-legacy"} {
+			for _, verb := range []string{"", "-save", "-restore"} {
+				path := h.DiskPath("/usr/sbin/" + family + backEnd + verb)
+				d.do(func() error { return errors.Join(os.RemoveAll(path), unix.Mknod(path, unix.S_IFCHR, 0)) })
+			}
+		}
+	}
+	d.write("/etc/docker/daemon.json", dockerSettingsWithoutIptables(h.opts.Docker), 0o644)
 }
 
 func (h *Host) writeNomad(d *diskWriter, view settings) {

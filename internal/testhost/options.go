@@ -13,6 +13,9 @@ const DefaultNomad = "1.11.3"
 // SystemPodman stands for the machine's own Podman package, whatever its version.
 const SystemPodman = "system"
 
+// SystemDocker is the same for Docker.
+const SystemDocker = "system"
+
 // Options describe a host. The zero value is a current Nomad with Docker, Podman and no security.
 type Options struct {
 	// Nomad is the version of the agent and the server: TESTHOST_NOMAD, else DefaultNomad, or on
@@ -21,8 +24,15 @@ type Options struct {
 	// Podman is Podman's version: TESTHOST_PODMAN, else SystemPodman. See also PodmanForJobs.
 	Podman string
 
-	// CurrentCNI replaces the CNI plugins with a release that has the nftables back ends.
+	// Docker is Docker's version: TESTHOST_DOCKER, else SystemDocker.
+	Docker string
+	// CNI is the version of the CNI plugins: TESTHOST_CNI, else 1.3.0. Any other is built from source.
+	CNI string
+
+	// CurrentCNI replaces the CNI plugins 1.3.0 with a release that has the nftables back ends.
 	CurrentCNI bool
+	// OnlyNft takes the iptables programs away. Nomad's own bridge mode does not work without them.
+	OnlyNft bool
 	// Unpack names Debian packages whose files the host gets. The machine does not install them, so
 	// that none of their services starts there.
 	Unpack []string
@@ -57,10 +67,11 @@ type Options struct {
 }
 
 // PodmanForJobs returns the version that TESTHOST_PODMAN asks for if Nomad's driver can start tasks
-// on it, else SystemPodman. The driver on conda-forge predates Podman 5.
+// on it, else SystemPodman. conda-forge's Podman 5 needs a later crun than Debian 12 has.
 func PodmanForJobs() string {
 	version := Options{}.withDefaults().Podman
-	if strings.HasPrefix(version, "3.") || strings.HasPrefix(version, "4.") {
+	_, hasOwnCrun := debianPodman(version)
+	if hasOwnCrun || strings.HasPrefix(version, "3.") || strings.HasPrefix(version, "4.") {
 		return version
 	}
 	return SystemPodman
@@ -69,6 +80,11 @@ func PodmanForJobs() string {
 func (o Options) withDefaults() Options {
 	o.Nomad = cmp.Or(o.Nomad, os.Getenv("TESTHOST_NOMAD")) // Else the boot chooses.
 	o.Podman = cmp.Or(o.Podman, os.Getenv("TESTHOST_PODMAN"), SystemPodman)
+	o.Docker = cmp.Or(o.Docker, os.Getenv("TESTHOST_DOCKER"), SystemDocker)
+	o.CNI = cmp.Or(o.CNI, os.Getenv("TESTHOST_CNI"), cniVersion)
+	if o.CurrentCNI && o.CNI == cniVersion {
+		o.CNI = currentCNIVersion
+	}
 	o.HeartbeatGrace = cmp.Or(o.HeartbeatGrace, time.Hour)
 	return o
 }

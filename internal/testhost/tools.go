@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"reaper/internal/testhost/internal/cgroup"
 )
 
 const (
@@ -25,6 +27,7 @@ type tools struct {
 	nomad, nomadVersion    string
 	cniPlugins, cniVersion string
 	podman                 string
+	runtime                string   // Podman's
 	podmanDriver           string   // empty if the machine cannot have it
 	unpacked               []string // directories that are laid over the host's root
 }
@@ -38,10 +41,20 @@ func Check(ctx context.Context, opts Options) error {
 	if _, _, err := chooseNomad(ctx, opts.Nomad); err != nil {
 		return err
 	}
-	if !isSystemPodman(ctx, opts.Podman) && !(condaPackage{"podman", opts.Podman}).available() {
-		return fmt.Errorf("version %s of Podman comes from conda-forge: %s", opts.Podman, installConda)
+	if err := checkDocker(opts.Docker); err != nil {
+		return err
 	}
-	return nil
+	return checkPodman(ctx, opts.Podman)
+}
+
+func checkPodman(ctx context.Context, version string) error {
+	if strings.HasPrefix(version, "6.") && !exists(cgroup.Root+"/cgroup.controllers") {
+		return fmt.Errorf("version %s of Podman refuses cgroup v1: use a machine with pure cgroup v2", version)
+	}
+	if _, fromDebian := debianPodman(version); fromDebian || isSystemPodman(ctx, version) || (condaPackage{"podman", version}).available() {
+		return nil
+	}
+	return fmt.Errorf("version %s of Podman comes from conda-forge: %s", version, installConda)
 }
 
 // CheckPodmanDriver says why hosts on this machine lack Nomad's Podman driver. They still have Podman.
@@ -82,11 +95,10 @@ func installTools(ctx context.Context, opts Options) (t tools, err error) {
 	if t.nomad, t.nomadVersion, err = installNomad(ctx, opts.Nomad); err != nil {
 		return t, err
 	}
-	installCNI := installCNIPlugins
-	if opts.CurrentCNI {
-		installCNI = buildCNIPlugins
+	if t.cniPlugins, t.cniVersion, err = installCNIPlugins(ctx, opts.CNI); err != nil {
+		return t, err
 	}
-	if t.cniPlugins, t.cniVersion, err = installCNI(ctx); err != nil {
+	if t.unpacked, err = installDocker(ctx, opts.Docker); err != nil {
 		return t, err
 	}
 	for _, pkg := range opts.Unpack {
@@ -101,11 +113,21 @@ func installTools(ctx context.Context, opts Options) (t tools, err error) {
 			return t, err
 		}
 	}
-	t.podman = systemPodman
-	if !isSystemPodman(ctx, opts.Podman) {
-		t.podman, err = condaPackage{"podman", opts.Podman}.file(ctx, "bin/podman")
-	}
+	err = t.installPodman(ctx, opts.Podman)
 	return t, err
+}
+
+func (t *tools) installPodman(ctx context.Context, version string) (err error) {
+	t.podman, t.runtime = systemPodman, "runc"
+	if build, ok := debianPodman(version); ok {
+		dir, err := build.unpack(ctx)
+		t.unpacked, t.runtime = append(t.unpacked, dir), "crun"
+		return err
+	}
+	if !isSystemPodman(ctx, version) {
+		t.podman, err = condaPackage{"podman", version}.file(ctx, "bin/podman")
+	}
+	return err
 }
 
 func installNomad(ctx context.Context, want string) (path, version string, err error) {
@@ -124,7 +146,11 @@ func installNomad(ctx context.Context, want string) (path, version string, err e
 	})
 }
 
-func installCNIPlugins(ctx context.Context) (dir, version string, err error) {
+func installCNIPlugins(ctx context.Context, want string) (dir, version string, err error) {
+	if want != cniVersion {
+		dir, err = buildCNIPlugins(ctx, want)
+		return dir, want, err
+	}
 	if pkg := (condaPackage{"cni-plugins", cniVersion}); pkg.available() {
 		dir, err = pkg.file(ctx, "lib/cni")
 		return dir, pkg.version, err
@@ -141,13 +167,13 @@ func installCNIPlugins(ctx context.Context) (dir, version string, err error) {
 	return "/usr/lib/cni", version, nil
 }
 
-// buildCNIPlugins builds them from source, since neither Debian 12 nor conda-forge has that release.
-func buildCNIPlugins(ctx context.Context) (dir, version string, err error) {
-	dir = filepath.Join(cacheDir, "cni-plugins-from-source-"+currentCNIVersion)
-	return dir, currentCNIVersion, installOnce(ctx, dir, func() error {
+// buildCNIPlugins builds them from source, since neither Debian 12 nor conda-forge has a late release.
+func buildCNIPlugins(ctx context.Context, version string) (string, error) {
+	dir := filepath.Join(cacheDir, "cni-plugins-from-source-"+version)
+	return dir, installOnce(ctx, dir, func() error {
 		args := []string{"GOBIN=" + dir, "CGO_ENABLED=0", "go", "install"}
 		for _, plugin := range cniPlugins {
-			args = append(args, "github.com/containernetworking/plugins/plugins/"+plugin+"@v"+currentCNIVersion)
+			args = append(args, "github.com/containernetworking/plugins/plugins/"+plugin+"@v"+version)
 		}
 		return runInstaller(ctx, "env", args...)
 	})

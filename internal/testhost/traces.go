@@ -64,7 +64,11 @@ func (h *Host) ForwardRules(ctx context.Context, address string) ([]string, erro
 
 // rules returns the lines of the firewall that contain any of the words.
 func (h *Host) rules(ctx context.Context, words ...string) ([]string, error) {
-	firewall, err := h.Run(ctx, "iptables-save")
+	list := "iptables-save"
+	if h.opts.OnlyNft {
+		list = "nft list ruleset"
+	}
+	firewall, err := h.Shell(ctx, list)
 	if err != nil {
 		return nil, err
 	}
