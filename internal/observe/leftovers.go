@@ -2,6 +2,7 @@ package observe
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -38,9 +39,7 @@ func (ob *observation) listLeftovers() {
 	ob.readHost(func() error { return ob.readContents(unlisted) })
 	ob.measured = slices.Sorted(maps.Values(unlisted))
 	ob.readStorage()
-	if ob.runningPutOff = ob.nothingRanLately(); !ob.runningPutOff {
-		ob.findRunning()
-	}
+	ob.findRunning(ob.Fresh)
 }
 
 // readStorage looks at the disk and the volumes.
@@ -66,19 +65,31 @@ func (ob *observation) readStorage() {
 }
 
 // findRunning finds the helpers of every allocation, and the process tasks of those that are not live.
-func (ob *observation) findRunning() {
+// Unless afresh, a recent reading that showed nothing left over will do.
+func (ob *observation) findRunning(afresh bool) {
 	s := ob.snapshot
+	isLive := func(id inventory.AllocID) bool { return s.Listed[id].Live() }
+	if afresh {
+		clear(ob.memory.processes)
+	}
+	ob.runningRecalled = true
 	ob.readHost(func() error {
-		running, err := ob.Leftovers.Running(s.Agent, func(id inventory.AllocID) bool { return s.Listed[id].Live() })
-		for id, helpers := range running.LiveHelpers {
-			ob.trace(id, func(t *inventory.Traces) { t.LiveHelpers = helpers })
+		live := slices.DeleteFunc(slices.Sorted(maps.Keys(s.Listed)), func(id inventory.AllocID) bool { return !isLive(id) })
+		running, err := ob.memory.processes.get(fmt.Sprint(live), func() (inventory.Processes, time.Duration, error) {
+			running, err := ob.Leftovers.Running(s.Agent, isLive)
+			ob.runningRecalled, ob.tasksRead = false, err == nil
+			if len(running.Leftovers) > 0 {
+				return running, 0, err
+			}
+			return running, calmIntervals * ob.Backoff, err
+		})
+		for _, id := range live {
+			ob.trace(id, func(t *inventory.Traces) { t.LiveHelpers = running.LiveHelpers[id] })
 		}
 		s.LiveHelpersRead = running.LiveHelpers != nil
 		for id, found := range running.Leftovers {
 			ob.trace(id, func(t *inventory.Traces) { t.Helpers, t.Tasks = found.Helpers, found.Tasks })
 		}
-		ob.tasksRead = err == nil
-		ob.rememberRunning(err == nil && len(running.Leftovers) == 0)
 		return err
 	})
 }
@@ -165,20 +176,24 @@ func (ob *observation) dropGoneRules(ctx context.Context, asked []policy.Suspect
 // listStorageRecords costs Podman a second listing, so it waits for a sign of trouble: a Podman task
 // that is not running, or a suspect in a pass that is not about to act. The daemon also looks at long intervals.
 func (ob *observation) listStorageRecords(ctx context.Context, hasSuspect bool) {
-	s, m := ob.snapshot, &ob.memory
-	if ob.Fresh || ob.Inputs.Prestart || s.Failed(inventory.SourcePodman) {
+	s := ob.snapshot
+	trouble := ob.Thorough || hasSuspect || awaitsPodman(s.Listed)
+	if ob.Fresh || ob.Inputs.Prestart || s.Failed(inventory.SourcePodman) || !trouble && ob.Backoff == 0 {
 		return
 	}
-	overdue := ob.Backoff > 0 && time.Since(m.recordsRead) > maxBackoff
-	if ob.Thorough || hasSuspect || overdue || len(m.records) > 0 || awaitsPodman(s.Listed) {
-		m.records, m.recordsRead = nil, time.Now()
-		for _, engine := range ob.Engines {
-			// One damaged record fails the whole listing. No decision rests on it, so that is no fault.
-			records, _ := engine.StorageRecords(ctx)
-			m.records = append(m.records, records...)
-		}
+	if trouble {
+		clear(ob.memory.records)
 	}
-	s.StorageRecords = m.records
+	for _, engine := range ob.Engines {
+		records, _ := ob.memory.records.get(engine.Address(), func() ([]inventory.Container, time.Duration, error) {
+			// One damaged record fails the whole listing. No decision rests on it, so that is no fault.
+			if records, _ := engine.StorageRecords(ctx); len(records) > 0 {
+				return records, 0, nil
+			}
+			return nil, maxBackoff, nil
+		})
+		s.StorageRecords = append(s.StorageRecords, records...)
+	}
 }
 
 func awaitsPodman(listed map[inventory.AllocID]inventory.Allocation) bool {

@@ -25,20 +25,17 @@ type memory struct {
 	answers map[inventory.AllocID]recollection
 	pause   pauseMemory
 
-	// nothingRan is when the host last had no helper or process task but those of live allocations, and
-	// live is the liveness of that moment.
-	nothingRan time.Time
-	live       map[inventory.AllocID]bool
-
 	links linkMemory
+	// processes is keyed by which allocations are live, since a helper is left over when its allocation ends.
+	// Listing 2,000 processes takes about 10 ms, which would add a sixth to an idle pass.
+	processes readings[string, inventory.Processes]
+	// records is keyed by the engine. Listing them takes as long again as listing the containers.
+	records readings[string, []inventory.Container]
 
 	registrations readings[inventory.AllocID, []inventory.Registration]
 	jobs          readings[inventory.Job, inventory.JobState]
 	nodes         readings[string, inventory.Node]
 	reclaimable   readings[string, int64]
-
-	records     []inventory.Container
-	recordsRead time.Time
 }
 
 type recollection struct {
@@ -113,28 +110,4 @@ func (ob *observation) remember(asked []policy.Suspect) {
 		}
 		ob.memory.answers[suspect.ID] = recollection{witnesses: w, situation: ob.situation(suspect, w), asked: ob.snapshot.Taken, wait: wait}
 	}
-}
-
-// nothingRanLately spares an idle daemon the listing of every process. A helper is left over when
-// its allocation ends, which shows in the node's list.
-func (ob *observation) nothingRanLately() bool {
-	m := &ob.memory
-	return !ob.Fresh && time.Since(m.nothingRan) < calmIntervals*ob.Backoff && maps.Equal(m.live, ob.liveness())
-}
-
-func (ob *observation) rememberRunning(nothing bool) {
-	m := &ob.memory
-	m.nothingRan, m.live = time.Time{}, nil
-	if nothing {
-		m.nothingRan, m.live = time.Now(), ob.liveness()
-	}
-}
-
-// liveness says of each listed allocation whether it is live.
-func (ob *observation) liveness() map[inventory.AllocID]bool {
-	live := map[inventory.AllocID]bool{}
-	for id, a := range ob.snapshot.Listed {
-		live[id] = a.Live()
-	}
-	return live
 }

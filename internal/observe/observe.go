@@ -18,10 +18,6 @@ import (
 // parallel is how many requests one source gets at a time.
 const parallel = 8
 
-// enginesHeadStart lets the daemon, which has one thread, ask the engines before it gets busy with
-// the host. Their lists take far longer than all else.
-const enginesHeadStart = 3 * time.Millisecond
-
 // Request says what to observe.
 type Request struct {
 	Inputs policy.Inputs
@@ -54,8 +50,8 @@ type observation struct {
 	mu       sync.Mutex
 	// tasksRead reports that every helper and process task was found.
 	tasksRead bool
-	// runningPutOff reports that the search for helpers and process tasks is left until there is a suspect.
-	runningPutOff bool
+	// runningRecalled reports that the helpers and process tasks are those of an earlier reading.
+	runningRecalled bool
 	// measured are the directories whose sizes are wanted.
 	measured []string
 	answered map[policy.Question]bool
@@ -74,9 +70,6 @@ func (o *Observer) Observe(ctx context.Context, sources Sources, request Request
 
 	var listings sync.WaitGroup
 	listings.Go(func() { ob.listContainers(ctx) })
-	if request.Inputs.Daemon && !request.Fresh {
-		time.Sleep(enginesHeadStart)
-	}
 	listings.Go(func() { ob.listNetworks(ctx) })
 	listings.Go(func() {
 		// Nothing is removed for being absent from the node's list, so it may be older than the containers'.
@@ -87,8 +80,8 @@ func (o *Observer) Observe(ctx context.Context, sources Sources, request Request
 	ob.inspect(ctx)
 	ob.answerQuestions(ctx)
 	suspects := policy.Suspects(s, request.Inputs, s.Taken, request.Thorough)
-	if len(suspects) > 0 && ob.runningPutOff {
-		ob.findRunning()
+	if len(suspects) > 0 && ob.runningRecalled {
+		ob.findRunning(true)
 		ob.answerQuestions(ctx)
 		suspects = policy.Suspects(s, request.Inputs, s.Taken, request.Thorough)
 	}
@@ -96,7 +89,6 @@ func (o *Observer) Observe(ctx context.Context, sources Sources, request Request
 	heard := ob.askWitnesses(ctx, suspects)
 	if len(suspects) > 0 {
 		ob.answerQuestions(ctx) // The servers' records raise more.
-		ob.rememberRunning(false)
 	}
 	ob.dropWhatNomadTookMeanwhile(ctx, heard.asked)
 	actsSoon := (request.Thorough || len(suspects)+len(s.Firewall.Unleased) > 0) && ob.readNeeded(ctx)
