@@ -65,7 +65,7 @@ fuzz:
 	done
 
 # BASELINE is the commit that an idle pass is compared with.
-BASELINE ?= e4ef35b
+BASELINE ?= f05cdae
 bench:
 	rm -rf bin/.baseline && mkdir -p bin/.baseline && git archive $(BASELINE) | tar -x -C bin/.baseline
 	cd bin/.baseline && CGO_ENABLED=0 go build -trimpath -buildvcs=false -o ../reaper-baseline ./cmd/reaper

@@ -86,7 +86,7 @@ groups:
           # A line for each finding: the job, the allocation, and what to type on the host.
           next: &next |-
             {{ range printf "reaper_finding_last_seen_timestamp_seconds{instance=%q,code=%q}" $labels.instance $labels.code | query | sortByLabel "alloc_id" -}}
-            {{ with .Labels.nomad_job }}Job {{ . }}, {{ end }}{{ with .Labels.alloc_id }}allocation {{ printf "%.8s" . }}: {{ end }}{{ .Labels.next }}
+            {{ with .Labels.nomad_job }}Job {{ . }}, {{ end }}{{ with .Labels.alloc_id }}allocation {{ printf "%.8s" . }}: {{ end }}{{ .Labels.next }}{{ with .Labels.caveat }}  # {{ . }}{{ end }}
             {{ end }}
           node: *node
           runbook: &finding file:///usr/share/doc/reaper/runbook.md#{{ $labels.code }}
@@ -103,7 +103,7 @@ groups:
           runbook: *finding
 
       - alert: ReaperReplacementBlocked
-        expr: reaper_findings{code=~"port-held|storage-record|leftover-process|replacement-waits|disk-full"} > 0
+        expr: reaper_findings{code=~"port-held|storage-record|replacement-waits|disk-full"} > 0
         for: 1m
         labels:
           severity: critical
@@ -125,7 +125,7 @@ groups:
           runbook: *finding
 
       - alert: ReaperTaskUnmanaged
-        expr: reaper_findings{code=~"disconnected-copy|unmanaged-task|logs-lost|registered-copy"} > 0
+        expr: reaper_findings{code=~"disconnected-copy|leftover-process|unmanaged-task|logs-lost|registered-copy"} > 0
         for: 15m
         labels:
           severity: warning

@@ -39,6 +39,7 @@ func (in invocation) checkReportFlags() error {
 func (in invocation) inputs(mode policy.Mode) policy.Inputs {
 	s := in.settings
 	mode.Force, mode.IgnoreKeep, mode.ScanServices, mode.Retiring = s.Force, s.IgnoreKeep && s.Typed("ignore-keep"), s.ScanServices, s.FailUnlessEmpty
+	mode.Discard = s.Force && s.Typed("remove-dirs-after")
 	return policy.Inputs{Settings: s.Policy(), Mode: mode}
 }
 
@@ -59,7 +60,7 @@ func newPass(h *connect.Host, observer *observe.Observer, request observe.Reques
 		Observe: func(ctx context.Context, request observe.Request) *inventory.Snapshot {
 			return observer.Observe(ctx, h.Sources, request)
 		},
-		Request: request, Paused: h.Sources.Paused, Changers: changers, Store: files, Record: record,
+		Request: request, Paused: h.Sources.Paused, Disk: h.Sources.Host.Disk, Changers: changers, Store: files, Record: record,
 		DryRun: h.Settings.DryRun, RemoveVolumes: h.Settings.RemoveVolumes,
 		StopTimeout: h.StopTimeout(), StopTimeoutGiven: h.Settings.Origin("stop-timeout") != "",
 	}

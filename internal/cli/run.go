@@ -115,7 +115,9 @@ func (in invocation) setup(settings *config.Settings, watcher *daemon.Watcher, m
 		}
 		s, err := opener.Open(settings)
 		if err != nil {
-			return in.unopened(err)
+			result := sweep.Judge(connect.Unopened(err), inputs) // They keep the last findings up.
+			result.DryRun = settings.DryRun
+			return result
 		}
 		if access := s.Nomad; s.NomadErr == nil {
 			s.Sources.Servers = watcher.Serve(s.API, s.Sources.Stamp, func() (daemon.Lister, error) { return nomad.New(access) })

@@ -30,7 +30,8 @@ func (in invocation) openView() (view, error) {
 			inputs := recorded
 			inputs.Settings = in.settings.Override(recorded.Settings)
 			if len(only) > 0 {
-				inputs.Only, inputs.Force, inputs.IgnoreKeep = only, in.settings.Force, in.settings.IgnoreKeep
+				typed := in.inputs(policy.Mode{})
+				inputs.Only, inputs.Force, inputs.Discard, inputs.IgnoreKeep = only, typed.Force, typed.Discard, typed.IgnoreKeep
 			}
 			inputs.Retiring = inputs.Retiring || in.settings.FailUnlessEmpty
 			return sweep.Judge(snapshot, inputs)

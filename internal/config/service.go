@@ -30,20 +30,19 @@ func (s *Settings) Heed(service Service) error {
 		s.origins["keep"] = strings.TrimPrefix(s.Origin("keep")+", "+origin("keep"), ", ")
 	}
 	none, never := new(time.Duration), new(time.Duration(1<<63-1))
-	for name, moreCareful := range map[string]bool{
+	careful := map[string]bool{
 		// Nobody types prestart, so it follows the service's mode. A sweep by hand is meant to act.
-		"dry-run":             s.groups&Prestart != 0 && theirs.DryRun && !s.DryRun,
-		"grace":               theirs.Grace > s.Grace,
-		"stuck-after":         theirs.StuckAfter > s.StuckAfter,
-		"keep-exited":         *cmp.Or(theirs.KeepExited, none) > *cmp.Or(s.KeepExited, none),
-		"remove-dirs-after":   *cmp.Or(theirs.RemoveDirsAfter, never) > *cmp.Or(s.RemoveDirsAfter, never),
-		"remove-dirs-above":   cmp.Or(theirs.RemoveDirsAbove, 100) > cmp.Or(s.RemoveDirsAbove, 100),
-		"deregister-services": s.DeregisterServices && !theirs.DeregisterServices,
-		"stop-processes":      s.StopProcesses && !theirs.StopProcesses,
-		"remove-secrets":      s.RemoveSecrets && !theirs.RemoveSecrets,
-		"remove-volumes":      s.RemoveVolumes && !theirs.RemoveVolumes,
-		"repair-networks":     s.RepairNetworks && !theirs.RepairNetworks,
-	} {
+		"dry-run":           s.groups&Prestart != 0 && theirs.DryRun && !s.DryRun,
+		"grace":             theirs.Grace > s.Grace,
+		"stuck-after":       theirs.StuckAfter > s.StuckAfter,
+		"keep-exited":       *cmp.Or(theirs.KeepExited, none) > *cmp.Or(s.KeepExited, none),
+		"remove-dirs-after": *cmp.Or(theirs.RemoveDirsAfter, never) > *cmp.Or(s.RemoveDirsAfter, never),
+		"remove-dirs-above": cmp.Or(theirs.RemoveDirsAbove, 100) > cmp.Or(s.RemoveDirsAbove, 100),
+	}
+	for _, other := range theirs.Switches() {
+		careful[other.Name] = careful[other.Name] || !other.On && slices.Contains(s.Switches(), Switch{other.Name, "true", true})
+	}
+	for name, moreCareful := range careful {
 		flag, chosen := s.flags.Lookup(name), s.Typed(name) || s.Origin(name) == Variable(name)
 		if !moreCareful || flag == nil || chosen || theirs.Origin(name) == "" {
 			continue

@@ -21,7 +21,9 @@ func (Host) Disk(dir string) (inventory.Disk, error) {
 		return inventory.Disk{}, fmt.Errorf("measure the disk of %s: %w", dir, err)
 	}
 	block := int64(stat.Bsize) //nolint:unconvert // It is narrower on some architectures.
-	return inventory.Disk{Used: int64(stat.Blocks-stat.Bfree) * block, Available: int64(stat.Bavail) * block}, nil
+	return inventory.Disk{
+		Used: int64(stat.Blocks-stat.Bfree) * block, Available: int64(stat.Bavail) * block, Inodes: int64(stat.Files), FreeInodes: int64(stat.Ffree),
+	}, nil
 }
 
 // HostVolumes lists the directories in host_volumes_dir that are named by a UUID.

@@ -93,9 +93,9 @@ type Allocation struct {
 	// Migrates reports that Nomad copies that data, even from another node.
 	Migrates bool `json:"migrates,omitempty"`
 	// Ports are the host's ports that Nomad gave it.
-	Ports      []int     `json:"ports,omitempty"`
-	Created    time.Time `json:"created,omitzero"`
-	JobVersion uint64    `json:"job_version,omitempty"`
+	Ports      []int      `json:"ports,omitempty"`
+	Created    time.Time  `json:"created,omitzero"`
+	JobVersion JobVersion `json:"job_version,omitzero"`
 	// HasServices reports that the group or a task has a service in Nomad's own catalogue.
 	HasServices bool `json:"has_services,omitempty"`
 }

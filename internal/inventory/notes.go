@@ -70,8 +70,8 @@ type Services struct {
 	// Declared reports that its job has such services.
 	Declared bool `json:"declared,omitempty"`
 	// Names are those under which it was seen to be registered. NamedFor is the job's version at the time.
-	Names    []string `json:"names,omitempty"`
-	NamedFor *uint64  `json:"named_for,omitempty"`
+	Names    []string    `json:"names,omitempty"`
+	NamedFor *JobVersion `json:"named_for_job,omitempty"`
 	// Cleared reports that it was seen to have no row, after it had stopped being live here.
 	Cleared bool `json:"cleared,omitempty"`
 }
@@ -83,10 +83,11 @@ func (s Services) MayRemain() bool { return s.Declared && !s.Cleared }
 type Failure struct {
 	At time.Time `json:"at"`
 	// Name, CreateIndex and JobVersion are the allocation's.
-	Name        string `json:"name"`
-	CreateIndex uint64 `json:"create_index"`
-	JobVersion  uint64 `json:"job_version"`
-	// Settled reports that another has followed it, or that its job has been stopped or changed.
+	Name        string     `json:"name"`
+	CreateIndex uint64     `json:"create_index"`
+	JobVersion  JobVersion `json:"job"`
+	// Settled reports that another has followed it, that its job has been stopped or changed, or that the
+	// node took no work. Nomad evaluates the job by itself when the node takes work again.
 	Settled bool `json:"settled,omitempty"`
 }
 

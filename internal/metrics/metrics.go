@@ -63,7 +63,7 @@ func New(version string, extra ...prometheus.Collector) *Metrics {
 	m.helperBytes = m.gauge("leftover_helper_memory_bytes", "Private memory of the helpers of allocations that are not live.").WithLabelValues()
 	m.findings = m.gauge("findings", "Findings of the last pass.", "code")
 	m.findingsSeen = m.gauge("finding_last_seen_timestamp_seconds",
-		fmt.Sprintf("When each finding was last seen, with the command to run. It lists at most %d of each code.", namedFindings), "code", "alloc_id", "nomad_job", "next")
+		fmt.Sprintf("When each finding was last seen, with the command to run. It lists at most %d of each code.", namedFindings), "code", "alloc_id", "nomad_job", "next", "caveat")
 	m.switches = m.gauge("switch_on", "Whether the switch is on.", "name")
 	m.settingsCurrent = m.gauge("settings_current", "Whether the settings in force are the ones in the file.").WithLabelValues()
 	m.prestart = m.gauge("prestart_installed", "Whether reaper runs before Nomad starts.").WithLabelValues()

@@ -73,9 +73,9 @@ func TestOnePass(t *testing.T) {
 		`reaper_containers{action="keep",reason="brake"} 1`,
 		`reaper_containers{action="keep",reason="tasks-kept"} 1`,
 		`reaper_containers{action="remove",reason="forgotten"} 1`,
-		`reaper_finding_last_seen_timestamp_seconds{alloc_id="",code="docker-is-podman",next="nomad node status -self -verbose",nomad_job=""} 9.466848e+08`,
+		`reaper_finding_last_seen_timestamp_seconds{alloc_id="",caveat="",code="docker-is-podman",next="nomad node status -self -verbose",nomad_job=""} 9.466848e+08`,
 		`reaper_finding_last_seen_timestamp_seconds{alloc_id="` + string(sample.ID(1)) +
-			`",code="resists-removal",next="docker --host docker inspect web@00000001",nomad_job="shop"} 9.466848e+08`,
+			`",caveat="",code="resists-removal",next="docker --host docker inspect web@00000001",nomad_job="shop"} 9.466848e+08`,
 		`reaper_findings{code="docker-is-podman"} 1`,
 		`reaper_findings{code="resists-removal"} 1`,
 		`reaper_item_outcomes_total{kind="container",outcome="failed"} 1`,

@@ -60,7 +60,8 @@ func (m *Metrics) countFindings(r sweep.Result) {
 	for _, f := range r.Findings() {
 		m.add(m.findings, 1, string(f.Code))
 		if counts[f.Code]++; counts[f.Code] <= namedFindings {
-			m.findingsSeen.WithLabelValues(string(f.Code), string(f.Alloc), report.Text(f.Job), report.Text(f.Next)).Set(seconds(cmp.Or(f.LastSeen, r.Snapshot.Taken)))
+			m.findingsSeen.WithLabelValues(string(f.Code), string(f.Alloc), report.Text(f.Job), report.Text(f.Next), report.Text(f.Caveat)).
+				Set(seconds(cmp.Or(f.LastSeen, r.Snapshot.Taken)))
 		}
 	}
 }

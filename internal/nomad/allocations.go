@@ -105,9 +105,9 @@ type allocation struct {
 		Events                []taskEvent
 	}
 	Job struct {
-		Name, Type string
-		Version    uint64
-		TaskGroups []struct {
+		Name, Type           string
+		Version, CreateIndex uint64
+		TaskGroups           []struct {
 			Name          string
 			Networks      []struct{ Mode string }
 			EphemeralDisk struct{ Sticky, Migrate bool }
@@ -175,7 +175,7 @@ func (a allocation) plain() inventory.Allocation {
 		ID: a.ID, NodeID: a.NodeID, Desired: a.DesiredStatus, Status: a.ClientStatus, JobType: a.Job.Type,
 		Job:   inventory.Job{ID: a.JobID, Name: a.Job.Name, Namespace: a.Namespace},
 		Tasks: map[string]inventory.Task{},
-		Name:  a.Name, CreateIndex: a.CreateIndex, Ports: a.AllocatedResources.ports(), JobVersion: a.Job.Version,
+		Name:  a.Name, CreateIndex: a.CreateIndex, Ports: a.AllocatedResources.ports(), JobVersion: inventory.JobVersion{CreateIndex: a.Job.CreateIndex, Version: a.Job.Version},
 	}
 	plain.Previous, _ = inventory.ParseAllocID(a.PreviousAllocation)
 	if a.CreateTime > 0 {

@@ -13,8 +13,8 @@ import (
 
 // job names the only fields that are decoded.
 type job struct {
-	Stop    bool
-	Version uint64
+	Stop                 bool
+	Version, CreateIndex uint64
 }
 
 // Job asks the leader whether a job is still wanted, and in which version.
@@ -28,5 +28,5 @@ func (c *Client) Job(ctx context.Context, named inventory.Job) (inventory.JobSta
 	case !r.leader:
 		return inventory.JobState{}, errNoLeader
 	}
-	return inventory.JobState{Wanted: inventory.FactOf(!notFound && !j.Stop), Version: j.Version}, nil
+	return inventory.JobState{Wanted: inventory.FactOf(!notFound && !j.Stop), Version: inventory.JobVersion{CreateIndex: j.CreateIndex, Version: j.Version}}, nil
 }

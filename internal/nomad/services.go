@@ -96,7 +96,7 @@ func (c *Client) Deregister(ctx context.Context, row inventory.Registration) err
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	options := api.WriteOptions{Namespace: row.Namespace}
-	_, err := c.deregister(url.PathEscape(row.Service), url.PathEscape(row.ID), options.WithContext(ctx))
+	_, err := c.deregister(row.Service, row.ID, options.WithContext(ctx))
 	switch refused, ok := errors.AsType[api.UnexpectedResponseError](err); {
 	case err == nil:
 		return nil

@@ -33,7 +33,7 @@ type memory struct {
 	records readings[string, []inventory.Container]
 
 	registrations readings[inventory.AllocID, []inventory.Registration]
-	jobs          readings[inventory.Job, inventory.JobState]
+	jobs          readings[inventory.AllocID, inventory.JobState]
 	nodes         readings[string, inventory.Node]
 	reclaimable   readings[string, int64]
 }

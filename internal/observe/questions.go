@@ -78,13 +78,10 @@ func (ob *observation) readRegistrations(ctx context.Context, q policy.Question)
 }
 
 func (ob *observation) readJob(ctx context.Context, q policy.Question) error {
-	state, err := ob.memory.jobs.get(q.Job, func() (inventory.JobState, time.Duration, error) {
+	state, err := ob.memory.jobs.get(q.Alloc, func() (inventory.JobState, time.Duration, error) {
 		state, err := ob.Servers.Job(ctx, q.Job)
 		return state, ob.Backoff, err
 	})
-	if failed := ob.snapshot.Listed[q.Alloc]; err == nil && state.Version < failed.JobVersion && state.Wanted == inventory.Yes {
-		return nil // It is from before that allocation.
-	}
 	ob.trace(q.Alloc, func(t *inventory.Traces) { t.Job = state })
 	return err
 }

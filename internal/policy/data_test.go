@@ -42,6 +42,8 @@ func described(sticky bool) step {
 	})
 }
 
+func discarding(s *scene) { forced(s); s.inputs.Discard = true }
+
 func TestWhatKeepsData(t *testing.T) {
 	const sticky, volume = "secrets:+forgotten directory:sticky-disk", "secrets:maybe-volume directory:maybe-volume"
 	data, unlike := holding("alloc/data/db"), contents(func(c *inventory.Contents) { c.LikeAllocation = false })
@@ -49,32 +51,35 @@ func TestWhatKeepsData(t *testing.T) {
 	byRecord := steps(servers("stop", "lost", "running"), record(func(a *inventory.Allocation) { a.KeepsDisk = true }))
 	onlyTemplates := holding(strings.Fields(strings.Repeat("web/local/env ", inventory.MaxDataFiles))...)
 	all := cases{
-		"sticky by its note":         {steps(described(true), data), sticky},
-		"sticky by its record":       {append(byRecord, data), sticky},
-		"sticky, in local":           {steps(described(true), holding("web/local/db")), sticky},
-		"sticky, with a successor":   {steps(described(true), data, successor("running", true)), sticky},
-		"sticky, but empty":          {steps(described(true)), filesGo},
-		"sticky, with a template":    {steps(described(true), holding("web/local/env")), filesGo},
-		"sticky, with unlisted data": {steps(described(true), onlyTemplates), sticky},
-		"sticky, and vouched for":    {steps(described(true), data, forced), filesGo},
-		"not sticky":                 {steps(described(false), data), filesGo},
-		"nothing says":               {steps(data), sticky},
-		"nothing says, in local":     {steps(holding("web/local/artifact")), filesGo},
-		"its note may be lost":       {steps(holding("web/local/db"), inputs(func(in *policy.Inputs) { in.Notes.Lost = sample.Now() })), sticky},
+		"sticky by its note":           {steps(described(true), data), sticky},
+		"sticky by its record":         {append(byRecord, data), sticky},
+		"sticky, in local":             {steps(described(true), holding("web/local/db")), sticky},
+		"sticky, with a successor":     {steps(described(true), data, successor("running", true)), sticky},
+		"sticky, but empty":            {steps(described(true)), filesGo},
+		"sticky, with a template":      {steps(described(true), holding("web/local/env")), filesGo},
+		"sticky, with unlisted data":   {steps(described(true), onlyTemplates), sticky},
+		"sticky, and vouched for":      {steps(described(true), data, discarding), filesGo},
+		"sticky, and its tasks forced": {steps(described(true), data, forced), sticky},
+		"used, and vouched for":        {steps(note(func(n *inventory.Note) { n.Used = true }), discarding), filesGo},
+		"sticky, with secrets to stay": {steps(described(true), data, inputs(func(in *policy.Inputs) { in.RemoveSecrets = false })), "secrets:switched-off directory:sticky-disk"},
+		"not sticky":                   {steps(described(false), data), filesGo},
+		"nothing says":                 {steps(data), sticky},
+		"nothing says, in local":       {steps(holding("web/local/artifact")), filesGo},
+		"its note may be lost":         {steps(holding("web/local/db"), inputs(func(in *policy.Inputs) { in.Notes.Lost = sample.Now() })), sticky},
 
 		"unlike an allocation":       {steps(unlike), volume},
 		"unlike one, but noted":      {steps(unlike, described(false)), filesGo},
 		"half deleted":               {steps(unlike, note(func(n *inventory.Note) { n.Proved = true })), filesGo},
-		"unlike one, but vouched":    {steps(unlike, forced), filesGo},
+		"unlike one, but vouched":    {steps(unlike, discarding), filesGo},
 		"among the volumes":          {steps(amongVolumes), volume},
-		"among them, even by force":  {steps(amongVolumes, forced), volume},
+		"among them, even by force":  {steps(amongVolumes, discarding), volume},
 		"among them, and noted":      {steps(amongVolumes, described(false)), "secrets:+forgotten directory:maybe-volume"},
-		"among them, noted, vouched": {steps(amongVolumes, described(false), forced), filesGo},
+		"among them, noted, vouched": {steps(amongVolumes, described(false), discarding), filesGo},
 
 		"--keep, and no job":      {steps(keeping("db")), "secrets:+forgotten directory:unknown-job"},
 		"--keep, and another job": {steps(keeping("db"), described(false)), filesGo},
 		"--keep, and that job":    {steps(keeping("shop"), described(false), forced), "secrets:keep-pattern directory:keep-pattern"},
-		"--keep, and vouched for": {steps(keeping("db"), forced), filesGo},
+		"--keep, and vouched for": {steps(keeping("db"), discarding), filesGo},
 	}
 	for name, test := range all {
 		test.steps = append(steps(bare, switchedOn), test.steps...)

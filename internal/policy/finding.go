@@ -62,9 +62,9 @@ func Alerts() []Alert {
 	return []Alert{
 		{"ReaperAllocationWithoutNetwork", true, []Code{NetworkLost, PathBroken, TaskOutsideNetwork}},
 		{"ReaperTaskNotRunning", true, []Code{ContainerMissing, StuckTask, SystemJobDown}},
-		{"ReaperReplacementBlocked", true, []Code{PortHeld, StorageRecord, LeftoverProcess, ReplacementWaits, DiskFull}},
+		{"ReaperReplacementBlocked", true, []Code{PortHeld, StorageRecord, ReplacementWaits, DiskFull}},
 		{"ReaperDeadAddressPublished", true, []Code{StaleRegistration}},
-		{"ReaperTaskUnmanaged", false, []Code{DisconnectedCopy, UnmanagedTask, LogsLost, RegisteredCopy}},
+		{"ReaperTaskUnmanaged", false, []Code{DisconnectedCopy, LeftoverProcess, UnmanagedTask, LogsLost, RegisteredCopy}},
 		{"ReaperDataStranded", false, []Code{StickyDiskFound, StrandedVolume}},
 		{"ReaperDiskFilling", false, []Code{DiskFilling}},
 		{"ReaperCleanupBlocked", false, []Code{
@@ -99,6 +99,8 @@ type Finding struct {
 	// its Nomad token must have, if any.
 	Next  string `json:"next"`
 	Needs string `json:"needs,omitempty"`
+	// Caveat is what to know before running Next. Evidence ends with it too.
+	Caveat string `json:"-"`
 	// LastSeen is set in a finding that stays up because it could not be checked again.
 	LastSeen time.Time `json:"last_seen,omitzero"`
 	// EndsWith holds the keys of the items whose going ends the trouble, if any does.
@@ -112,8 +114,27 @@ func (h *hostView) unchecked(found []Finding) []Finding {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(h.Findings), func(old Finding) bool {
-		return slices.ContainsFunc(found, func(f Finding) bool { return f.Code == old.Code && f.Alloc == old.Alloc })
+		return h.seenToEnd(old) || slices.ContainsFunc(found, func(f Finding) bool { return f.Code == old.Code && f.Alloc == old.Alloc })
 	})
+}
+
+// seenToEnd reports whether the sources that did answer are enough to show that a finding is over.
+func (h *hostView) seenToEnd(f Finding) bool {
+	s := h.snapshot
+	if s.Listed == nil || s.Failed(inventory.SourceNomad, inventory.SourceState, inventory.SourceHost) {
+		return false
+	}
+	switch f.Code {
+	case DiskFull, DiskFilling, SystemJobDown, ReplacementWaits, UnmanagedTask, LogsLost, UnreadableAllocation:
+		return true
+	case LeftoverDirectory, LeftoverSecrets, StickyDiskFound, ForeignMountFound:
+		return s.Traces[f.Alloc].Directory == ""
+	case StaleRegistration, RegisteredCopy:
+		return len(s.Traces[f.Alloc].Registrations) == 0
+	case NetworkLost, PathBroken, TaskOutsideNetwork, ContainerMissing, StuckTask:
+		return !s.Listed[f.Alloc].Active()
+	}
+	return false
 }
 
 // SortFindings groups findings by code, in the order of Codes, and then by job.
@@ -135,7 +156,7 @@ func (a Allocation) finding(code Code, evidence string, advised advice) Finding 
 	if advised.next == "" {
 		advised = advice{next: cmp.Or(command("reaper explain", string(a.ID)), "reaper doctor")}
 	}
-	return Finding{Code: code, Alloc: a.ID, Job: a.Job.Name, Namespace: a.Job.Namespace, Evidence: evidence, Next: advised.next, Needs: advised.needs}
+	return Finding{Code: code, Alloc: a.ID, Job: a.Job.Name, Namespace: a.Job.Namespace, Evidence: evidence, Next: advised.next, Needs: advised.needs, Caveat: advised.caveat}
 }
 
 // Resists is the finding for an item that could not be stopped or removed.

@@ -111,7 +111,7 @@ func (v *allocView) missingContainers(a inventory.Allocation) []Finding {
 		switch {
 		case task.State == inventory.TaskRunning && v.longSince(task.Started, v.Grace):
 			found = append(found, v.finding(ContainerMissing,
-				fmt.Sprintf("Nomad calls task %s running, but %s has no container for it", name, engine), v.lookInNomad()))
+				fmt.Sprintf("Nomad calls task %s running, but %s has no container for it", name, engine), v.replace()))
 		case toldToStop && v.longSince(a.Modified, v.StuckAfter):
 			found = append(found, v.finding(ContainerMissing,
 				fmt.Sprintf("task %s has been stopping for %s, and %s has no container for it", name, v.ago(a.Modified), engine), v.lookInNomad()))

@@ -41,7 +41,10 @@ func (v *allocView) heldPort() []Finding {
 	case v.verdict.Wanted:
 		advised = v.giveUpCopy()
 	case tracked:
-		advised = v.lookInNomad()
+		advised = advice{
+			next: v.nomad("alloc stop -detach -no-shutdown-delay", string(v.ID)), needs: "alloc-lifecycle",
+			caveat: "if it stays even without its shutdown_delay, its events in nomad alloc status say what the client waits for",
+		}
 	}
 	f := v.finding(PortHeld, fmt.Sprintf("it has port %d of allocation %s of job %s%s", port, inventory.Short(newer), v.snapshot.Listed[newer].Job.Name, why), advised)
 	f.EndsWith = keys

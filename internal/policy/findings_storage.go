@@ -11,9 +11,6 @@ import (
 	"reaper/internal/inventory"
 )
 
-// noRoom is less than a new allocation needs for its directories, logs and artifacts.
-const noRoom = 16 << 20
-
 // strandedMounts finds the CSI volumes that no agent will unmount: a dead allocation's, and then those
 // that its orphaned plugin has staged for nobody.
 func (v *allocView) strandedMounts() []Finding {
@@ -73,7 +70,7 @@ func (h *hostView) strandedHostVolumes() (found []Finding) {
 
 func (h *hostView) diskIsFilling() bool {
 	limit := h.snapshot.Agent.DiskThreshold
-	return limit > 0 && h.snapshot.Disk.Percent() > limit
+	return limit > 0 && h.snapshot.Disk.Percent() > limit || h.snapshot.Disk.Full()
 }
 
 // diskFindings finds a disk that has no room, or that is past the agent's own threshold while reaper could free some of it.
@@ -90,16 +87,19 @@ func (h *hostView) diskFindings(all []*allocView) []Finding {
 	}
 	disk, code := h.snapshot.Disk, DiskFilling
 	evidence := fmt.Sprintf("the disk of alloc_dir is %.0f%% full, with %s free", disk.Percent(), Size(disk.Available))
+	if disk.Inodes > 0 {
+		evidence += fmt.Sprintf(" and room for %d more files", disk.FreeInodes)
+	}
 	advised := advice{next: command("du -xh --max-depth=2", h.snapshot.Agent.AllocDirs[0])}
 	switch {
-	case disk.Available < noRoom:
+	case disk.Full():
 		code, evidence = DiskFull, evidence+", so new allocations fail"
 	case len(keys) == 0:
 		return nil
 	}
 	if len(keys) > 0 {
 		evidence += fmt.Sprintf("; reaper could delete %s of dead allocations (%s)", Plural(len(keys), "directory"), cmp.Or(dead.SizeText(), "not measured yet"))
-		advised.next = fmt.Sprintf("reaper sweep --remove-dirs-above %d", max(int(h.snapshot.Agent.DiskThreshold), 1))
+		advised.next = fmt.Sprintf("reaper sweep --remove-dirs-above %d", max(min(int(h.snapshot.Agent.DiskThreshold), int(disk.Percent())-1, 90), 1))
 	}
 	for _, engine := range slices.Sorted(maps.Keys(disk.Reclaimable)) {
 		if bytes := disk.Reclaimable[engine]; bytes > 0 {

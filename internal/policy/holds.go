@@ -152,6 +152,7 @@ func holds() []hold {
 		{Hold{NetworkKept, directory, "A network or firewall rules of the allocation stay.", "The directory is the last proof that the network or the rules are this agent's."}, actingItems, (*allocView).provesOwner},
 		{Hold{Unverified, files, "The servers were not asked.", "They are asked only about files that are due to go."}, actingItems, (*allocView).serversUnasked},
 		{Hold{UnknownJob, directory, "`--keep` is set, and nothing names the job.", "The servers might have named it."}, actingItems, (*allocView).jobUnknown},
+		{Hold{SwitchedOff, []Kind{KindSecrets}, "`--remove-secrets` is off, and the directory stays.", "This comes after every hold that can keep the directory."}, actingItems, (*allocView).secretsStayWithDirectory},
 
 		{Hold{Busy, nil, "Another pass is still working on the allocation.", "These keep all of an allocation's items at once, so that nothing is left half done."}, actingAfterBrake, (*allocView).busy},
 		{Hold{RetryLater, nil, "The daemon's last attempts on the allocation failed, and the next is not yet due.", likeAbove}, actingAfterBrake, (*allocView).backingOff},

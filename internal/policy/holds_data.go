@@ -23,13 +23,16 @@ func (v *allocView) migrating(*Item) *keepCause {
 // forcedDeletion is the command by which the operator vouches that a directory is not wanted.
 func (v *allocView) forcedDeletion() string { return v.sweep("--force --remove-dirs-after 0") }
 
+// discarded reports whether the operator has typed that command. A --force that was meant for the tasks is not enough.
+func (v *allocView) discarded() bool { return v.Discard && v.forced() }
+
 // maybeVolume keeps a directory that may be a dynamic host volume, which is named by a UUID too.
 func (v *allocView) maybeVolume(it *Item) *keepCause {
 	amongVolumes := v.snapshot.Agent.VolumesInAllocDir
 	switch {
 	case amongVolumes && !v.Note.Proved:
 		return &keepCause{why: "it is in the agent's host_volumes_dir, and no allocation of that ID is known", onPurpose: true}
-	case v.forced():
+	case v.discarded():
 	case amongVolumes && it.Kind == KindDirectory:
 		return &keepCause{why: "alloc_dir is the agent's host_volumes_dir too", onPurpose: true, report: true, next: v.forcedDeletion()}
 	case !v.Note.Proved && v.traces.Contents.Real == inventory.Yes:
@@ -69,7 +72,7 @@ func (v *allocView) isTemplate(file string) bool {
 
 func (v *allocView) stickyDisk(*Item) *keepCause {
 	dirs := v.stickyData()
-	if len(dirs) == 0 || v.forced() {
+	if len(dirs) == 0 || v.discarded() {
 		return nil
 	}
 	what := "its disk is sticky"
@@ -86,20 +89,25 @@ func (v *allocView) stickyDisk(*Item) *keepCause {
 
 // jobUnknown keeps a directory against which --keep cannot be tested.
 func (v *allocView) jobUnknown(*Item) *keepCause {
-	if len(v.Keep) == 0 || len(v.jobNames) > 0 || v.forced() {
+	if len(v.Keep) == 0 || len(v.jobNames) > 0 || v.discarded() {
 		return nil
 	}
 	return &keepCause{why: "--keep may mean its job, which nothing names any more", onPurpose: true, report: true, next: v.forcedDeletion()}
 }
 
 func (v *allocView) retained(it *Item) *keepCause {
-	if it.Kind == KindSecrets && v.RemoveSecrets || v.retentionOver() {
+	if it.Kind == KindSecrets && v.RemoveSecrets || v.directoryIsDue() {
 		return nil
 	}
-	wait, idle := v.retention(), v.idleFor()
-	o := &keepCause{
-		why:   fmt.Sprintf("nothing has run there for %s, and directories are kept for %s", idle.Round(time.Second), wait),
-		until: v.now.Add(wait - idle), onPurpose: true, awaitsDeletion: true, lift: "--remove-dirs-after 0",
+	o := &keepCause{onPurpose: true, awaitsDeletion: !v.Note.Used, lift: "--remove-dirs-after 0"}
+	switch {
+	case v.RemoveDirsAfter != nil:
+		wait, idle := v.retention(), v.idleFor()
+		o.why, o.until = fmt.Sprintf("nothing has run there for %s, and directories are kept for %s", idle.Round(time.Second), wait), v.now.Add(wait-idle)
+	case v.Note.Used:
+		o.why = "something else has used it, so only --remove-dirs-after deletes it"
+	default:
+		o.why = fmt.Sprintf("directories are kept while the disk is at most %d%% full", v.RemoveDirsAbove)
 	}
 	if it.Kind == KindSecrets {
 		o.report, o.next = true, v.sweep("--remove-secrets")
@@ -110,7 +118,7 @@ func (v *allocView) retained(it *Item) *keepCause {
 // retention is --remove-dirs-after. Where a stranger has used the directory it is at least the grace,
 // since a task that mounts it is without a container while it restarts.
 func (v *allocView) retention() time.Duration {
-	if v.Note.Used {
+	if v.Note.Used && !v.discarded() {
 		return max(*v.RemoveDirsAfter, v.Grace)
 	}
 	return *v.RemoveDirsAfter
@@ -119,6 +127,20 @@ func (v *allocView) retention() time.Duration {
 // retentionOver reports whether --remove-dirs-after is set and has passed.
 func (v *allocView) retentionOver() bool {
 	return v.RemoveDirsAfter != nil && v.idleFor() >= v.retention()
+}
+
+// directoryIsDue reports whether its wait is over, or is waived because the disk needs room. That of a
+// directory which a stranger has used is never waived.
+func (v *allocView) directoryIsDue() bool {
+	return v.retentionOver() || v.NeedsRoom(v.snapshot.Disk) && !v.Note.Used
+}
+
+// secretsStayWithDirectory obeys --remove-secrets=false for as long as the directory stays.
+func (v *allocView) secretsStayWithDirectory(*Item) *keepCause {
+	if v.RemoveSecrets || firstOf(v, func(it *Item, _ Directory) bool { return it.Acts() }) != nil {
+		return nil
+	}
+	return &keepCause{why: "--remove-secrets is off", onPurpose: true, report: true, next: v.sweep("--remove-secrets"), lift: "--remove-secrets"}
 }
 
 // idleFor is how long the directory is known to have been idle.

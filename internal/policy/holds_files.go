@@ -94,7 +94,7 @@ func (v *allocView) stillOccupied(it *Item) *keepCause {
 		return nil
 	}
 	o := follow(occupant)
-	if v.RemoveDirsAfter != nil && !v.anythingRuns() && !v.traces.UsersRead { // The wait runs meanwhile.
+	if v.DeletesDirectories() && !v.anythingRuns() && !v.traces.UsersRead { // The wait runs meanwhile.
 		o.needs = v.needUsers()
 	}
 	o.report, o.next = occupant.cause.report || v.missingSwitch(it.Kind) != "", occupant.cause.next

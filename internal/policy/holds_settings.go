@@ -158,7 +158,7 @@ func (v *allocView) keepExited(engine inventory.Engine) time.Duration {
 // Removing a directory removes its secrets too.
 func (v *allocView) missingSwitch(kind Kind) string {
 	info := v.kinds[slices.IndexFunc(v.kinds, func(info KindInfo) bool { return info.Kind == kind })]
-	if info.Switch == "" || info.On(v.Settings) || kind == KindSecrets && v.RemoveDirsAfter != nil {
+	if info.Switch == "" || info.On(v.Settings) || kind == KindSecrets && v.DeletesDirectories() {
 		return ""
 	}
 	return info.Switch
@@ -173,7 +173,7 @@ func (v *allocView) switchedOff(it *Item) *keepCause {
 	if it.Kind == KindDirectory {
 		flag += " 0"
 	}
-	return &keepCause{why: why, onPurpose: true, report: true, next: v.sweep(flag), lift: flag, awaitsDeletion: it.Kind == KindDirectory}
+	return &keepCause{why: why, onPurpose: true, report: true, next: v.sweep(flag), lift: flag, awaitsDeletion: it.Kind == KindDirectory && !v.Note.Used}
 }
 
 func (v *allocView) busy(*Item) *keepCause {

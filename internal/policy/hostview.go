@@ -20,8 +20,6 @@ type hostView struct {
 	// budget is how many more running tasks the brake allows.
 	budget int
 	kinds  []KindInfo
-	// chosenWait is --remove-dirs-after as it was set. In the Inputs it is 0 while the disk needs room.
-	chosenWait *time.Duration
 
 	// dependants lists, by a container's ID or name, the containers that have joined its namespaces.
 	dependants map[string][]*inventory.Container
@@ -39,9 +37,6 @@ func newHostView(s *inventory.Snapshot, in Inputs, now time.Time) *hostView {
 		Inputs: in, snapshot: s, now: now, moment: momentOf(in.Notes, s, now), budget: in.MaxStops - len(in.Charged), kinds: Kinds(),
 		dependants: map[string][]*inventory.Container{}, unlinked: map[string][]*inventory.Container{},
 		livePorts: map[int]bool{}, liveAddresses: map[string]bool{}, pendingSuccessors: map[inventory.AllocID]inventory.AllocID{},
-	}
-	if h.chosenWait = in.RemoveDirsAfter; in.NeedsRoom(s.Disk) {
-		h.RemoveDirsAfter = new(time.Duration(0))
 	}
 	if h.IgnoreKeep = in.IgnoreKeep && len(in.Only) > 0; h.IgnoreKeep {
 		h.Keep = nil

@@ -25,6 +25,8 @@ type Mode struct {
 	Only []inventory.AllocID `json:"only,omitempty"`
 	// Force takes the operator's word, for the allocations in Only, where local evidence is missing.
 	Force bool `json:"force,omitempty"`
+	// Discard adds to Force the operator's word that their directories' data is not wanted.
+	Discard bool `json:"discard,omitempty"`
 	// IgnoreKeep lifts the patterns and the label that keep things, for the allocations in Only.
 	IgnoreKeep bool `json:"ignore_keep,omitempty"`
 	// ScanServices reads the whole service catalogue, for rows that no note leads to.

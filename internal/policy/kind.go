@@ -87,7 +87,7 @@ func Kinds() []KindInfo {
 	}, {
 		Kind: KindDirectory, Action: Remove, Noun: "directory", Stage: StageDirectory, List: "directories",
 		Reasons: dead, subjects: (*allocView).directorySubjects,
-		Switch: "--remove-dirs-after", On: func(s Settings) bool { return s.RemoveDirsAfter != nil },
+		Switch: "--remove-dirs-after", On: func(s Settings) bool { return s.DeletesDirectories() },
 	}, {
 		Kind: KindRegistration, Action: Remove, Noun: "registration", Stage: StageRegistrations, List: "registrations",
 		Reasons: dead, subjects: (*allocView).registrationSubjects,

@@ -29,8 +29,7 @@ func (v *allocView) directorySubjects() []Subject {
 	if !v.hasLeftDirectory() {
 		return nil
 	}
-	due := v.chosenWait != nil && v.idleFor() >= *v.chosenWait
-	return []Subject{Directory{v.Directory, v.traces.Contents, !due && v.NeedsRoom(v.snapshot.Disk)}}
+	return []Subject{Directory{v.Directory, v.traces.Contents, v.directoryIsDue() && !v.retentionOver()}}
 }
 
 func (d Directory) item(id inventory.AllocID) Item {

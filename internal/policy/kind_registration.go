@@ -86,7 +86,8 @@ func (v *allocView) taskNeedsRegistration(*Item) *keepCause {
 // staleRegistrations finds the rows that lead nowhere, and those that keep a superseded copy running.
 func (v *allocView) staleRegistrations() (found []Finding) {
 	awaited := v.first(func(it *Item) bool { return it.cause.awaitsDeregistration }) != nil
-	if !v.verdict.Acts() || v.Prestart || !awaited && v.answeringTask() != nil {
+	endedUnseen := v.wantedOnOldNode() && v.traces.TasksRead // No agent will tell the servers.
+	if !v.verdict.Acts() && !endedUnseen || v.Prestart || !awaited && v.answeringTask() != nil {
 		return nil
 	}
 	for _, it := range v.Items {
@@ -94,12 +95,12 @@ func (v *allocView) staleRegistrations() (found []Finding) {
 		if !ok || it.Acts() && slices.ContainsFunc(v.Items, Item.RunningTask) {
 			continue
 		}
-		code, evidence := StaleRegistration, fmt.Sprintf("service %s is registered at %s, although %s", r.Service, r.Endpoint(), v.Witnesses.ServersSay())
+		code, evidence := StaleRegistration, fmt.Sprintf("service %s is registered at %s, where nothing of it runs; %s", r.Service, r.Endpoint(), v.Witnesses.ServersSay())
 		if awaited {
 			code, evidence = RegisteredCopy, fmt.Sprintf("it is superseded, and stays only because service %s is registered at its %s", r.Service, r.Endpoint())
 		}
 		advised := advice{next: nomadCommand(r.Namespace, "service delete", r.Service, r.ID), needs: "submit-job or delete-service-registration"}
-		if advised.next == "" {
+		if advised.next == "" && v.verdict.Acts() {
 			advised = advice{next: v.sweep("--deregister-services")}
 		}
 		f := v.finding(code, evidence, advised)

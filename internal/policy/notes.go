@@ -122,7 +122,8 @@ func noteAnswers(notes map[inventory.AllocID]inventory.Note, h *hostView) {
 	for id, note := range notes {
 		traces, listed := h.snapshot.Traces[id], h.snapshot.Listed[id]
 		if note.Failure.Open() {
-			note.Failure.Settled = h.followed(id, note) || outdates(traces.Job, note.Failure)
+			takesNoWork := traces.Job.Wanted != inventory.Unknown && h.snapshot.Node.TakesWork == inventory.No
+			note.Failure.Settled = h.followed(id, note) || outdates(traces.Job, note.Failure) || takesNoWork
 		}
 		if services := &note.Services; traces.RegistrationsRead {
 			for _, row := range traces.Registrations {

@@ -39,7 +39,11 @@ func TestRegistrations(t *testing.T) {
 		"a copy, switched on":      {steps(oldCopy, registered, deregistering), "web:+superseded registration:+superseded web:live"},
 		"a copy on a live port":    {steps(oldCopy, registered, samePort), "web:+superseded registration:switched-off web:live stale-registration"},
 		"a copy, with rows unread": {steps(oldCopy, registered, unread), "web:unverified web:live"},
-		"a copy with no row":       {steps(oldCopy, registered, traces(func(t *inventory.Traces) { t.Registrations = nil })), "web:+superseded web:live"},
+		"a copy that has ended": {steps(oldCopy, registered, nothing, func(s *scene) {
+			clear(s.Listed)
+			s.inputs.Notes.NodeIDs = map[string][]string{sample.AllocDir: {"old"}}
+		}), "registration:live stale-registration"},
+		"a copy with no row": {steps(oldCopy, registered, traces(func(t *inventory.Traces) { t.Registrations = nil })), "web:+superseded web:live"},
 	}.check(t, func(s *scene, t *testing.T) string { return strings.TrimSpace(s.fates(t) + " " + s.codes(t)) })
 }
 
@@ -97,9 +101,9 @@ func TestWorkThatIsDownOrUnmanaged(t *testing.T) {
 	failedSystem := func(s *scene) {
 		nothing(s)
 		a := sample.Allocation(s.id, "run", "failed", "dead")
-		a.JobType, a.Name, a.JobVersion = "system", "shop.web[0]", 3
+		a.JobType, a.Name, a.JobVersion = "system", "shop.web[0]", inventory.JobVersion{Version: 3}
 		s.Listed[s.id], s.Node.TakesWork = a, yes
-		traces(func(t *inventory.Traces) { t.Job = inventory.JobState{Wanted: yes, Version: 3} })(s)
+		traces(func(t *inventory.Traces) { t.Job = inventory.JobState{Wanted: yes, Version: a.JobVersion} })(s)
 	}
 	follower := func(s *scene) {
 		a := sample.Allocation(sample.ID(2), "stop", "complete", "dead")
@@ -134,7 +138,9 @@ func TestWorkThatIsDownOrUnmanaged(t *testing.T) {
 		"another has followed":        {steps(failedSystem, follower), ""},
 		"both have been collected":    {steps(failedSystem, follower, collected), ""},
 		"its job is stopped":          {steps(failedSystem, job(inventory.JobState{Wanted: no})), ""},
-		"its job has changed":         {steps(failedSystem, job(inventory.JobState{Wanted: yes, Version: 4})), ""},
+		"its job has changed":         {steps(failedSystem, job(inventory.JobState{Wanted: yes, Version: inventory.JobVersion{Version: 4}})), ""},
+		"its job was purged and run":  {steps(failedSystem, job(inventory.JobState{Wanted: yes, Version: inventory.JobVersion{CreateIndex: 9, Version: 3}})), ""},
+		"the node took no work":       {steps(failedSystem, func(s *scene) { s.Node.TakesWork = no; s.remember(0, 0); s.Node.TakesWork = yes }), ""},
 		"the node takes no work":      {steps(failedSystem, func(s *scene) { s.Node.TakesWork = no }), ""},
 		"the agent has just started":  {steps(failedSystem, justStarted), ""},
 		"a replacement waits":         {steps(waiting), "replacement-waits"},
@@ -194,15 +200,17 @@ func TestStorage(t *testing.T) {
 		"below the threshold":         {steps(waits, filledTo(79)), ""},
 		"nothing to free":             {steps(nothing, filledTo(81)), ""},
 		"only wanted data to free":    {steps(waits, holding("alloc/data/db"), filledTo(81)), "sticky-disk"},
+		"full, with no threshold":     {steps(nothing, filledTo(100), func(s *scene) { s.Agent.DiskThreshold = 100 }), "disk-full"},
+		"out of inodes":               {steps(nothing, filledTo(10), func(s *scene) { s.Disk.Inodes = 1000 }), "disk-full"},
 		"full, with nothing to free":  {steps(nothing, filledTo(100)), "disk-full"},
 	}.check(t, (*scene).codes)
 	above := inputs(func(in *policy.Inputs) { in.RemoveDirsAbove = 90 })
 	cases{
-		"fuller than that":    {steps(waits, above, filledTo(91)), "directory:+forgotten"},
-		"with no other flag":  {steps(bare, above, filledTo(91)), filesGo},
-		"not that full":       {steps(waits, above, filledTo(89)), "directory:retained"},
-		"a sticky disk":       {steps(waits, above, filledTo(91), holding("alloc/data/db")), "directory:sticky-disk"},
-		"it has just had use": {steps(waits, above, filledTo(91), note(func(n *inventory.Note) { n.Used = true })), "directory:retained"},
+		"fuller than that":   {steps(waits, above, filledTo(91)), "directory:+forgotten"},
+		"with no other flag": {steps(bare, above, filledTo(91)), filesGo},
+		"not that full":      {steps(waits, above, filledTo(89)), "directory:retained"},
+		"a sticky disk":      {steps(waits, above, filledTo(91), holding("alloc/data/db")), "directory:sticky-disk"},
+		"it has had use":     {steps(waits, above, filledTo(91), stamp(10*time.Minute), note(func(n *inventory.Note) { n.Used = true })), "directory:retained"},
 	}.check(t, (*scene).fates)
 }
 
@@ -215,4 +223,22 @@ func TestWhatRemainsOnAHostThatRetires(t *testing.T) {
 		"a kept container":    {steps(taskOnly, keeping("shop"), retiring), "reaper sweep --ignore-keep ID"},
 		"a waiting directory": {steps(bare, switchedOn, dirsAfter(time.Hour), retiring), "reaper sweep --remove-dirs-after 0 ID"},
 	}.check(t, (*scene).advice)
+}
+
+func TestAFindingEndsOnceTheSourcesThatAnswerShowThat(t *testing.T) {
+	had := func(code policy.Code) step {
+		return func(s *scene) {
+			nothing(s)
+			s.inputs.Findings = []policy.Finding{{Code: code, Alloc: s.id, Evidence: "e", Next: "n"}}
+		}
+	}
+	podman, nomad := fail(inventory.SourcePodman), fail(inventory.SourceNomad)
+	cases{
+		"the disk has room":        {steps(had(policy.DiskFull), podman), ""},
+		"the disk was not read":    {steps(had(policy.DiskFull), nomad), "disk-full"},
+		"the directory has gone":   {steps(had(policy.StickyDiskFound), podman), ""},
+		"the allocation has ended": {steps(had(policy.NetworkLost), podman), ""},
+		"the allocation is live":   {steps(had(policy.NetworkLost), podman, wanted), "network-lost"},
+		"a task may be unseen":     {steps(had(policy.PortHeld), podman), "port-held"},
+	}.check(t, (*scene).codes)
 }

@@ -28,6 +28,9 @@ type Settings struct {
 	RemoveDirsAfter *time.Duration `json:"-"`
 }
 
+// DeletesDirectories reports whether either switch for that is on.
+func (s Settings) DeletesDirectories() bool { return s.RemoveDirsAfter != nil || s.RemoveDirsAbove > 0 }
+
 // NeedsRoom reports whether the disk is fuller than --remove-dirs-above allows.
 func (s Settings) NeedsRoom(disk inventory.Disk) bool {
 	return s.RemoveDirsAbove > 0 && disk.Percent() > float64(s.RemoveDirsAbove)

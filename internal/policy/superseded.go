@@ -23,7 +23,7 @@ func pendingSystemJob(a inventory.Allocation) bool {
 }
 
 // wantedOnOldNode reports whether the servers want the allocation under a node ID that this agent
-// no longer has, while it is still here.
+// no longer has.
 func (v *allocView) wantedOnOldNode() bool {
 	w, a, here := v.Witnesses, v.Witnesses.Allocation, v.snapshot.Agent.NodeID
 	wanted := w.Servers == inventory.Found && a.Live()
@@ -31,7 +31,7 @@ func (v *allocView) wantedOnOldNode() bool {
 	unproved := v.hasContainer(func(c Container) bool {
 		return c.Identity.Role == inventory.RoleTask && c.Identity.Owner != inventory.Ours
 	})
-	return wanted && onOldNode && v.tied() && !unproved && !v.snapshot.EngineSilent()
+	return wanted && onOldNode && (v.tied() || v.Notes.OwnNode(v.snapshot.Agent, a.NodeID)) && !unproved && !v.snapshot.EngineSilent()
 }
 
 // weighDisconnectedCopy removes the old copy only once a newer one works on this very node.

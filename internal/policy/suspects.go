@@ -75,7 +75,8 @@ type Suspect struct {
 }
 
 // Suspects lists the allocations whose decisions or findings depend on the witnesses. The snapshot
-// has no witnesses yet. With everyone it lists them all, for a snapshot that other settings can replay.
+// has no witnesses yet, so an item that waits for their word is Unsure.
+// With everyone it lists them all, for a snapshot that other settings can replay.
 func Suspects(s *inventory.Snapshot, in Inputs, now time.Time, everyone bool) []Suspect {
 	var suspects []Suspect
 	var rivals []inventory.AllocID
@@ -133,9 +134,9 @@ func (v *allocView) needsServers(it *Item) bool {
 	}
 	switch it.Kind {
 	case KindSecrets:
-		return it.Unsure && (v.RemoveSecrets || v.retentionOver())
+		return it.Unsure && (v.RemoveSecrets || v.directoryIsDue())
 	case KindDirectory:
-		return it.Unsure && v.retentionOver()
+		return it.Unsure && v.directoryIsDue()
 	case KindRepair:
 		return it.Unsure && v.RepairNetworks
 	}

@@ -57,11 +57,12 @@ func heading(r sweep.Result) string {
 		case name == "" || kind.On(in.Settings) == kind.On(defaults):
 		case !kind.On(in.Settings):
 			rules = append(rules, name+"=false")
-		case kind.Kind == policy.KindDirectory:
-			rules = append(rules, name+" "+config.FormatDuration(*in.RemoveDirsAfter))
-		default:
+		case kind.Kind != policy.KindDirectory:
 			rules = append(rules, name)
 		}
+	}
+	if in.RemoveDirsAfter != nil {
+		rules = append(rules, "remove-dirs-after "+config.FormatDuration(*in.RemoveDirsAfter))
 	}
 	if in.RemoveDirsAbove > 0 {
 		rules = append(rules, fmt.Sprint("remove-dirs-above ", in.RemoveDirsAbove))

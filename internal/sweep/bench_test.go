@@ -232,6 +232,11 @@ func (b *bench) observe(_ context.Context, request observe.Request) *inventory.S
 func (b *bench) pass() sweep.Pass {
 	return sweep.Pass{
 		Observe: b.observe, Request: observe.Request{Inputs: b.in}, Paused: b.paused, Store: b, StopTimeout: 24 * time.Hour,
+		Disk: func(string) (inventory.Disk, error) {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			return b.host.Disk, nil
+		},
 		Changers: sweep.Changers{
 			Engines: map[string]sweep.Engine{"docker": b, "podman": b}, Networks: b, Directories: b, Registry: b,
 			Processes: func(inventory.Agent) sweep.Processes { return b },

@@ -45,21 +45,23 @@ func (a *actor) deleteDirectories(ctx context.Context, work []*allocWork) {
 // further request to Nomad.
 func (a *actor) deleteForATurn(ctx context.Context, work []*allocWork) []*allocWork {
 	start := time.Now()
-	forRoom := func(w *allocWork) bool { return w.directory().ForRoom }
-	due := slices.DeleteFunc(slices.Clone(work), forRoom)
-	a.wave(ctx, due, func(w *allocWork, ctx context.Context) {
+	deleteIfThereIsTime := func(w *allocWork, ctx context.Context) {
 		if w.deleting = time.Since(start) < slowAfter || a.replanner.isFresh(w.planned.ID); w.deleting {
 			w.deleteDirectory(ctx)
 		}
-	})
-	// The others go one by one, each on a look at the disk as the last has left it.
-	for _, w := range work {
-		if !forRoom(w) || time.Since(start) >= slowAfter {
-			continue
+	}
+	a.wave(ctx, slices.DeleteFunc(slices.Clone(work), func(w *allocWork) bool { return w.directory().ForRoom }), deleteIfThereIsTime)
+
+	// Those that go for room go one by one, each after a look at the disk as the last has left it.
+	forRoom := slices.DeleteFunc(slices.Clone(work), func(w *allocWork) bool { return !w.directory().ForRoom })
+	a.replanner.queue(forRoom)
+	for _, w := range forRoom {
+		disk, err := a.Disk(a.agent.AllocDirs[0])
+		if err != nil || !a.Request.Inputs.NeedsRoom(disk) || len(a.Store.Busy()) > 0 {
+			return slices.DeleteFunc(work, func(w *allocWork) bool { return w.deleting || w.directory().ForRoom })
 		}
-		w.deleting, w.stoppedAt = true, time.Now()
-		if len(a.Store.Busy()) > 0 || !w.deleteDirectory(ctx) {
-			return slices.DeleteFunc(due, func(w *allocWork) bool { return w.deleting })
+		if deleteIfThereIsTime(w, ctx); !w.deleting {
+			break
 		}
 	}
 	return slices.DeleteFunc(work, func(w *allocWork) bool { return w.deleting })
@@ -76,15 +78,13 @@ func (w *allocWork) directory() (d policy.Directory) {
 }
 
 // deleteDirectory goes ahead only if a look taken after the last stop shows nothing but files to remove.
-// It reports whether the disk still needed room at that look.
-func (w *allocWork) deleteDirectory(ctx context.Context) bool {
+func (w *allocWork) deleteDirectory(ctx context.Context) {
 	if ctx.Err() != nil || w.Paused(ctx, w.agent.NodeID, false) {
-		return false
+		return
 	}
-	fresh := w.decide(ctx, w.stoppedAt)
-	a, needsRoom := fresh.Allocation, w.Request.Inputs.NeedsRoom(fresh.disk)
+	a := w.decide(ctx, w.stoppedAt).Allocation
 	if len(w.pendingAt(a, policy.StageSave, policy.StageSecrets-1)) > 0 || !w.carryOut(ctx, a, policy.StageSecrets, policy.StageDirectory-1) {
-		return needsRoom
+		return
 	}
 	for _, it := range w.pendingAt(a, policy.StageDirectory, policy.StageDirectory) {
 		deletion := func() []Step {
@@ -99,7 +99,6 @@ func (w *allocWork) deleteDirectory(ctx context.Context) bool {
 			w.append(steps...)
 		}
 	}
-	return needsRoom
 }
 
 // untilPaused runs long work, and cancels it if reaper is paused.

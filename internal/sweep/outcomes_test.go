@@ -45,6 +45,16 @@ func TestAFindingEndsWithItsItems(t *testing.T) {
 	}
 }
 
+func TestDirectoriesThatGoForRoomShareTheirLooks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := onlyDirectories(400)
+		b.in.RemoveDirsAfter, b.in.RemoveDirsAbove, b.host.Disk, b.deletionTakes = nil, 1, inventory.Disk{Used: 1000}, 100*time.Millisecond
+		if b.run(t.Context()); len(b.host.Traces) > 0 || b.looks > 40 || b.asked > 600 {
+			t.Errorf("%d are left, after %d looks at %d", len(b.host.Traces), b.looks, b.asked)
+		}
+	})
+}
+
 func TestTheOldestDirectoriesGoUntilThereIsRoom(t *testing.T) {
 	for _, daemon := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {

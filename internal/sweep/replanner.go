@@ -25,7 +25,6 @@ type look struct {
 	taken, expiry time.Time
 	// complete reports that every source answered.
 	complete bool
-	disk     inventory.Disk
 }
 
 // replanner hands out fresh decisions. When they have aged it observes again, for the allocations
@@ -164,6 +163,6 @@ func (r *replanner) lookAgain(ctx context.Context, id inventory.AllocID) {
 	r.served, r.expiry = 0, time.Now().Add(freshFor)
 	for _, seen := range in.Only {
 		a, _ := plan.Find(seen)
-		r.looks[seen] = look{a, s.Taken, r.expiry, complete, s.Disk}
+		r.looks[seen] = look{a, s.Taken, r.expiry, complete}
 	}
 }

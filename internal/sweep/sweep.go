@@ -80,7 +80,9 @@ type Pass struct {
 	Observe func(context.Context, observe.Request) *inventory.Snapshot
 	Request observe.Request
 	// Paused is observe.Sources.Paused.
-	Paused   func(ctx context.Context, nodeID string, askNomad bool) bool
+	Paused func(ctx context.Context, nodeID string, askNomad bool) bool
+	// Disk says how full a directory's file system is now.
+	Disk     func(dir string) (inventory.Disk, error)
 	Changers Changers
 	Store    Store
 

@@ -95,20 +95,10 @@ func (h *Host) StopServer() error {
 // ExpireNode makes the server miss a node's heartbeat now, whatever Options.HeartbeatGrace, and
 // waits until its allocations are lost or unknown. The node's agent must be stopped or cut off.
 func (h *Host) ExpireNode(ctx context.Context, nodeID string) error {
-	if err := h.StopServer(); err != nil {
+	if err := h.MissHeartbeat(ctx, nodeID); err != nil {
 		return err
 	}
-	if err := h.startServer(ctx, time.Second); err != nil {
-		return err
-	}
-	return Await(ctx, "the server to give node "+nodeID+" up", func() error {
-		node, _, err := h.Server().Nodes().Info(nodeID, query(ctx))
-		if err != nil {
-			return err
-		}
-		if node.Status == api.NodeStatusReady {
-			return errors.New("it is ready")
-		}
+	return Await(ctx, "the server to give the allocations of node "+nodeID+" up", func() error {
 		allocs, _, err := h.Server().Nodes().Allocations(nodeID, query(ctx))
 		for _, alloc := range allocs {
 			if alloc.ClientStatus == api.AllocClientStatusRunning || alloc.ClientStatus == api.AllocClientStatusPending {
@@ -141,5 +131,22 @@ func (h *Host) Forget(ctx context.Context, allocIDs ...string) error {
 			}
 		}
 		return nil
+	})
+}
+
+// MissHeartbeat is ExpireNode, without the wait for the node's allocations.
+func (h *Host) MissHeartbeat(ctx context.Context, nodeID string) error {
+	if err := h.StopServer(); err != nil {
+		return err
+	}
+	if err := h.startServer(ctx, time.Second); err != nil {
+		return err
+	}
+	return Await(ctx, "the server to give node "+nodeID+" up", func() error {
+		node, _, err := h.Server().Nodes().Info(nodeID, query(ctx))
+		if err == nil && node.Status == api.NodeStatusReady {
+			return errors.New("it is ready")
+		}
+		return err
 	})
 }

@@ -31,12 +31,6 @@ func (h host) backlog(command string, count int) {
 	traffic.delay = 50 * time.Millisecond
 	took := h.milliseconds(fmt.Sprintf(`reaper %s --grace 0s --remove-dirs-after 0 %s 2>/dev/null &
 		until [ $(ls %s | wc -l) = 1 ]; do kill -0 $!; sleep 0.2; done; kill $! 2>/dev/null || true; wait`, command, flag, testhost.AllocDir))
-	traffic.mu.Lock()
-	defer traffic.mu.Unlock()
-	requests := 0
-	for _, replies := range traffic.replies {
-		requests += len(replies)
-	}
 	h.b.ReportMetric(took/float64(count), "ms/directory")
-	h.b.ReportMetric(float64(requests)/float64(count), "requests/directory")
+	h.b.ReportMetric(traffic.total()/float64(count), "requests/directory")
 }

@@ -66,7 +66,7 @@ const findingTest = `
     input_series:
       - {series: 'reaper_findings{instance="troubled", code="CODE"}', values: 1x300}
       - {series: 'reaper_findings{instance="mended", code="CODE"}', values: 1x2 0x300}
-      - {series: 'reaper_finding_last_seen_timestamp_seconds{instance="troubled", code="CODE", alloc_id="5f3a9c1e-0", nomad_job="shop", next="mend it"}', values: 1x300}
+      - {series: 'reaper_finding_last_seen_timestamp_seconds{instance="troubled", code="CODE", alloc_id="5f3a9c1e-0", nomad_job="shop", next="mend it", caveat="look first"}', values: 1x300}
       - {series: 'reaper_finding_last_seen_timestamp_seconds{instance="troubled", code="other", next="not this"}', values: 1x300}
     alert_rule_test:
       - {alertname: ALERT, eval_time: 45s, exp_alerts: []}
@@ -76,7 +76,7 @@ const findingTest = `
           - exp_labels: {severity: SEVERITY, instance: troubled, code: CODE}
             exp_annotations:
               summary: SUMMARY
-              next: "Job shop, allocation 5f3a9c1e: mend it\n"
+              next: "Job shop, allocation 5f3a9c1e: mend it  # look first\n"
               node: ''
               runbook: file:///usr/share/doc/reaper/runbook.md#CODE
 `

@@ -124,7 +124,10 @@ func daemonReloads(h *host) {
 	h.must(s.scrape().check(`reaper_containers{action="remove",reason="forgotten"}`, 1))
 	s.expectLogged(1, "dry run: would remove", "")
 
-	s.reload("keeping the old settings", "REAPER_DRY_RUN=false", "REAPER_GRACE=soon")
+	h.configure("REAPER_DRY_RUN=false", "REAPER_GRACE=soon")
+	h.shell("! systemctl reload reaper")
+	h.signal("reaper", "HUP")
+	h.await("the complaint", func() error { return unless(len(s.logged("keeping the old settings")) > 0, "there is none") })
 	h.expectText("the complaint", s.logged("keeping the old settings")[0].Error, "REAPER_GRACE")
 	s.expectHeld(orphan)
 

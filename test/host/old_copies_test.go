@@ -68,4 +68,6 @@ func TestAnAllocationThatNomadHasNotStoppedIsReported(t *testing.T) {
 		r.expectFindingSays("port-held", old, "port 8080", newer[:8])
 		h.startService("REAPER_STUCK_AFTER=1s").awaitMetric(`reaper_findings{code="port-held"}`, 1)
 	})
+	h.follow("port-held", old)
+	h.expectServing(8080, newer)
 }

@@ -146,6 +146,7 @@ func ordinaryLife(h *host) {
 	h.expectPublished("web", h.running("web"))
 	h.expectServing(8090, h.running("static"))
 	time.Sleep(6 * time.Second)
+	s.awaitPasses(2, "complete") // Nomad 1.5 can leave a pause container even here.
 	h.reaper(complete, "sweep", "--dry-run", "--check", "--fail-on-findings")
 	h.run("nomad", "node", "drain", "-self", "-enable", "-yes")
 	for _, job := range []string{"web", "static", "system", "moved", "batch"} {
@@ -175,7 +176,7 @@ func helpersDie(h *host) {
 }
 
 func stateFileIsLost(h *host) {
-	allocs := h.start(deafJob("once", testhost.RawExec), deafJob("twice", testhost.RawExec))
+	allocs := h.start(deafJob("once", testhost.RawExec), deafJob("twice", testhost.RawExec), idle("gone", docker))
 	h.must(h.StopAgent(h.ctx))
 	h.run("rm", testhost.StateDir+"/state.db")
 	h.must(h.StartAgent(h.ctx))
@@ -188,12 +189,15 @@ func stateFileIsLost(h *host) {
 		})
 	}
 	expectReplaced("once", allocs[0], "lost hold")
+	h.run("docker", "rm", "--force", "main-"+allocs[2])
+	h.follow("container-missing", allocs[2])
+	h.awaitTask(h.successorOf("gone", allocs[2]), "main", "running")
 	h.must(h.StopAgent(h.ctx))
 	h.must(h.StartAgent(h.ctx))
 	h.await("a second executor", func() error { return unless(len(h.pidsOf(allocs[1], "executor")) == 2, "there is none") })
 	h.must(h.AwaitAllocation(h.ctx, allocs[1], "its start", func(a *api.Allocation) bool { return time.Since(testhost.LastStart(a, "main")) < 10*time.Second }))
 	expectReplaced("twice", allocs[1], "runs twice")
-	for _, job := range []string{"once", "twice"} {
+	for _, job := range []string{"once", "twice", "gone"} {
 		h.must(h.StopJob(h.ctx, job))
 	}
 }
@@ -234,9 +238,10 @@ func copiesAreLeft(h *host) {
 func replacementWaits(h *host) {
 	node, err := h.NodeID(h.ctx)
 	h.must(err)
-	job := testhost.Web("waiting", docker, 8086)
+	job, other := testhost.Web("waiting", docker, 8086), idle("other", docker)
 	h.awaitsReconnect(job)
-	old := h.start(job)[0]
+	h.awaitsReconnect(other)
+	old := h.start(job, other)[0]
 	h.must(h.StopAgent(h.ctx))
 	h.shell("rm -r " + testhost.StateDir)
 	h.must(h.StartAgent(h.ctx))
@@ -245,6 +250,12 @@ func replacementWaits(h *host) {
 	job.TaskGroups[0].Tasks[0].Env = map[string]string{"VERSION": "2"}
 	h.must(h.Submit(h.ctx, job))
 	next := h.successorOf("waiting", old)
+	if h.Options().Nomad != oldNomad { // There the wait ends once the servers miss the old node.
+		h.must(h.MissHeartbeat(h.ctx, node))
+		if missed, _, err := h.Server().Nodes().Info(node, nil); err != nil || missed.Status != api.NodeStatusDisconnected {
+			h.t.Fatal("the old node is not disconnected", err)
+		}
+	}
 	h.follow("replacement-waits", next)
 	h.expectServing(8086, next)
 }
@@ -300,7 +311,10 @@ func TestOutcomesUnderACLs(t *testing.T) {
 	h.write("/etc/reaper/token", reader)
 
 	h.step("only the second policy lets a registration be deleted, and nothing else", func(h *host) {
-		alloc := h.start(published("purged"))[0]
+		job := published("purged")
+		job.TaskGroups[0].Networks[0].DynamicPorts[0].Label = "a%b" // It is a part of the row's ID, and must be escaped just once.
+		job.TaskGroups[0].Tasks[0].Services[0].PortLabel = "a%b"
+		alloc := h.start(job)[0]
 		h.expectPublished("purged", alloc)
 		h.purgeUnseen("purged", alloc)
 		h.shell("rm -rf /var/lib/reaper")
@@ -367,6 +381,10 @@ func TestOutcomesUnderACLs(t *testing.T) {
 		h.must(h.StopServer())
 		s.awaitPasses(2, "incomplete")
 		h.must(errors.Join(s.scrape().check(lost, 1), s.scrape().check("reaper_paused", 1), s.scrape().check("reaper_settings_current", 1)))
+
+		h.writeForStep("/etc/nomad.d/half-written.hcl", "client {")
+		s.awaitPasses(2, "incomplete")
+		h.must(s.scrape().check(lost, 1))
 
 		h.configure("REAPER_GRACE=soon")
 		h.shell("! systemctl reload reaper")
