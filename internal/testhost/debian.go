@@ -9,22 +9,24 @@ import (
 // with its libraries. The machine's own packages, and apt's view of them, do not change.
 type debianBuild struct {
 	name string
+	// suite is preferred for every package: forky or experimental.
+	suite string
 	// packages are as apt-get takes them. A version makes the installation fail once Debian has moved on.
 	packages []string
 }
 
 func debianDocker() debianBuild {
-	return debianBuild{"docker-28.5.2", []string{"docker.io=28.5.2*", "docker-cli", "containerd", "runc", "tini-static", "iptables", "nftables"}}
+	return debianBuild{"docker-28.5.2", "forky", []string{"docker.io=28.5.2*", "docker-cli", "containerd", "runc", "tini-static", "iptables", "nftables"}}
 }
 
 // debianPodman reports false for a version that comes from elsewhere.
 func debianPodman(version string) (debianBuild, bool) {
-	helpers := []string{"conmon", "crun", "iptables", "nftables"}
+	helpers := []string{"conmon", "crun", "netavark", "iptables", "nftables"}
 	switch version {
 	case "5.8.6":
-		return debianBuild{"podman-5.8.6", append(helpers, "podman=5.8.6*", "netavark")}, true
+		return debianBuild{"podman-5.8.6", "forky", append(helpers, "podman=5.8.6*")}, true
 	case "6.1.1":
-		return debianBuild{"podman-6.1.1", append(helpers, "podman=6.1.1*", "netavark/experimental", "golang-github-containers-common/experimental")}, true
+		return debianBuild{"podman-6.1.1", "experimental", append(helpers, "podman=6.1.1*")}, true
 	}
 	return debianBuild{}, false
 }
@@ -37,6 +39,6 @@ func (b debianBuild) unpack(ctx context.Context) (string, error) {
 	}
 	dir := filepath.Join(cacheDir, "debian-"+b.name)
 	return dir, installOnce(ctx, dir, func() error {
-		return runInstaller(ctx, "sh", append([]string{"-ec", string(script), dir}, b.packages...)...)
+		return runInstaller(ctx, "sh", append([]string{"-ec", string(script), dir, b.suite}, b.packages...)...)
 	})
 }
