@@ -57,7 +57,7 @@ func TestAHostWithOnlyNft(t *testing.T) {
 			allocs[i].made = h.traces(allocs[i].id)
 			h.expectText("the rules", h.run("nft", "list", "ruleset"), orphans[i])
 		}
-		h.removesOnly(orphans[:1], func() { h.sweep(complete).expectNetwork(released("forgotten"), orphans...) })
+		h.removesOnly(orphans[:1], func() { h.sweepEverything(complete).expectNetwork(released("forgotten"), orphans...) })
 		h.expectGone(orphans...)
 		expectWhole(h)
 		rules := h.run("nft", "list", "ruleset")
