@@ -106,6 +106,10 @@ func cleanUpOf(s service) []string {
 	if s.bridged() {
 		deeds = append(deeds, "network released")
 	}
+	// Without Docker's pause container, the namespace is a file of Nomad's.
+	if s.bridged() && s.driver != docker {
+		deeds = append(deeds, "network removed")
+	}
 	return deeds
 }
 
