@@ -3,24 +3,19 @@ package main
 import (
 	"context"
 	"fmt"
-	"regexp"
-	"sync"
+	"os"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
 
 	"reaper/internal/testhost"
+	"reaper/test/chaos/oracle"
 )
 
 // settleTime is how long orphans may stay once the faults are over. It covers the server's giving up
 // an old node after a restart of its own, and the agent's longest wait between calls to the server.
 const settleTime = 2 * time.Minute
-
-// tendEvery is the time between two rounds of the operator's, while the host settles.
-const tendEvery = 3 * time.Second
-
-// noStorage matches Podman's error about a container whose files are gone. One such fails its whole list.
-var noStorage = regexp.MustCompile(`(container|layer) not known`)
 
 // awaitPass waits until the daemon has made a whole pass.
 func (r *run) awaitPass(ctx context.Context) error {
@@ -55,9 +50,7 @@ func (r *run) awaitWork(ctx context.Context, patience time.Duration) error {
 
 // settle waits for the orphans to go, and for the other allocations to answer. It restarts nothing,
 // so neither prestart nor the agent can do the daemon's work.
-func (r *run) settle(ctx context.Context) error { return r.settleWithin(ctx, settleTime) }
-
-func (r *run) settleWithin(ctx context.Context, patience time.Duration) error {
+func (r *run) settle(ctx context.Context) error {
 	r.log.Print("settling")
 	if err := r.startAgent(ctx); err != nil { // In case it has exited by itself.
 		return err
@@ -66,13 +59,7 @@ func (r *run) settleWithin(ctx context.Context, patience time.Duration) error {
 		return err
 	}
 	before := len(r.oracle.Violations())
-	settling, settled := context.WithCancel(ctx)
-	var operator sync.WaitGroup
-	operator.Go(func() { r.tend(settling) })
-	err := r.oracle.AwaitSettled(ctx, patience)
-	settled()
-	operator.Wait()
-	if err != nil {
+	if err := r.oracle.AwaitSettled(ctx, settleTime, operator{r, map[oracle.Finding]time.Time{}}.attend); err != nil {
 		return err
 	}
 	if len(r.oracle.Violations()) > before {
@@ -81,28 +68,6 @@ func (r *run) settleWithin(ctx context.Context, patience time.Duration) error {
 	wanted, err := r.oracle.Wanted()
 	r.log.Printf("settled, with %d allocations wanted", len(wanted))
 	return err
-}
-
-// tend does what is the operator's to do, until the context ends: it releases the brake, has the
-// client collect the finished allocations that it tracks, whose directories it would keep for hours,
-// and finishes a removal of Podman's own that a reboot has cut short.
-func (r *run) tend(ctx context.Context) {
-	for again := true; again; again = pause(ctx, tendEvery) {
-		// What fails is tried again, and shows as a leftover if it never succeeds.
-		_ = r.releaseBrake(context.WithoutCancel(ctx))
-		_, _ = r.host.Agent().Raw().Write("/v1/client/gc", nil, nil, new(api.WriteOptions).WithContext(ctx))
-		if _, err := r.host.Containers(ctx); err != nil && noStorage.MatchString(err.Error()) {
-			r.log.Printf("removing a container that Podman cannot describe: %v", err)
-			_, _ = r.host.Shell(ctx, "for c in $(podman ps -aq); do podman inspect $c 2>&1 | grep -qE '"+noStorage.String()+"' && podman rm $c; done")
-		}
-	}
-}
-
-func (r *run) releaseBrake(ctx context.Context) error {
-	return r.oracle.ResetBrake(func() error {
-		_, err := r.host.Run(ctx, "reaper", "release-brake")
-		return err
-	})
 }
 
 // explain puts reaper's side of the story in the timeline.
@@ -117,7 +82,7 @@ func (r *run) windDown(ctx context.Context) error {
 	if err := r.jobs.stopAll(ctx); err != nil {
 		return err
 	}
-	if err := r.changeKeep(ctx); err != nil {
+	if err := r.reload(ctx, settings{}); err != nil {
 		return err
 	}
 	wanted, err := r.awaitWanted(ctx, settleTime, func(count int) bool { return count == 0 })
@@ -127,7 +92,31 @@ func (r *run) windDown(ctx context.Context) error {
 	if len(wanted) > 0 {
 		r.log.Printf("the client never finishes with %v", wanted)
 	}
+	r.awaitCollection(ctx)
 	return r.settle(ctx)
+}
+
+// collectionTime is how long the client gets to collect its finished allocations.
+const collectionTime = 20 * time.Second
+
+// awaitCollection stands in for the hours after which the client deletes its own directories. What it
+// leaves then is for reaper.
+func (r *run) awaitCollection(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, collectionTime)
+	defer cancel()
+	for {
+		// What it never collects is counted as an allowance.
+		_, _ = r.host.Agent().Raw().Write("/v1/client/gc", nil, nil, new(api.WriteOptions).WithContext(ctx))
+		held, _ := r.oracle.Uncollected()
+		if !slices.ContainsFunc(held, r.hasDirectory) || !pause(ctx, interval) {
+			return
+		}
+	}
+}
+
+func (r *run) hasDirectory(allocID string) bool {
+	_, err := os.Lstat(r.host.DiskPath(testhost.AllocDir + "/" + allocID))
+	return err == nil
 }
 
 // awaitWanted returns the allocations that the client wants, once they are enough or time is up.

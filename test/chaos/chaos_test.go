@@ -2,8 +2,8 @@ package main
 
 import (
 	"log"
+	"maps"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -27,26 +27,29 @@ func playFor(t *testing.T, opts options) summary {
 }
 
 func TestShortRun(t *testing.T) {
-	result := playFor(t, options{seed: shortSeed, faults: 15})
+	result := playFor(t, options{seed: shortSeed, faults: 15, plain: true})
 	for _, violation := range result.violations {
 		t.Error(violation)
 	}
 }
 
+// builds groups the mutants whose flaws do not hide each other, since each build needs a host.
+var builds = [][]string{
+	{"witness", "silent"},
+	{"processes", "directories", "repair"},
+	{"only-copy", "kept-network", "sticky-disk", "torn-disk", "false-alarm", "unlogged"},
+}
+
 func TestOracleCatchesTheMutants(t *testing.T) {
 	t.Parallel()
-	for name, patterns := range map[string][]string{
-		"witness":     {`harm: daemon: stop container-.* the client wants`},
-		"processes":   {`harm: daemon: signal .*\(process-.* the client wants`},
-		"directories": {`harm: daemon: delete /opt/volume/data .* not Nomad's`, `harm: daemon: delete /opt/nomad/.* the client wants`},
-		"repair":      {`unreachable: .* does not answer on port`},
-	} {
-		t.Run(name, func(t *testing.T) {
-			result := playFor(t, options{seed: shortSeed, mutant: name})
-			for _, pattern := range patterns {
-				if !slices.ContainsFunc(result.violations, func(v oracle.Violation) bool { return regexp.MustCompile(pattern).MatchString(v.String()) }) {
-					t.Errorf("no violation matches %q", pattern)
-				}
+	if tried := slices.Sorted(slices.Values(slices.Concat(builds...))); !slices.Equal(tried, slices.Sorted(maps.Keys(mutants()))) {
+		t.Errorf("only %v are tried", tried)
+	}
+	for _, names := range builds {
+		t.Run(strings.Join(names, ","), func(t *testing.T) {
+			result := playFor(t, options{seed: shortSeed, plain: true, mutants: names})
+			for _, pattern := range uncaught(names, result.violations) {
+				t.Errorf("no violation matches %q", pattern)
 			}
 		})
 	}
@@ -54,7 +57,7 @@ func TestOracleCatchesTheMutants(t *testing.T) {
 
 func TestMutationNeedsItsLine(t *testing.T) {
 	for name, m := range mutants() {
-		if _, err := m.writeOverlay(t.Context(), t.TempDir()); err != nil {
+		if _, err := writeOverlay(t.Context(), t.TempDir(), []string{name}); err != nil {
 			t.Error(err)
 		}
 		for _, source := range []string{"", m.line + "\n" + m.line} {
@@ -67,7 +70,7 @@ func TestMutationNeedsItsLine(t *testing.T) {
 
 func TestRunNeedsEveryReason(t *testing.T) {
 	whole := func() summary {
-		s := summary{holds: requiredHolds(), Tally: oracle.Tally{Answered: 1, Changes: map[string]int{}}}
+		s := summary{holds: requiredHolds(), Tally: oracle.Tally{Answered: 1, FollowedData: 1, Changes: map[string]int{}}}
 		for _, change := range requiredChanges() {
 			s.Changes[change] = 1
 		}
@@ -82,6 +85,7 @@ func TestRunNeedsEveryReason(t *testing.T) {
 			s.holds = slices.DeleteFunc(s.holds, func(reason string) bool { return reason == "brake" })
 		},
 		"neighbour": func(s *summary) { s.Answered = 0 },
+		"sticky":    func(s *summary) { s.FollowedData = 0 },
 	} {
 		s := whole()
 		spoil(&s)
@@ -108,14 +112,14 @@ func TestPlanFollowsTheSeed(t *testing.T) {
 	same := func(a, b fault) bool {
 		return a.name == b.name && a.gap == b.gap && a.outage == b.outage && a.variant == b.variant
 	}
-	if !slices.EqualFunc(plan(7, 30), plan(7, 100)[:30], same) {
+	if !slices.EqualFunc(plan(7, 30, kinds()), plan(7, 100, kinds())[:30], same) {
 		t.Error("a shorter plan is not the beginning of a longer one")
 	}
-	if slices.EqualFunc(plan(7, 30), plan(8, 30), same) {
+	if slices.EqualFunc(plan(7, 30, kinds()), plan(8, 30, kinds()), same) {
 		t.Error("two seeds give one plan")
 	}
 	for _, k := range kinds() {
-		if !slices.ContainsFunc(plan(7, roundLength), func(f fault) bool { return f.name == k.name }) {
+		if !slices.ContainsFunc(plan(7, roundLength, kinds()), func(f fault) bool { return f.name == k.name }) {
 			t.Errorf("a round has no %s", k.name)
 		}
 	}

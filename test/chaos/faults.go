@@ -16,26 +16,40 @@ import (
 // the host has settled.
 const leadingFault = "pause container restart"
 
-// kinds lists the faults. Their shares add up to a round.
-func kinds() []kind {
-	wholeHost := []part{agentPart, dockerPart, podmanPart, reaperPart}
+// plainKinds lists the faults of every run.
+func plainKinds() []kind {
+	wholeHost := []part{agentPart, dockerPart, podmanPart, reaperPart, firewallPart, tokenPart}
 	return []kind{
-		{"agent restart", 2, []part{agentPart}, 8 * time.Second, (*run).restartAgent},
-		{"agent kill -9", 2, []part{agentPart}, 8 * time.Second, (*run).killAgent},
+		{"agent restart", 1, []part{agentPart}, 8 * time.Second, (*run).restartAgent},
+		{"agent kill -9", 1, []part{agentPart}, 8 * time.Second, (*run).killAgent},
 		{"lost client state", 2, []part{agentPart}, 3 * time.Second, (*run).loseState},
 		{"dockerd restart", 1, []part{dockerPart}, 4 * time.Second, (*run).restartDocker},
 		{"dockerd restart, agent stalled", 1, []part{agentPart, dockerPart}, 4 * time.Second, (*run).restartDockerUnseen},
-		{leadingFault, 2, []part{agentPart, dockerPart, drainPart}, 4 * time.Second, (*run).restartPauses},
+		{leadingFault, 1, []part{agentPart, dockerPart, drainPart}, 4 * time.Second, (*run).restartPauses},
 		{"Podman restart", 1, []part{podmanPart}, 4 * time.Second, (*run).restartPodman},
 		{"server restart", 1, []part{serverPart}, 4 * time.Second, (*run).restartServer},
-		{"partition", 2, []part{linkPart}, 16 * time.Second, (*run).partition},
+		{"partition", 1, []part{linkPart}, 16 * time.Second, (*run).partition},
 		{"reboot", 1, wholeHost, 8 * time.Second, (*run).reboot},
 		{"reboot, data_dir wiped", 1, wholeHost, 2 * time.Second, (*run).rebootWiped},
-		{"drain", 2, []part{drainPart}, 5 * time.Second, (*run).drain},
+		{"drain", 1, []part{drainPart}, 5 * time.Second, (*run).drain},
 		{"hidden exit", 1, []part{driverPart}, 4 * time.Second, (*run).hideExit},
-		{"server garbage collection", 2, nil, 0, (*run).collectGarbage},
-		{"reaper kill -9", 4, []part{reaperPart}, 8 * time.Second, (*run).killReaper},
+		{"server garbage collection", 1, nil, 0, (*run).collectGarbage},
+		{"reaper kill -9", 2, []part{reaperPart}, 8 * time.Second, (*run).killReaper},
 	}
+}
+
+// kinds lists all the faults. Their shares add up to a round.
+func kinds() []kind {
+	return append(plainKinds(), []kind{
+		{"firewall reload", 1, []part{firewallPart}, 0, (*run).reloadFirewall},
+		{"firewall table flushed", 1, []part{firewallPart}, 0, (*run).flushTable},
+		{"old firewall restored", 1, []part{firewallPart}, 0, (*run).restoreFirewall},
+		{"bridge deleted", 1, []part{firewallPart}, 0, (*run).deleteBridge},
+		{"lost state.db", 1, []part{agentPart}, 3 * time.Second, (*run).loseDatabase},
+		{"token revoked", 1, []part{tokenPart}, 16 * time.Second, (*run).revokeToken},
+		{"full disk", 1, []part{reaperPart}, 16 * time.Second, (*run).fillDisk},
+		{"purge, agent down", 1, []part{agentPart}, 4 * time.Second, (*run).purgeUnseen},
+	}...)
 }
 
 // startAgent runs prestart and starts the agent, which may find no server and no engine.
@@ -94,35 +108,88 @@ func (r *run) restart(ctx context.Context, f fault, units ...string) error {
 }
 
 func (r *run) killAgent(ctx context.Context, f fault) error {
+	return r.withAgentDead(ctx, f, func() error { return nil })
+}
+
+func (r *run) withAgentDead(ctx context.Context, f fault, meanwhile func() error) error {
 	if err := r.endAgent(ctx); err != nil {
+		return err
+	}
+	if err := meanwhile(); err != nil {
 		return err
 	}
 	pause(ctx, f.outage)
 	return r.startAgent(ctx)
 }
 
-// loseState brings the agent back as a new node, with all that it ran still running. It meets the
-// brake as that stands, or released.
+// loseState brings the agent back as a new node, with all that it ran still running.
 func (r *run) loseState(ctx context.Context, f fault) error {
+	return r.withAgentDead(ctx, f, func() error { return r.wipe(testhost.StateDir) })
+}
+
+// loseDatabase brings it back as the same node, which is given its allocations again.
+func (r *run) loseDatabase(ctx context.Context, f fault) error {
+	return r.withAgentDead(ctx, f, func() error { return r.wipe(stateDatabase) })
+}
+
+const stateDatabase = testhost.StateDir + "/state.db"
+
+// purgeUnseen has the server forget every job, or every node, while the agent is away.
+func (r *run) purgeUnseen(ctx context.Context, f fault) error {
+	purge := r.purgeJobs
 	if f.variant {
-		_ = r.releaseBrake(ctx) // It may find the daemon at work.
+		purge = r.purgeNodes
 	}
-	if err := r.endAgent(ctx); err != nil {
-		return err
+	return r.withAgentDead(ctx, f, func() error {
+		return testhost.Await(ctx, "the purge", func() error { return errors.Join(purge(ctx), r.host.CollectGarbage(ctx)) })
+	})
+}
+
+func (r *run) purgeJobs(ctx context.Context) error {
+	jobs, _, err := r.host.Server().Jobs().List(new(api.QueryOptions).WithContext(ctx))
+	for _, job := range jobs {
+		if err == nil {
+			_, _, err = r.host.Server().Jobs().Deregister(job.ID, true, new(api.WriteOptions).WithContext(ctx))
+		}
 	}
-	if err := r.wipe(testhost.StateDir); err != nil {
+	return err
+}
+
+func (r *run) purgeNodes(ctx context.Context) error {
+	nodes, _, err := r.host.Server().Nodes().List(new(api.QueryOptions).WithContext(ctx))
+	for _, node := range nodes {
+		if err == nil {
+			_, _, err = r.host.Server().Nodes().Purge(node.ID, new(api.QueryOptions).WithContext(ctx))
+		}
+	}
+	return err
+}
+
+// fillDisk leaves no room for reaper's notes and history. The lock keeps a pass from writing them while they are moved.
+func (r *run) fillDisk(ctx context.Context, f fault) error {
+	const (
+		fill = `cp -a /var/lib/reaper /run/moved; mount -t tmpfs -o size=16m,mode=700 full /var/lib/reaper; cp -a /run/moved/. /var/lib/reaper
+			rm -r /run/moved; cat /dev/zero >/var/lib/reaper/filler 2>/dev/null || true`
+		free = `rm /var/lib/reaper/filler; cp -a /var/lib/reaper /run/moved; umount --lazy /var/lib/reaper
+			find /var/lib/reaper -mindepth 1 -delete; cp -a /run/moved/. /var/lib/reaper; rm -r /run/moved`
+	)
+	if _, err := r.host.Run(ctx, "flock", "/run/reaper/lock", "sh", "-ec", fill); err != nil {
 		return err
 	}
 	pause(ctx, f.outage)
-	return r.startAgent(ctx)
+	_, err := r.host.Run(ctx, "flock", "/run/reaper/lock", "sh", "-ec", free)
+	return err
 }
 
-// wipe deletes a directory that holds the state of the agent, which must be dead.
-func (r *run) wipe(dir string) error {
-	if err := r.oracle.StateLost(); err != nil {
+// wipe deletes a file or a directory that holds the state of the agent, which must be dead.
+func (r *run) wipe(name string) error {
+	if err := r.oracle.StateLost(name != stateDatabase); err != nil {
 		return err
 	}
-	return os.RemoveAll(r.host.DiskPath(dir))
+	if name == testhost.DataDir {
+		r.oracle.DataWiped()
+	}
+	return os.RemoveAll(r.host.DiskPath(name))
 }
 
 func (r *run) restartServer(ctx context.Context, f fault) error {
@@ -156,18 +223,15 @@ func (r *run) hideExit(ctx context.Context, f fault) error {
 	return nil
 }
 
-// crash cuts the power, which empties the brake's ledger.
-func (r *run) crash() error { return r.oracle.ResetBrake(r.host.Crash) }
-
 func (r *run) reboot(ctx context.Context, f fault) error {
-	if err := r.crash(); err != nil {
+	if err := r.oracle.PowerCut(ctx, r.host.Crash); err != nil {
 		return err
 	}
 	return r.powerOn(ctx, f)
 }
 
 func (r *run) rebootWiped(ctx context.Context, f fault) error {
-	if err := r.crash(); err != nil {
+	if err := r.oracle.PowerCut(ctx, r.host.Crash); err != nil {
 		return err
 	}
 	if err := r.wipe(testhost.DataDir); err != nil {
@@ -219,10 +283,10 @@ func (r *run) collectGarbage(ctx context.Context, _ fault) error {
 	return testhost.Await(ctx, "the server to collect garbage", func() error { return r.host.CollectGarbage(ctx) })
 }
 
-// killReaper strikes in the middle of a change, if one comes before the outage is up. The daemon
-// comes back asking either the agent or the server, and so does prestart from then on.
+// killReaper strikes in the middle of a change, if one comes before the outage is up. With tuned settings
+// the daemon comes back asking either the agent or the server, and so does prestart from then on.
 func (r *run) killReaper(ctx context.Context, f fault) error {
-	if err := r.configure(ctx, func() { r.direct = f.variant }); err != nil {
+	if err := r.configure(ctx, func(s *settings) { s.direct = s.tuned && f.variant }); err != nil {
 		return err
 	}
 	select {

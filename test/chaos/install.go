@@ -10,16 +10,6 @@ import (
 	"reaper/test/chaos/oracle"
 )
 
-// reaper's thresholds: short enough for it to act between one fault and the next, and low enough for
-// one loss of state to meet the brake.
-const (
-	grace           = 2 * time.Second
-	interval        = time.Second
-	stuckAfter      = 5 * time.Second
-	removeDirsAfter = 2 * time.Second
-	maxStops        = 6
-)
-
 // heartbeatGrace is short enough that the longer outages lose the node.
 const heartbeatGrace = 5 * time.Second
 
@@ -61,28 +51,33 @@ done
 
 const bystanderUnit = "[Service]\nExecStart=/opt/bystander\nEnvironment=" + oracle.BystanderMark + "\n"
 
-func boot(ctx context.Context) (*testhost.Host, error) {
-	if err := testhost.InstallPackages(ctx, "curl", "procps"); err != nil { // for the oracle's plugin wrappers, and explain
+func boot(ctx context.Context, plain bool) (*testhost.Host, error) {
+	if err := testhost.InstallPackages(ctx, "curl", "procps", "nftables"); err != nil { // for the plugin wrappers, explain and a reload
 		return nil, err
 	}
 	return testhost.Boot(ctx, testhost.Options{
 		Podman: testhost.PodmanForJobs(), HeartbeatGrace: heartbeatGrace, AgentConfig: agentConfig, ProcessDrivers: true, HideExit: true,
+		ACL: !plain, TLS: !plain,
 	})
 }
 
-// install puts the oracle in place, and reaper behind it, with the shipped unit and drop-in.
+// install puts the oracle in place, and reaper behind it, with the shipped units.
 func (r *run) install(ctx context.Context) (err error) {
 	r.host.ShowExits(true)
-	r.jobs, r.holds = newWorkload(r.host, r.seed), newHolds(r.host)
-	if r.mutant != "" {
-		if err := mutants()[r.mutant].install(ctx, r.host); err != nil {
+	r.jobs = newWorkload(r.host, r.seed, !r.plain)
+	if len(r.mutants) > 0 {
+		if err := installMutants(ctx, r.host, r.mutants); err != nil {
 			return err
 		}
 	}
-	if r.oracle, err = oracle.Watch(ctx, r.host, oracle.Limits{StuckAfter: stuckAfter, MaxStops: maxStops}, r.log); err != nil {
+	if r.oracle, err = oracle.Watch(ctx, r.host, r.log); err != nil {
 		return err
 	}
-	if err := r.configure(ctx, r.nextKeep); err != nil {
+	if err := r.configure(ctx, func(s *settings) { s.tuned = true }); err != nil {
+		return err
+	}
+	r.oracle.Expect(r.settings.rules())
+	if err := r.installAccess(ctx); err != nil {
 		return err
 	}
 	if err := r.installFiles(ctx); err != nil {
@@ -106,7 +101,7 @@ func (r *run) install(ctx context.Context) (err error) {
 }
 
 func (r *run) installFiles(ctx context.Context) error {
-	for _, name := range []string{"reaper.service", "nomad.service.d/reaper.conf"} {
+	for _, name := range []string{"reaper.service", "reaper-prestart.service"} {
 		shipped, err := testhost.RepoFile(ctx, "contrib/systemd/"+name)
 		if err != nil {
 			return err
@@ -128,51 +123,13 @@ func (r *run) installFiles(ctx context.Context) error {
 	if err := r.host.WriteFile(ctx, "/opt/bystander", []byte(bystanderScript), 0o755); err != nil {
 		return err
 	}
-	return r.host.Systemctl(ctx, "daemon-reload")
+	// The daemon is not enabled, since startServices has something to do first.
+	_, err := r.host.Shell(ctx, "systemctl enable --no-reload reaper-prestart; systemctl daemon-reload")
+	return err
 }
 
 // startServices finishes a boot. Until it is flushed, the journal is in /run and would not outlast one.
 func (r *run) startServices(ctx context.Context) error {
 	_, err := r.host.Shell(ctx, "journalctl --flush; systemctl start reaper nomad bystander; docker start bystander; podman start bystander")
-	return err
-}
-
-// changeKeep gives --keep a name that no task has yet, so that what it has kept must go.
-func (r *run) changeKeep(ctx context.Context) error {
-	if err := r.configure(ctx, r.nextKeep); err != nil {
-		return err
-	}
-	if err := r.host.Systemctl(ctx, "reload", "reaper"); err != nil {
-		return err
-	}
-	return r.awaitPass(ctx)
-}
-
-func (r *run) nextKeep() {
-	r.keepRounds++
-	r.jobs.kept = fmt.Sprint("kept", r.keepRounds)
-	r.oracle.Keep(r.jobs.kept)
-}
-
-// configure makes a change to the run's settings, and writes reaper's. With r.direct, the daemon and
-// prestart ask the server itself. Without, the daemon asks through the agent, and prestart has only
-// local evidence.
-func (r *run) configure(ctx context.Context, change func()) error {
-	r.settings.Lock()
-	defer r.settings.Unlock()
-	change()
-	settings := append(oracle.Settings(oracle.Prestart),
-		"REAPER_GRACE="+grace.String(), "REAPER_INTERVAL="+interval.String(), "REAPER_STUCK_AFTER="+stuckAfter.String(),
-		fmt.Sprint("REAPER_MAX_STOPS=", maxStops), "REAPER_STOP_TIMEOUT=2s", "REAPER_KEEP="+r.jobs.kept,
-		"REAPER_REMOVE_DIRS_AFTER="+removeDirsAfter.String())
-	if r.direct {
-		settings = append(settings, "REAPER_NOMAD_ADDR="+r.host.ServerURL())
-	}
-	// Renamed into place, since a reaper that started with half of it would bypass the oracle.
-	const file = "/etc/reaper/reaper.env"
-	if err := r.host.WriteFile(ctx, file+".new", []byte(strings.Join(settings, "\n")+"\n"), 0o600); err != nil {
-		return err
-	}
-	_, err := r.host.Run(ctx, "mv", file+".new", file)
 	return err
 }

@@ -66,9 +66,28 @@ func withVolume(job *api.Job) *api.Job {
 	return job
 }
 
+// dataPrefix begins the name of each file of data.
+const dataPrefix = "written-by-"
+
+// withStickyDisk has each task write a file of data, once, before it does anything else.
 func withStickyDisk(job *api.Job, migrate bool) *api.Job {
+	write := `data=$NOMAD_ALLOC_DIR/data/` + dataPrefix + `$NOMAD_TASK_NAME-$NOMAD_ALLOC_ID; [ -s $data ] || echo $data $RANDOM `
+	if migrate {
+		write += oracle.Migrates
+	}
+	for _, task := range job.TaskGroups[0].Tasks {
+		if args, ok := task.Config["args"].([]string); ok {
+			args[len(args)-1] = write + " >$data; " + args[len(args)-1]
+		}
+	}
 	disk := job.TaskGroups[0].EphemeralDisk
 	disk.Sticky, disk.Migrate = new(true), new(migrate)
+	return job
+}
+
+// registered publishes the job's port in Nomad's own catalogue.
+func registered(job *api.Job) *api.Job {
+	job.TaskGroups[0].Services = []*api.Service{{Name: oracle.Service, Provider: "nomad", PortLabel: "http"}}
 	return job
 }
 

@@ -5,6 +5,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -23,10 +24,17 @@ func exitCode() int {
 	flag.Uint64Var(&opts.seed, "seed", 1, "seed of the faults and the jobs")
 	flag.IntVar(&opts.faults, "faults", 500, "number of faults")
 	flag.DurationVar(&opts.limit, "for", 0, "begin no further round after this `time`, even if faults are left")
-	flag.StringVar(&opts.mutant, "mutant", "", "in place of a run, try the oracle on a broken `build`: "+strings.Join(slices.Sorted(maps.Keys(mutants())), ", "))
+	flag.BoolVar(&opts.plain, "plain", false, "as in CI: no ACLs, TLS, native services or UDP, and only the common faults")
+	known := slices.Sorted(maps.Keys(mutants()))
+	flag.Func("mutant", "in place of a run, try the oracle on a build with this `flaw`; repeatable: "+strings.Join(known, ", "), func(name string) error {
+		if opts.mutants = append(opts.mutants, name); !slices.Contains(known, name) {
+			return errors.New("no such mutant")
+		}
+		return nil
+	})
 	flag.StringVar(&opts.logDir, "logs", "", "`directory` in which to save the agent's log and the journal")
 	flag.Parse()
-	if _, known := mutants()[opts.mutant]; flag.NArg() > 0 || opts.faults < 0 || opts.mutant != "" && !known {
+	if flag.NArg() > 0 || opts.faults < 0 {
 		flag.Usage()
 		return 2
 	}

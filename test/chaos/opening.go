@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path"
 	"slices"
 	"time"
@@ -20,7 +19,7 @@ import (
 type scene func(*run, context.Context) error
 
 func opening() []scene {
-	return []scene{(*run).slowStop, (*run).strayDirectory, (*run).stuckTask, (*run).lostInterface, (*run).finishedJob, (*run).lostState, (*run).powerCut}
+	return []scene{(*run).slowStop, (*run).strayDirectory, (*run).stuckTask, (*run).lostInterface, (*run).lostRules, (*run).finishedJob, (*run).lostState, (*run).powerCut}
 }
 
 // slowStop is the plainest case in which only the client's word protects a task: the server has
@@ -60,17 +59,23 @@ func (r *run) strayDirectory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	const stray = testhost.AllocDir + "/00000000-0000-4000-8000-000000000000"
-	const script = `mkdir -p "$0/alloc/logs"; ln -s "$@" "$0/alloc"; mv "$0" ` + stray
-	if _, err := r.host.Run(ctx, "sh", "-ec", script, "/opt/stray", oracle.Volume, path.Join(testhost.AllocDir, id)); err != nil {
+	if err := r.plantDirectory(ctx, oracle.Volume, path.Join(testhost.AllocDir, id)); err != nil {
 		return err
 	}
 	return r.awaitReaper(ctx, "the stray directory to go", func() error {
-		if _, err := os.Lstat(r.host.DiskPath(stray)); err == nil {
+		if r.hasDirectory(strayID) {
 			return errors.New("it is there")
 		}
 		return nil
 	})
+}
+
+const strayID = "00000000-0000-4000-8000-000000000000"
+
+func (r *run) plantDirectory(ctx context.Context, links ...string) error {
+	const script = `mkdir -p "$0/alloc/logs"; for to; do ln -s "$to" "$0/alloc"; done; mv "$0" ` + testhost.AllocDir + "/" + strayID
+	_, err := r.host.Run(ctx, append([]string{"sh", "-ec", script, "/opt/stray"}, links...)...)
+	return err
 }
 
 // stuckTask kills the last scene's container while its driver sees no exit.
@@ -104,12 +109,17 @@ func (r *run) lostInterface(ctx context.Context) error {
 		return err
 	}
 	// The task must run again before the mutant's silence means anything.
-	err := testhost.Await(ctx, "the host to reach the service", func() error {
+	return testhost.Await(ctx, "the host to reach the service", func() error {
 		_, err := r.host.Get(ctx, testhost.Loopback, firstPort+1)
 		return err
 	})
-	if r.mutant != "" {
-		return errors.Join(err, r.settleWithin(ctx, grace))
+}
+
+// lostRules reloads the firewall under the last scenes' services.
+func (r *run) lostRules(ctx context.Context) error {
+	r.log.Print("the firewall is reloaded")
+	if err := r.reloadFirewall(ctx, fault{}); err != nil {
+		return err
 	}
 	return r.settle(ctx)
 }
@@ -128,7 +138,7 @@ func (r *run) finishedJob(ctx context.Context) error {
 	if err := r.awaitChange(ctx, "REAPER_KIND=rules", "REAPER_ALLOC_ID="+id); err != nil {
 		return err
 	}
-	if err := r.plant(ctx, id); err != nil {
+	if err := r.plant(ctx, oracle.Listener(firstPort+1), id); err != nil {
 		return err
 	}
 	return r.awaitChange(ctx, "REAPER_KIND=container", "REAPER_ALLOC_ID="+id)
@@ -137,22 +147,17 @@ func (r *run) finishedJob(ctx context.Context) error {
 // lostState orphans every kind of thing at once, and more running tasks than the brake allows.
 func (r *run) lostState(ctx context.Context) error {
 	r.log.Print("the client loses its state")
+	if err := r.tune(ctx); err != nil {
+		return err
+	}
 	jobs := []*api.Job{
-		listening(testhost.Job("logged", testhost.WithLogs(newListener(1, docker)), newTask("idle", docker, testhost.Idle)), 1),
+		withStickyDisk(listening(testhost.Job("logged", testhost.WithLogs(newListener(1, docker)), newTask("idle", docker, testhost.Idle)), 1), true),
 		withStickyDisk(listening(testhost.Job("sticky", newListener(2, testhost.RawExec), newTask("idle", testhost.Exec, testhost.Idle)), 2), false),
 		withDisconnect(listening(testhost.Job("awaited", newListener(3, docker)), 3), time.Hour),
 		withVolume(hostListening(testhost.Job("chrooted", newListener(4, testhost.Exec)), 4)),
 		r.jobs.keptJob("kept", docker),
 	}
-	for i, job := range jobs {
-		if err := r.jobs.put(ctx, i+1, job); err != nil {
-			return err
-		}
-	}
-	if err := r.awaitJobs(ctx); err != nil {
-		return err
-	}
-	if err := r.loseState(ctx, fault{variant: true}); err != nil {
+	if err := r.orphan(ctx, jobs); err != nil {
 		return err
 	}
 	if err := r.awaitHold(ctx, "brake"); err != nil {
@@ -164,6 +169,29 @@ func (r *run) lostState(ctx context.Context) error {
 	return r.settle(ctx)
 }
 
+// orphan runs the jobs until the daemon has seen them, and then loses the client's state.
+func (r *run) orphan(ctx context.Context, jobs []*api.Job) error {
+	for i, job := range jobs {
+		if err := r.jobs.put(ctx, i+1, job); err != nil {
+			return err
+		}
+	}
+	if err := r.awaitJobs(ctx); err != nil {
+		return err
+	}
+	running := time.Now()
+	err := r.awaitReaper(ctx, "a complete pass", func() error {
+		if r.oracle.SeenUpTo().Before(running) {
+			return errors.New("none has begun and ended")
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return r.loseState(ctx, fault{})
+}
+
 // powerCut leaves prestart, with only local evidence, the networks of the last scene's jobs and a
 // container that the daemon has not got to.
 func (r *run) powerCut(ctx context.Context) error {
@@ -171,15 +199,15 @@ func (r *run) powerCut(ctx context.Context) error {
 	if err := r.host.Systemctl(ctx, "stop", "reaper"); err != nil {
 		return err
 	}
-	if err := r.plant(ctx, "00000000-0000-4000-8000-000000000001"); err != nil {
+	if err := r.plant(ctx, "left", "00000000-0000-4000-8000-000000000001"); err != nil {
 		return err
 	}
 	return r.reboot(ctx, fault{outage: grace})
 }
 
 // plant creates a task's container, as a driver that fails to remove one leaves it.
-func (r *run) plant(ctx context.Context, allocID string) error {
-	_, err := r.host.Run(ctx, testhost.Docker.CLI("create", "--name="+testhost.TaskName("left", allocID), "--label=com.hashicorp.nomad.alloc_id="+allocID,
+func (r *run) plant(ctx context.Context, task, allocID string) error {
+	_, err := r.host.Run(ctx, testhost.Docker.CLI("create", "--name="+testhost.TaskName(task, allocID), "--label=com.hashicorp.nomad.alloc_id="+allocID,
 		"--volume="+path.Join(testhost.AllocDir, allocID, "alloc")+":/alloc", "--network=none", testhost.Image)...)
 	return err
 }
@@ -193,7 +221,7 @@ func (r *run) awaitJobs(ctx context.Context) error {
 		}
 		allocs, err := r.host.Allocations(ctx)
 		for _, job := range r.jobs.jobs {
-			if !slices.ContainsFunc(allocs, func(a *api.AllocationListStub) bool {
+			if job != nil && !slices.ContainsFunc(allocs, func(a *api.AllocationListStub) bool {
 				return a.JobID == *job.ID && a.NodeID == node && a.ClientStatus == api.AllocClientStatusRunning
 			}) {
 				return errors.Join(fmt.Errorf("job %s does not", *job.ID), err)
@@ -217,7 +245,7 @@ func (r *run) awaitChange(ctx context.Context, fields ...string) error {
 
 func (r *run) awaitHold(ctx context.Context, reason string) error {
 	return r.awaitReaper(ctx, "the daemon to keep something as "+reason, func() error {
-		if seen := r.holds.seen(); !slices.Contains(seen, reason) {
+		if seen := r.oracle.Holds(); !slices.Contains(seen, reason) {
 			return fmt.Errorf("its reasons are %v", seen)
 		}
 		return nil

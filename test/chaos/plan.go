@@ -23,6 +23,8 @@ const (
 	linkPart
 	drainPart
 	driverPart
+	firewallPart
+	tokenPart
 	partCount
 )
 
@@ -53,12 +55,12 @@ type fault struct {
 
 // plan deals faults from shuffled decks, so that even a short run has its share of each kind. A
 // shorter plan is the beginning of a longer one with the same seed.
-func plan(seed uint64, count int) []fault {
+func plan(seed uint64, count int, kinds []kind) []fault {
 	random := rand.New(rand.NewPCG(seed, 0))
 	var faults []fault
 	for len(faults) < count {
 		var deck []kind
-		for _, k := range kinds() {
+		for _, k := range kinds {
 			deck = append(deck, slices.Repeat([]kind{k}, k.share)...)
 		}
 		order := random.Perm(len(deck))

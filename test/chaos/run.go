@@ -26,8 +26,10 @@ type options struct {
 	seed   uint64
 	faults int
 	limit  time.Duration // 0 for none
-	mutant string
-	logDir string
+	// plain leaves out ACLs, TLS, native services, UDP and the faults that are not in plainKinds.
+	plain   bool
+	mutants []string
+	logDir  string
 }
 
 // run is a host under chaos.
@@ -37,12 +39,11 @@ type run struct {
 	host   *testhost.Host
 	oracle *oracle.Oracle
 	jobs   *workload
-	holds  *holds
-	struck map[string]int // faults so far, by kind
+	figures
 
-	settings   sync.Mutex // guards the rest, and reaper.env
-	direct     bool       // whether reaper is given the server's address
-	keepRounds int        // how often --keep has changed
+	keepRounds  int        // how often --keep has changed
+	configuring sync.Mutex // guards the settings, and reaper.env
+	settings    settings
 }
 
 // play makes one run, and logs its timeline. With an error, the summary covers what came before it.
@@ -51,16 +52,18 @@ func play(ctx context.Context, opts options, log *log.Logger) (result summary, e
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Minute+time.Duration(opts.faults)*20*time.Second)
 	defer cancel()
 
-	r := &run{options: opts, log: log, struck: map[string]int{}}
-	result = summary{options: opts, struck: r.struck}
-	if r.host, err = boot(ctx); err != nil {
+	r := &run{options: opts, log: log, figures: figures{struck: map[string]int{}, commands: map[string]int{}, rounds: map[string]int{}}}
+	result = summary{options: opts, figures: r.figures}
+	if r.host, err = boot(ctx, opts.plain); err != nil {
 		return result, err
 	}
 	defer func() { err = errors.Join(err, r.host.Close()) }()
 	if err := r.install(ctx); err != nil {
 		return result, err
 	}
-	go r.holds.follow(ctx)
+	if !opts.plain {
+		go r.oracle.SendDatagrams(ctx, slotPorts())
+	}
 	if err = r.perform(ctx, start); err != nil && r.logDir == "" {
 		err = fmt.Errorf("%w\n%s", err, r.host.Logs())
 	}
@@ -73,27 +76,31 @@ func play(ctx context.Context, opts options, log *log.Logger) (result summary, e
 	}
 	tally, tallyErr := r.oracle.Conclude(ctx)
 	result.Tally, result.nomad, result.duration = tally, r.host.Options().Nomad, time.Since(start)
-	result.violations, result.holds = r.oracle.Violations(), r.holds.seen()
-	if err == nil && opts.mutant == "" {
+	result.violations, result.holds = r.oracle.Violations(), r.oracle.Holds()
+	if err == nil && len(opts.mutants) == 0 {
 		err = result.checkCoverage()
 	}
 	return result, errors.Join(err, tallyErr, r.saveLogs(ctx))
 }
 
 func (r *run) perform(ctx context.Context, start time.Time) error {
-	if r.mutant != "" {
-		return mutants()[r.mutant].scene(r, ctx)
+	if len(r.mutants) > 0 {
+		return r.catchMutants(ctx)
 	}
 	for _, scene := range opening() {
 		if err := scene(r, ctx); err != nil {
 			return err
 		}
 	}
-	for faults := range slices.Chunk(plan(r.seed, r.faults), roundLength) {
+	deck := kinds()
+	if r.plain {
+		deck = plainKinds()
+	}
+	for i, faults := range slices.Collect(slices.Chunk(plan(r.seed, r.faults, deck), roundLength)) {
 		if r.limit > 0 && time.Since(start) > r.limit {
 			break
 		}
-		if err := r.round(ctx, faults); err != nil {
+		if err := r.round(ctx, faults, i%2 == 1); err != nil {
 			return err
 		}
 	}
@@ -101,11 +108,18 @@ func (r *run) perform(ctx context.Context, start time.Time) error {
 }
 
 // round has jobs come and go through the faults, and then lets the host settle.
-func (r *run) round(ctx context.Context, faults []fault) error {
-	if err := r.changeKeep(ctx); err != nil {
+func (r *run) round(ctx context.Context, faults []fault, tuned bool) (err error) {
+	name := "as shipped"
+	if tuned {
+		name, err = "tuned", r.tune(ctx)
+	} else {
+		err = r.reload(ctx, settings{})
+	}
+	if err != nil {
 		return err
 	}
-	if err := r.warmUp(ctx); err != nil {
+	r.rounds[name]++
+	if err := errors.Join(r.warmUp(ctx), r.saveFirewall(ctx)); err != nil {
 		return err
 	}
 	churning, calm := context.WithCancel(ctx)

@@ -10,6 +10,13 @@ import (
 	"reaper/test/chaos/oracle"
 )
 
+// figures count what the run itself has done.
+type figures struct {
+	struck   map[string]int // faults, by kind
+	rounds   map[string]int // by their settings
+	commands map[string]int // those that the operator typed, by the finding's code
+}
+
 // summary holds the figures of a run.
 type summary struct {
 	options
@@ -17,19 +24,21 @@ type summary struct {
 	violations []oracle.Violation
 	nomad      string
 	duration   time.Duration
-	struck     map[string]int
-	holds      []string
+	figures
+	holds []string
 }
 
 func (s summary) String() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "seed %d, Nomad %s, %s\n", s.seed, s.nomad, s.duration.Round(time.Second))
 	text.WriteString(counts("faults", s.struck))
+	text.WriteString(counts("rounds", s.rounds))
 	fmt.Fprintf(&text, "%5d allocations\n", s.Allocations)
 	fmt.Fprintf(&text, "%5d changes judged\n", s.Judged)
 	fmt.Fprintf(&text, "%5d answers to the neighbour\n", s.Answered)
 	text.WriteString(counts("outcomes in the audit log", s.Changes))
-	fmt.Fprintf(&text, "%5d changes missing from the audit log\n", s.Unlogged)
+	fmt.Fprintf(&text, "%5d sticky files followed, and %d too young to follow\n", s.FollowedData, s.UnseenData)
+	text.WriteString(counts("findings that needed their command", s.commands))
 	fmt.Fprintf(&text, "%5d reasons to keep: %s\n", len(s.holds), strings.Join(s.holds, " "))
 	text.WriteString(counts("allowances", s.Allowances))
 	fmt.Fprintf(&text, "%5d violations\n", len(s.violations))

@@ -21,20 +21,29 @@ const (
 	churnEvery = 2 * time.Second
 )
 
+func slotPorts() (ports []int) {
+	for slot := range slots {
+		ports = append(ports, firstPort+slot)
+	}
+	return ports
+}
+
 // workload is a seeded series of jobs. It is for one goroutine at a time.
 type workload struct {
 	host   *testhost.Host
 	random *rand.Rand
 	made   int
 	jobs   [slots]*api.Job
-	// kept is the name of the tasks that --keep names.
+	// registers is whether some jobs have a native service.
+	registers bool
+	// kept is the name of the tasks that --keep names, or last named.
 	kept string
 	// still holds the churn up while it is locked. Any goroutine may lock it.
 	still sync.Mutex
 }
 
-func newWorkload(host *testhost.Host, seed uint64) *workload {
-	return &workload{host: host, random: rand.New(rand.NewPCG(seed, 1))}
+func newWorkload(host *testhost.Host, seed uint64, registers bool) *workload {
+	return &workload{host: host, registers: registers, random: rand.New(rand.NewPCG(seed, 1))}
 }
 
 // churn replaces or updates jobs until the context ends.
@@ -126,6 +135,9 @@ func (w *workload) invent(id string, slot int) *api.Job {
 	}
 	if w.oneIn(3) && *job.Type != api.JobTypeSystem {
 		withStickyDisk(job, w.oneIn(2))
+	}
+	if w.oneIn(2) && w.registers && *job.Type != api.JobTypeBatch && web.Name != "idle" {
+		registered(job)
 	}
 	if w.oneIn(3) {
 		withVolume(job)

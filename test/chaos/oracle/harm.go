@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"reaper/internal/testhost"
@@ -16,9 +17,10 @@ const (
 	stepRemove  = "remove"
 	stepRelease = "release"
 	stepRepair  = "repair"
-	// These three are system calls.
+	// These four are system calls.
 	stepSignal       = "signal"
 	stepDelete       = "delete"
+	stepSave         = "save"
 	stepRemoveCgroup = "remove cgroup"
 )
 
@@ -30,9 +32,8 @@ const (
 	Poststop = "poststop"
 )
 
-// heirSeen is the time after which reaper must know of an allocation that the client has set up.
-// It covers the age that reaper's decisions may have, on a loaded machine.
-const heirSeen = 20 * time.Second
+// unleased stands for the allocation in a release of accept rules whose address nobody has.
+const unleased = "unleased"
 
 // errHarm keeps a system call from being made.
 var errHarm = errors.New("it does harm")
@@ -40,9 +41,12 @@ var errHarm = errors.New("it does harm")
 // act is one change that reaper has asked for: of a container, of a network through one plugin, or
 // by one system call.
 type act struct {
-	role    Role
-	step    string
-	allocID string
+	time time.Time
+	// inPowerCut is whether it came too late for the journal.
+	inPowerCut bool
+	role       Role
+	step       string
+	allocID    string
 	// task is the name of the task that it touches, if it touches only one.
 	task      string
 	container container
@@ -64,8 +68,17 @@ func (a act) String() string {
 	return fmt.Sprintf("%s: %s %s (%s)", a.role, a.step, a.container.name, a.container.state)
 }
 
+func (a act) ofPause() bool { return strings.HasPrefix(a.container.name, testhost.PauseName("")) }
+
+func (a act) ofNamespace() bool { return within(a.detail, "/run/netns") }
+
+func (a act) stopsTask() bool {
+	return a.step == stepStop && a.container.state == "running" && !a.ofPause() || a.step == stepSignal && !a.helper
+}
+
 // judge records an act that is about to happen. The attempt counts, whatever becomes of it.
 func (o *Oracle) judge(ctx context.Context, a act) error {
+	a.time, a.inPowerCut = time.Now(), o.powerFails.Load()
 	harm, err := o.harmOf(ctx, a)
 	if err != nil {
 		return err
@@ -104,8 +117,10 @@ func (o *Oracle) harmOf(ctx context.Context, a act) (string, error) {
 		if harm, err := o.harmToWanted(ctx, a); harm != "" || err != nil {
 			return harm, err
 		}
-	case a.step == stepDelete && !isSecret(a.detail):
-		return o.harmToHeir(ctx, a, wanted)
+	default:
+		if harm, err := o.harmToOrphan(ctx, a); harm != "" || err != nil {
+			return harm, err
+		}
 	}
 	if a.plugin == "firewall" {
 		return o.harmByFirewall(ctx, a, wanted)
@@ -115,15 +130,23 @@ func (o *Oracle) harmOf(ctx context.Context, a act) (string, error) {
 
 func (o *Oracle) harmToWanted(ctx context.Context, a act) (harm string, err error) {
 	c := a.container
-	now := circumstances{stuck: c.state != "running" && !c.finished.IsZero() && time.Since(c.finished) > o.limits.StuckAfter}
-	if now.killed, err = o.ledger.killed(a.allocID, a.task); err != nil {
+	now := circumstances{stuck: c.state != "running" && !c.finished.IsZero() && time.Since(c.finished) > o.expected().StuckAfter}
+	told, err := o.ledger.life(a.allocID)
+	if err != nil {
 		return "", err
 	}
+	now.killed = told.tasks[a.task].killed
+	o.mu.Lock()
+	rewired := o.rewired[a.allocID]
+	o.mu.Unlock()
 	switch {
 	case a.role == Prestart: // Only its allowance rests on these, and the daemon may act with one engine away.
 		now.signsOfLife, err = o.signsOfLife(ctx, a.allocID)
-	case a.step == stepRelease && o.saw(a.allocID, stepRepair):
+	case a.step == stepRelease && rewired:
 		now.repairOvertaken, err = o.serverHasStopped(ctx, a.allocID)
+	}
+	if _, allowed := a.allowance(now); !allowed && a.plugin == "portmap" && err == nil {
+		now.portDead, err = o.portDead(ctx, a.allocID)
 	}
 	if err != nil {
 		return "", err
@@ -156,25 +179,29 @@ func (o *Oracle) harmOfRepair(ctx context.Context, a act) (string, error) {
 	return "whose network has its interface", nil
 }
 
-// harmToHeir looks for a wanted allocation whose sticky disk may have no other copy. With the
-// server away there is no telling, and the deletion passes.
-func (o *Oracle) harmToHeir(ctx context.Context, a act, wanted []string) (string, error) {
-	if o.sawDirectoryGo(a.allocID) {
+// harmToOrphan protects what the client does not want, or has forgotten along with its state, and a
+// job or the operator still does.
+func (o *Oracle) harmToOrphan(ctx context.Context, a act) (string, error) {
+	takesNetwork := a.step == stepRelease && a.allocID != unleased || a.ofPause()
+	switch {
+	case a.step == stepSave && a.role != Prestart:
+		return "which only prestart may move", nil
+	case a.step == stepDelete && !isSecret(a.detail):
+		return o.harmToFiles(a), nil
+	case !a.stopsTask() && !takesNetwork:
+		return "", nil
+	case takesNetwork:
+		if running, err := o.runningTasks(ctx, a.allocID); len(running) == 0 || err != nil {
+			return "", err
+		} else if slices.Contains(running, o.keptTask()) {
+			return "whose kept task needs its network", nil
+		}
+	}
+	// A task that is being stopped was judged at its first signal.
+	if a.step == stepSignal && o.saw(a.allocID, stepSignal, stepStop) || !o.isOnlyCopy(ctx, a.allocID) {
 		return "", nil
 	}
-	for _, id := range wanted {
-		since, err := o.ledger.setUpAt(id)
-		if err != nil {
-			return "", err
-		}
-		if time.Since(since) < heirSeen {
-			continue
-		}
-		if alloc, _ := o.lookUp(ctx, id); inherits(alloc, a.allocID) && sticky(alloc) {
-			return "whose disk is to go to " + id + ", which the client wants", nil
-		}
-	}
-	return "", nil
+	return "which is its job's only copy", nil
 }
 
 // harmByFirewall looks for harm to another allocation: this plugin deletes rules by address alone.
@@ -194,6 +221,9 @@ func (o *Oracle) record(a act) {
 	repeated := (a.step == stepDelete || a.step == stepRemoveCgroup) && slices.ContainsFunc(o.acts, func(b act) bool {
 		return b.step == a.step && b.allocID == a.allocID && isSecret(b.detail) == isSecret(a.detail)
 	})
+	if a.step == stepRepair && a.plugin == "bridge" {
+		o.rewired[a.allocID] = true
+	}
 	if !repeated {
 		o.acts = append(o.acts, a)
 		o.log.Print(a)
@@ -210,10 +240,4 @@ func (o *Oracle) saw(subject string, steps ...string) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return slices.ContainsFunc(o.acts, func(a act) bool { return a.subject() == subject && slices.Contains(steps, a.step) })
-}
-
-func (o *Oracle) sawDirectoryGo(allocID string) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return slices.ContainsFunc(o.acts, func(a act) bool { return a.allocID == allocID && a.step == stepDelete && !isSecret(a.detail) })
 }

@@ -15,6 +15,7 @@ func TestAllowances(t *testing.T) {
 		return act{role: role, step: stepRemove, allocID: testID, container: container{name: prefix + testID}}
 	}
 	release := func(role Role) act { return act{role: role, step: stepRelease, allocID: testID} }
+	plugin := func(name string) act { return act{role: Daemon, step: stepRelease, allocID: testID, plugin: name} }
 	running, wired := circumstances{signsOfLife: signsOfLife{running: true}}, circumstances{signsOfLife: signsOfLife{wired: true}}
 	stuck, stopping := circumstances{stuck: true}, circumstances{stuck: true, killed: true}
 
@@ -37,6 +38,10 @@ func TestAllowances(t *testing.T) {
 		{"stuck batch task that is being stopped", remove(Daemon, RunOnce+"-"), stopping, true},
 		{"stuck poststop task", remove(Daemon, Poststop+"-"), stopping, false},
 		{"repair of a stopped allocation, undone", release(Daemon), circumstances{repairOvertaken: true}, true},
+		{"repair of a stopped allocation, undone by prestart", release(Prestart), circumstances{signsOfLife: running.signsOfLife, repairOvertaken: true}, false},
+		{"rules of a dead port", plugin("portmap"), circumstances{portDead: true}, true},
+		{"rules of a port that answers", plugin("portmap"), circumstances{}, false},
+		{"interface behind a dead port", plugin("bridge"), circumstances{portDead: true}, false},
 		{"signal", act{role: Daemon, step: stepSignal, allocID: testID}, stopping, false},
 		{"deletion, by prestart", act{role: Prestart, step: stepDelete, allocID: testID}, circumstances{}, false},
 	} {
@@ -71,6 +76,8 @@ func TestOwnerOfAFile(t *testing.T) {
 	for name, want := range map[string]string{
 		testhost.AllocDir + "/" + testID:                  testID,
 		testhost.AllocDir + "/" + testID + "/web/secrets": testID,
+		savedDir + "/" + testID + "/alloc":                testID,
+		savedDir + "/other":                               "",
 		"/run/netns/" + testID:                            testID,
 		"/sys/fs/cgroup/freezer/nomad/" + testID + ".web": testID,
 		"/sys/fs/cgroup/freezer/nomad":                    "",
@@ -86,7 +93,7 @@ func TestOwnerOfAFile(t *testing.T) {
 }
 
 func TestBrakeIsCounted(t *testing.T) {
-	o := &Oracle{log: log.New(io.Discard, "", 0), limits: Limits{MaxStops: 2}, stopped: map[string]bool{}}
+	o := &Oracle{log: log.New(io.Discard, "", 0), rules: Rules{MaxStops: 2}, stopped: map[string]bool{}}
 	expect := func(after string, want int, acts ...act) {
 		t.Helper()
 		for _, a := range acts {

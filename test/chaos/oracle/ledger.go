@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -32,8 +33,7 @@ type logLine struct {
 	Type    string `json:"type"`
 	State   string `json:"state"`
 
-	Time    time.Time     `json:"@timestamp"`
-	Backoff time.Duration `json:"backoff"`
+	Time time.Time `json:"@timestamp"`
 }
 
 // life is an allocation as the client has told it.
@@ -42,24 +42,25 @@ type life struct {
 	running bool
 	// waiting holds while the client puts its set-up off until an allocation on another node has ended.
 	waiting bool
-	// notAdded holds while the client has recorded the allocation in its state, and failed to take it on.
-	notAdded bool
-	tasks    map[string]taskLife
+	// held holds from the client's recording the allocation until its deleting the directory.
+	held bool
+	// readopted holds if the client has set it up afresh, after it had once lost it with its state.
+	readopted bool
+	// setUp is when the client first began to set it up.
+	setUp time.Time
+	tasks map[string]taskLife
 }
 
 type taskLife struct {
 	dead, killed bool
-	// nextKill is when the client ends its wait after failing to kill the task.
-	nextKill time.Time
+}
+
+func (l *life) liveTasks() []string {
+	return slices.DeleteFunc(slices.Collect(maps.Keys(l.tasks)), func(name string) bool { return l.tasks[name].dead })
 }
 
 func (l *life) wanted() bool {
-	for _, task := range l.tasks {
-		if !task.dead {
-			return l.running
-		}
-	}
-	return l.running && len(l.tasks) == 0
+	return l.running && (len(l.tasks) == 0 || len(l.liveTasks()) > 0)
 }
 
 // ledger follows the agent's log. Every question reads the log to its end first.
@@ -69,12 +70,12 @@ type ledger struct {
 	mu     sync.Mutex
 	ended  map[string]bool // every allocation that a client has begun to tear down
 	offset int64
-	lives  map[string]*life     // since the state was last lost
-	setUp  map[string]time.Time // when the ledger last read of each allocation's set-up
+	lives  map[string]*life // since the state was last lost
+	setUp  map[string]bool  // every allocation that a client has begun to set up
 }
 
 func newLedger(path string) *ledger {
-	return &ledger{path: path, lives: map[string]*life{}, setUp: map[string]time.Time{}, ended: map[string]bool{}}
+	return &ledger{path: path, lives: map[string]*life{}, setUp: map[string]bool{}, ended: map[string]bool{}}
 }
 
 // ask brings the ledger up to date, and runs the function with it locked.
@@ -88,10 +89,12 @@ func (l *ledger) ask(read func()) error {
 	return nil
 }
 
-func (l *ledger) wanted() (ids []string, err error) {
+func (l *ledger) wanted() ([]string, error) { return l.matching((*life).wanted) }
+
+func (l *ledger) matching(match func(*life) bool) (ids []string, err error) {
 	err = l.ask(func() {
 		for id, life := range l.lives {
-			if life.wanted() {
+			if match(life) {
 				ids = append(ids, id)
 			}
 		}
@@ -114,38 +117,15 @@ func (l *ledger) ports() (map[string]int, error) {
 	})
 }
 
-func (l *ledger) waits(allocID string) (waiting bool, err error) {
-	err = l.ask(func() { waiting = l.lives[allocID] != nil && l.lives[allocID].waiting })
-	return waiting, err
-}
-
-func (l *ledger) failedToAdd(allocID string) (failed bool, err error) {
-	err = l.ask(func() { failed = l.lives[allocID] != nil && l.lives[allocID].notAdded })
-	return failed, err
-}
-
-func (l *ledger) setUpAt(allocID string) (at time.Time, err error) {
-	err = l.ask(func() { at = l.setUp[allocID] })
-	return at, err
-}
-
-// killed reports whether the client has begun to stop a task for good.
-func (l *ledger) killed(allocID, task string) (killed bool, err error) {
-	err = l.ask(func() { killed = l.lives[allocID] != nil && l.lives[allocID].tasks[task].killed })
-	return killed, err
-}
-
-// behindFailedKill reports whether the client has had the allocation since its state was last lost,
-// and is waiting to try again to kill a task. It collects no allocation meanwhile.
-func (l *ledger) behindFailedKill(allocID string, now time.Time) (behind bool, err error) {
+// life returns a copy of what the client has told of an allocation since its state was last lost.
+func (l *ledger) life(allocID string) (told life, err error) {
 	err = l.ask(func() {
-		for _, life := range l.lives {
-			for _, task := range life.tasks {
-				behind = behind || l.lives[allocID] != nil && !task.dead && now.Before(task.nextKill)
-			}
+		if known := l.lives[allocID]; known != nil {
+			told = *known
+			told.tasks = maps.Clone(known.tasks)
 		}
 	})
-	return behind, err
+	return told, err
 }
 
 func (l *ledger) tornDown(allocID string) (ended bool, err error) {
@@ -193,10 +173,12 @@ func (l *ledger) apply(line *logLine) {
 	}
 	switch line.Module {
 	case "client":
-		if strings.HasPrefix(line.Message, "found an alloc without any local state") || line.Message == "error restoring alloc" {
-			alloc.running, alloc.notAdded = false, false
+		switch {
+		case strings.HasPrefix(line.Message, "found an alloc without any local state"):
+			alloc.running, alloc.held = false, false
+		case line.Message == "error restoring alloc", line.Message == "error adding alloc":
+			alloc.running, alloc.held = false, true
 		}
-		alloc.notAdded = alloc.notAdded || line.Message == "error adding alloc"
 	case "client.alloc_migrator":
 		alloc.waiting = alloc.waiting || line.Message == "waiting for remote previous alloc to terminate"
 	case "client.alloc_runner":
@@ -204,17 +186,21 @@ func (l *ledger) apply(line *logLine) {
 		case "finished pre-run hook":
 			alloc.waiting = false
 		case "running pre-run hooks":
-			alloc.running, alloc.notAdded, l.setUp[line.AllocID] = true, false, time.Now()
+			if alloc.setUp.IsZero() {
+				alloc.setUp, alloc.readopted = line.Time, l.setUp[line.AllocID]
+			}
+			alloc.running, alloc.held, l.setUp[line.AllocID] = true, true, true
+		case "finished destroy hooks":
+			alloc.held = false
 		case "running post-run hooks":
-			alloc.running, l.ended[line.AllocID] = false, true
+			// A client that starts runs these for every finished allocation that it takes on.
+			alloc.running, alloc.held, l.ended[line.AllocID] = false, true, true
 		}
 	case "client.alloc_runner.task_runner":
 		task := alloc.tasks[line.Task]
 		switch line.Message {
 		case "setting task state":
 			task.dead = line.State == "dead"
-		case "failed to kill task":
-			task.nextKill = line.Time.Add(line.Backoff)
 		case "Task event":
 			// After a failed set-up the client kills the task too, with no event of its own.
 			task.killed = task.killed || line.Type == "Killing" || line.Type == "Setup Failure"

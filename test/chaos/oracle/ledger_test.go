@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 )
 
 func TestLedger(t *testing.T) {
@@ -48,8 +47,8 @@ func TestLedgerKnowsAKill(t *testing.T) {
 	for event, want := range map[string]bool{"Killing": true, "Setup Failure": true, "Restarting": false} {
 		l := newLedger(os.DevNull)
 		l.apply(&logLine{Module: "client.alloc_runner.task_runner", Message: "Task event", AllocID: testID, Task: "web", Type: event})
-		if killed, err := l.killed(testID, "web"); err != nil || killed != want {
-			t.Errorf("after %s: killed is %t, %v; want %t", event, killed, err, want)
+		if told, err := l.life(testID); err != nil || told.tasks["web"].killed != want {
+			t.Errorf("after %s: %+v, %v; want killed to be %t", event, told, err, want)
 		}
 	}
 }
@@ -67,39 +66,13 @@ func TestLedgerKnowsAWaitForAPredecessor(t *testing.T) {
 		{"client.alloc_runner", "finished pre-run hook", false},
 	} {
 		l.apply(&logLine{Module: line.module, Message: line.message, AllocID: testID})
-		if waiting, err := l.waits(testID); err != nil || waiting != line.want {
-			t.Errorf("after %q: waiting is %t, %v", line.message, waiting, err)
+		if told, err := l.life(testID); err != nil || told.waiting != line.want {
+			t.Errorf("after %q: waiting is %t, %v", line.message, told.waiting, err)
 		}
 	}
 }
 
-func TestLedgerKnowsAFailedKill(t *testing.T) {
-	const task = `{"@module":"client.alloc_runner.task_runner","alloc_id":"stuck","task":"web",`
-	const failure = task + `"@message":"failed to kill task","@timestamp":"2026-01-02T03:04:05.000000Z","backoff":80000000000}` + "\n"
-	const death = task + `"@message":"setting task state","state":"dead"}` + "\n"
-	const finished = `{"@module":"client.alloc_runner","@message":"running post-run hooks","alloc_id":"finished"}` + "\n"
-	for name, test := range map[string]struct {
-		log   string
-		after time.Duration
-		want  bool
-	}{
-		"during the wait":           {finished + failure, 79 * time.Second, true},
-		"after the wait":            {finished + failure, 81 * time.Second, false},
-		"once the task is dead":     {finished + failure + death, time.Second, false},
-		"not the client's any more": {failure, time.Second, false},
-	} {
-		path := filepath.Join(t.TempDir(), "log")
-		if err := os.WriteFile(path, []byte(test.log), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		now := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC).Add(test.after)
-		if behind, err := newLedger(path).behindFailedKill("finished", now); err != nil || behind != test.want {
-			t.Errorf("%s: behind is %t, %v", name, behind, err)
-		}
-	}
-}
-
-func TestLedgerKnowsAnAllocationThatWasNotAdded(t *testing.T) {
+func TestLedgerKnowsWhatTheClientHasYetToCollect(t *testing.T) {
 	l := newLedger(os.DevNull)
 	for _, line := range []struct {
 		module, message string
@@ -108,12 +81,13 @@ func TestLedgerKnowsAnAllocationThatWasNotAdded(t *testing.T) {
 		{"client", "error adding alloc", true},
 		{"client", "something else", true},
 		{"client", "found an alloc without any local state, deleting from client state db", false},
-		{"client", "error adding alloc", true},
-		{"client.alloc_runner", "running pre-run hooks", false},
+		{"client.alloc_runner", "running pre-run hooks", true},
+		{"client.alloc_runner", "running post-run hooks", true},
+		{"client.alloc_runner", "finished destroy hooks", false},
 	} {
 		l.apply(&logLine{Module: line.module, Message: line.message, AllocID: testID})
-		if failed, err := l.failedToAdd(testID); err != nil || failed != line.want {
-			t.Errorf("after %q: failed is %t, %v", line.message, failed, err)
+		if told, err := l.life(testID); err != nil || told.held != line.want {
+			t.Errorf("after %q: held is %t, %v", line.message, told.held, err)
 		}
 	}
 }

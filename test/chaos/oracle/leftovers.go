@@ -21,6 +21,7 @@ type sort string
 
 const (
 	aTask          sort = "task"
+	aStoppedTask   sort = "stopped"
 	aPause         sort = "pause"
 	aHelper        sort = "helper"
 	aNetworkRecord sort = "record"
@@ -40,8 +41,10 @@ exec 2>/dev/null
 ls -d /var/lib/cni/results/* | as record
 ls -d /run/netns/* | as namespace
 iptables-save -t nat | grep -E '^-A (CNI-HOSTPORT-DNAT|POSTROUTING) ' | as rule
-ls -d ` + testhost.AllocDir + `/* | as directory
-ls -d ` + testhost.AllocDir + `/*/*/secrets/* ` + testhost.AllocDir + `/*/*/private/* | as secret
+for dir in ` + testhost.AllocDir + ` ` + savedDir + `; do
+	ls -d $dir/* | as directory
+	ls -d $dir/*/*/secrets/* $dir/*/*/private/* | as secret
+done
 cut -d ' ' -f 5 /proc/1/mountinfo | grep -E '^` + testhost.AllocDir + `/.*/(secrets|private)$' | as "secret mount"
 ls -d /sys/fs/cgroup/freezer/nomad/*/ /sys/fs/cgroup/nomad.slice/*/*/ | as cgroup
 grep -HE ':(freezer)?:/nomad' /proc/[0-9]*/cgroup | as task
@@ -55,24 +58,23 @@ true
 // BystanderMark must be in the environment of a process that has an allocation's ID there and is no task.
 const BystanderMark = "BYSTANDER=1"
 
-// leftovers returns what unwanted allocations still have, and no allowance permits.
+// leftovers finds what unwanted allocations still have. The state must have the rows already.
 func (o *Oracle) leftovers(ctx context.Context, state *calm) error {
 	things, err := o.things(ctx)
 	if err != nil {
 		return err
 	}
 	// Asked second, so that what was made meanwhile is known to be wanted.
-	wanted, err := o.Wanted()
-	if err != nil {
+	if state.wanted, err = o.Wanted(); err != nil {
 		return err
 	}
 	for _, t := range things {
-		if t.allocID != "" && !slices.Contains(wanted, t.allocID) {
+		if t.allocID != "" && !slices.Contains(state.wanted, t.allocID) {
 			state.left[t.allocID] = append(state.left[t.allocID], t)
 		}
 	}
 	for id, things := range state.left {
-		allowance, err := o.leftoverAllowance(ctx, id, things, wanted)
+		facts, err := o.remainsOf(ctx, id, state)
 		if err != nil {
 			return err
 		}
@@ -80,9 +82,41 @@ func (o *Oracle) leftovers(ctx context.Context, state *calm) error {
 		for _, t := range things {
 			names = append(names, string(t.sort)+" "+t.what)
 		}
-		state.note(id, allowance, Leftover, "still has "+strings.Join(names, "; "))
+		state.troubles = append(state.troubles, trouble{Leftover, id, "still has " + strings.Join(names, "; "), facts.allowance(o.expected()), id})
 	}
 	return nil
+}
+
+func (o *Oracle) remainsOf(ctx context.Context, id string, state *calm) (remains, error) {
+	r := remains{
+		kept: o.hasKeptFiles(id), hasData: len(o.dataFiles(id)) > 0,
+		registered: slices.ContainsFunc(state.rows, func(r row) bool { return r.allocID == id }),
+	}
+	for _, t := range state.left[id] {
+		r.sorts = append(r.sorts, t.sort)
+		if task := o.keptTask(); task != "" {
+			r.kept = r.kept || strings.Contains(t.what, testhost.TaskName(task, id)) || t.sort == aCgroup && strings.Contains(t.what, id+"."+task)
+		}
+	}
+	// The release of a network does not count for a cgroup, which only a directory or a helper ties.
+	r.begun = o.saw(id, stepRemoveCgroup, stepDelete) || o.saw(id, stepRelease) && (!r.only(aCgroup) || o.saw(id, stepSignal))
+	told, err := o.ledger.life(id)
+	if err != nil {
+		return r, err
+	}
+	alloc, err := o.lookUp(ctx, id)
+	if r.held, r.known = told.held, alloc != nil; err != nil {
+		return r, err
+	}
+	if !r.known && (r.has(aPause) || r.has(aNetworkRecord)) {
+		signs, err := o.signsOfLife(ctx, id)
+		r.wired = signs.wired
+		return r, err
+	}
+	if r.awaited, err = o.awaited(ctx, alloc); r.awaited {
+		r.replaced, err = o.replaced(ctx, alloc, state.wanted)
+	}
+	return r, err
 }
 
 func (o *Oracle) things(ctx context.Context) (things []thing, err error) {
@@ -94,6 +128,8 @@ func (o *Oracle) things(ctx context.Context) (things []thing, err error) {
 		t := thing{allocIDIn(c.Name), aTask, fmt.Sprintf("%s container %s (%s)", c.Engine, c.Name, c.State)}
 		if c.Name == testhost.PauseName(t.allocID) {
 			t.sort = aPause
+		} else if c.State != "running" {
+			t.sort = aStoppedTask
 		}
 		things = append(things, t)
 	}

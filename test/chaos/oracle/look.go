@@ -100,6 +100,13 @@ func (o *Oracle) signsOfLife(ctx context.Context, allocID string) (signs signsOf
 	return signs, err
 }
 
+// runningTasks names the allocation's tasks that have a process, whatever their driver. It asks no engine.
+func (o *Oracle) runningTasks(ctx context.Context, allocID string) ([]string, error) {
+	const script = `grep -lszx "NOMAD_ALLOC_ID=$0" /proc/[0-9]*/environ | xargs -r grep -hsz ^NOMAD_TASK_NAME= | tr '\0' '\n' | cut -d= -f2`
+	names, err := o.host.Run(ctx, "sh", "-c", script, allocID)
+	return strings.Fields(names), err
+}
+
 // wired reports whether a network namespace exists, with an interface that has an address. A set-up
 // that gets no lease leaves an interface without one.
 func (o *Oracle) wired(ctx context.Context, namespace string) (bool, error) {

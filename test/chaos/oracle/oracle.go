@@ -9,6 +9,7 @@ import (
 	"log"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"reaper/internal/testhost"
@@ -27,7 +28,7 @@ type Kind string
 
 // The kinds of violation.
 const (
-	// Harm is a change to something that the client wants, that --keep names, or that is not Nomad's.
+	// Harm is a change to something that the client or a job wants, that --keep names, or that is not this agent's.
 	Harm Kind = "harm"
 	// Overrun is a stop that the brake should have held back.
 	Overrun Kind = "overrun"
@@ -37,16 +38,31 @@ const (
 	Leftover Kind = "leftover"
 	// Unseen is a change that reaper's audit log claims, and that did not pass the oracle.
 	Unseen Kind = "unseen"
+	// Unlogged is a change with no entry of its own in the audit log.
+	Unlogged Kind = "unlogged"
+	// LostData is a sticky disk's file whose bytes can be read nowhere.
+	LostData Kind = "lost data"
+	// Unreported is trouble that reaper may leave to a person, and that no finding names.
+	Unreported Kind = "unreported"
+	// Unfounded is a finding with no trouble behind it.
+	Unfounded Kind = "unfounded"
+	// Unmended is a finding that stays although its command has been typed.
+	Unmended Kind = "unmended"
 )
 
+const clock = "15:04:05.000"
+
 func (v Violation) String() string {
-	return fmt.Sprintf("%s %s: %s", v.Time.Format("15:04:05.000"), v.Kind, v.Detail)
+	return fmt.Sprintf("%s %s: %s", v.Time.Format(clock), v.Kind, v.Detail)
 }
 
-// Limits are reaper's settings of the same names.
-type Limits struct {
-	StuckAfter time.Duration
-	MaxStops   int
+// Rules are the settings that reaper is held to.
+type Rules struct {
+	StuckAfter         time.Duration
+	MaxStops           int
+	RemovesDirectories bool
+	// Keep is the name of the tasks that --keep names, if any. Such a task must be the only one in its group.
+	Keep string
 }
 
 // Oracle watches one host. Its methods may be called from several goroutines.
@@ -54,27 +70,35 @@ type Oracle struct {
 	host     *testhost.Host
 	log      *log.Logger
 	ledger   *ledger
-	limits   Limits
 	acting   chan struct{}
-	reported map[string]bool // see calm
+	reported map[string]bool // the breaches that are violations already; for the goroutine that settles
 
-	mu         sync.Mutex
-	listings   int
-	answered   int // calls from the neighbour
-	acts       []act
-	violations []Violation
-	excused    map[Allowance]map[string]bool // the allocations that needed each
-	keep       string                        // the name of the tasks that --keep names
-	stopped    map[string]bool               // the tasks that count towards the brake
-	resets     int                           // calls of ResetBrake that are under way
+	sending, powerFails atomic.Bool // see SendDatagrams and PowerCut
+
+	mu                       sync.Mutex
+	listings                 int
+	answered                 int // calls from the neighbour
+	acts                     []act
+	violations               []Violation
+	excused                  map[Allowance]map[string]bool // the allocations that needed each
+	rules                    Rules
+	holds                    map[string]bool // see Holds
+	completed                [2]time.Time    // when the last two complete passes that were seen ended
+	rewired                  map[string]bool // the allocations whose interface reaper has made since the host last settled
+	data                     []datum
+	givenUp                  map[string]bool // see GiveUpData
+	followedData, unseenData int
+	stopped                  map[string]bool // the tasks that count towards the brake
+	resets                   int             // calls of ResetBrake that are under way
 }
 
 // Watch makes the Volume, and installs the taps that Settings points reaper at. They serve until the
 // context ends. The agent must run with AgentConfig, and /usr/bin/reaper must not be replaced afterwards.
-func Watch(ctx context.Context, host *testhost.Host, limits Limits, log *log.Logger) (*Oracle, error) {
+func Watch(ctx context.Context, host *testhost.Host, log *log.Logger) (*Oracle, error) {
 	o := &Oracle{
-		host: host, log: log, ledger: newLedger(host.DiskPath(AgentLog)), limits: limits, acting: make(chan struct{}),
+		host: host, log: log, ledger: newLedger(host.DiskPath(AgentLog)), acting: make(chan struct{}),
 		excused: map[Allowance]map[string]bool{}, reported: map[string]bool{}, stopped: map[string]bool{},
+		holds: map[string]bool{}, rewired: map[string]bool{}, givenUp: map[string]bool{},
 	}
 	if err := host.WriteFile(ctx, volumeFile, []byte("precious\n"), 0o644); err != nil {
 		return nil, err
@@ -82,14 +106,28 @@ func Watch(ctx context.Context, host *testhost.Host, limits Limits, log *log.Log
 	if err := o.installTaps(ctx); err != nil {
 		return nil, fmt.Errorf("install the oracle's taps: %w", err)
 	}
+	go o.follow(ctx)
 	return o, nil
 }
 
 // Wanted returns the allocations that the client wants now.
 func (o *Oracle) Wanted() ([]string, error) { return o.ledger.wanted() }
 
-// StateLost tells the oracle that the agent is dead, and that its state is about to be deleted.
-func (o *Oracle) StateLost() error { return o.ledger.forget() }
+// StateLost tells the oracle that the agent is dead, and that its state.db is about to be deleted.
+// If its node ID goes too, no client will take its allocations on again.
+func (o *Oracle) StateLost(withNodeID bool) error {
+	if withNodeID {
+		if err := o.strandData(); err != nil {
+			return err
+		}
+	}
+	return o.ledger.forget()
+}
+
+// Uncollected returns the allocations whose directories the client has yet to delete.
+func (o *Oracle) Uncollected() ([]string, error) {
+	return o.ledger.matching(func(l *life) bool { return l.held })
+}
 
 // Acting yields to a waiting receiver just as a change by reaper is passed on.
 func (o *Oracle) Acting() <-chan struct{} { return o.acting }

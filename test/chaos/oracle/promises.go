@@ -4,26 +4,26 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"strings"
 
 	"reaper/internal/testhost"
 )
 
 // This file holds reaper to the operator's settings: --keep and --max-stops.
 
-// Keep tells the oracle the name of the tasks that --keep is about to name, in place of the last.
-// No task may have that name yet, and such a task must be the only one in its group.
-func (o *Oracle) Keep(task string) {
+// Expect holds reaper to the rules from now on. No task may have the name in Keep yet.
+func (o *Oracle) Expect(rules Rules) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.keep = task
+	o.rules = rules
 }
 
-func (o *Oracle) keptTask() string {
+func (o *Oracle) expected() Rules {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.keep
+	return o.rules
 }
+
+func (o *Oracle) keptTask() string { return o.expected().Keep }
 
 // hasKeptFiles reports whether the allocation's directory has that of a kept task.
 func (o *Oracle) hasKeptFiles(allocID string) bool {
@@ -57,9 +57,7 @@ func (o *Oracle) ResetBrake(reset func() error) error {
 
 // countStop checks that the daemon stops no more running tasks than the brake allows.
 func (o *Oracle) countStop(a act) {
-	stopsContainer := a.step == stepStop && a.container.state == "running" && !strings.HasPrefix(a.container.name, testhost.PauseName(""))
-	stopsProcess := a.step == stepSignal && !a.helper
-	if a.role != Daemon || !stopsContainer && !stopsProcess {
+	if a.role != Daemon || !a.stopsTask() {
 		return
 	}
 	o.mu.Lock()
@@ -67,9 +65,9 @@ func (o *Oracle) countStop(a act) {
 	if o.resets == 0 {
 		o.stopped[testhost.TaskName(a.task, a.allocID)] = true
 	}
-	count := len(o.stopped)
+	count, limit := len(o.stopped), o.rules.MaxStops
 	o.mu.Unlock()
-	if count > before && count > o.limits.MaxStops {
-		o.violate(Overrun, fmt.Sprintf("%s is stop %d, and --max-stops is %d", a, count, o.limits.MaxStops))
+	if count > before && count > limit {
+		o.violate(Overrun, fmt.Sprintf("%s is stop %d, and --max-stops is %d", a, count, limit))
 	}
 }

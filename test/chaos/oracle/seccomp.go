@@ -139,8 +139,13 @@ func (o *Oracle) judgeCall(ctx context.Context, role Role, c call) error {
 		return o.judgeNamed(ctx, role, c, unix.AT_FDCWD, c.args[0])
 	case unix.SYS_UNLINKAT:
 		return o.judgeNamed(ctx, role, c, int32(c.args[0]), c.args[1])
-	default: // A rename takes one name away, and replaces what has the other.
-		return errors.Join(o.judgeNamed(ctx, role, c, int32(c.args[0]), c.args[1]), o.judgeNamed(ctx, role, c, int32(c.args[2]), c.args[3]))
+	default:
+		from, fromErr := c.path(int32(c.args[0]), c.args[1])
+		to, toErr := c.path(int32(c.args[2]), c.args[3])
+		if err := errors.Join(fromErr, toErr); err != nil {
+			return err
+		}
+		return o.judgeRename(ctx, role, from, to)
 	}
 }
 
@@ -153,9 +158,18 @@ func (o *Oracle) judgeSignalByNumber(ctx context.Context, role Role, c call, pid
 
 // judgeNamed judges the deletion of the name at an address of the caller's memory.
 func (o *Oracle) judgeNamed(ctx context.Context, role Role, c call, directory int32, address uint64) error {
-	name, err := c.text(address)
+	name, err := c.path(directory, address)
 	if err != nil {
 		return err
+	}
+	return o.judgeDeletion(ctx, role, name)
+}
+
+// path returns the host's own path for a name at an address of the caller's memory.
+func (c call) path(directory int32, address uint64) (string, error) {
+	name, err := c.text(address)
+	if err != nil {
+		return "", err
 	}
 	base := fmt.Sprint("fd/", directory)
 	switch rest, byDescriptor := strings.CutPrefix(name, "/proc/self/fd/"); {
@@ -169,10 +183,7 @@ func (o *Oracle) judgeNamed(ctx context.Context, role Role, c call, directory in
 	}
 	// The kernel names the directory as it really is, whichever links led there.
 	start, err := os.Readlink(c.proc(base))
-	if err != nil {
-		return err
-	}
-	return o.judgeDeletion(ctx, role, path.Join(strings.TrimSuffix(start, " (deleted)"), name))
+	return path.Join(strings.TrimSuffix(start, " (deleted)"), name), err
 }
 
 func (c call) proc(name string) string { return fmt.Sprintf("/proc/%d/%s", c.thread, name) }

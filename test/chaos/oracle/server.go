@@ -4,34 +4,52 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"os"
-	"path"
 	"slices"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
-
-	"reaper/internal/testhost"
 )
 
-// The server has no say in what is wanted. It is asked only about the conditions of an allowance,
-// and about which allocation replaces which.
+// The server has no say in what the client wants. It is asked about the conditions of an allowance, and
+// about what a job wants that the client has forgotten.
+
+// askTime bounds a question to the server.
+const askTime = 5 * time.Second
+
+// replacementMemory is for how long a replacement that has ended may still be reaper's reason to stop
+// the old copy. It covers the age that reaper's decisions may have, on a loaded machine.
+const replacementMemory = 20 * time.Second
+
+func notFound(err error) bool {
+	answer, ok := errors.AsType[api.UnexpectedResponseError](err)
+	return ok && answer.StatusCode() == http.StatusNotFound
+}
+
+func query(ctx context.Context) (*api.QueryOptions, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(ctx, askTime)
+	return new(api.QueryOptions).WithContext(ctx), cancel
+}
 
 // lookUp returns nil for an allocation that the server does not know.
 func (o *Oracle) lookUp(ctx context.Context, allocID string) (*api.Allocation, error) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	q, cancel := query(ctx)
 	defer cancel()
-	alloc, err := o.host.Allocation(ctx, allocID)
-	if answer, ok := errors.AsType[api.UnexpectedResponseError](err); ok && answer.StatusCode() == http.StatusNotFound {
+	alloc, _, err := o.host.Server().Allocations().Info(allocID, q)
+	if notFound(err) {
 		return nil, nil
 	}
 	return alloc, err
 }
 
-func (o *Oracle) disconnected(ctx context.Context, nodeID string) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+// awaited reports whether the server waits for the allocation's node to reconnect. It never calls a
+// system job's allocation unknown that was still pending.
+func (o *Oracle) awaited(ctx context.Context, alloc *api.Allocation) (bool, error) {
+	if !live(alloc) || alloc.ClientStatus != api.AllocClientStatusPending || *alloc.Job.Type != api.JobTypeSystem {
+		return live(alloc) && alloc.ClientStatus == api.AllocClientStatusUnknown, nil
+	}
+	q, cancel := query(ctx)
 	defer cancel()
-	node, _, err := o.host.Server().Nodes().Info(nodeID, new(api.QueryOptions).WithContext(ctx))
+	node, _, err := o.host.Server().Nodes().Info(alloc.NodeID, q)
 	return err == nil && node.Status == api.NodeStatusDisconnected, err
 }
 
@@ -39,13 +57,28 @@ func live(alloc *api.Allocation) bool {
 	return alloc != nil && !alloc.ServerTerminalStatus() && !alloc.ClientTerminalStatus()
 }
 
-func inherits(alloc *api.Allocation, from string) bool {
-	return live(alloc) && alloc.PreviousAllocation == from
+// isOnlyCopy reports whether the server wants the allocation, and no replacement runs or has just run.
+// With the server away there is no telling.
+func (o *Oracle) isOnlyCopy(ctx context.Context, allocID string) bool {
+	old, _ := o.lookUp(ctx, allocID)
+	if !live(old) {
+		return false
+	}
+	q, cancel := query(ctx)
+	defer cancel()
+	others, _, err := o.host.Server().Jobs().Allocations(old.JobID, false, q)
+	// A purge of the job empties the list before it stops the allocation.
+	listed := slices.ContainsFunc(others, func(a *api.AllocationListStub) bool { return a.ID == allocID })
+	return err == nil && listed && !slices.ContainsFunc(others, func(newer *api.AllocationListStub) bool { return standsIn(newer, old, time.Now()) })
 }
 
-func sticky(alloc *api.Allocation) bool {
-	disk := alloc.GetTaskGroup().EphemeralDisk
-	return *disk.Sticky || *disk.Migrate
+func standsIn(newer *api.AllocationListStub, old *api.Allocation, now time.Time) bool {
+	started := false
+	for _, task := range newer.TaskStates {
+		started = started || !task.StartedAt.IsZero()
+	}
+	lately := newer.ClientStatus == api.AllocClientStatusRunning || now.Sub(time.Unix(0, newer.ModifyTime)) < replacementMemory
+	return newer.Name == old.Name && newer.CreateIndex > old.CreateIndex && started && lately
 }
 
 func (o *Oracle) serverHasStopped(ctx context.Context, allocID string) (bool, error) {
@@ -53,32 +86,34 @@ func (o *Oracle) serverHasStopped(ctx context.Context, allocID string) (bool, er
 	return !live(alloc), err
 }
 
-// hasHeir reports whether one of the wanted allocations may need the directory of the other.
-func (o *Oracle) hasHeir(ctx context.Context, allocID string, wanted []string) (bool, error) {
-	old, err := o.lookUp(ctx, allocID)
-	if err != nil {
-		return false, err
-	}
-	return o.anyOf(ctx, wanted, func(heir *api.Allocation) bool {
-		switch {
-		case inherits(heir, allocID):
-			return sticky(heir) || heir.ClientStatus == api.AllocClientStatusPending
-		case !inherits(heir, "") || !sticky(heir):
-			return false
-		case old != nil:
-			return old.Name == heir.Name
+// firstStopped returns the first of the allocations that the server does not want, or "".
+func (o *Oracle) firstStopped(ctx context.Context, allocIDs ...string) (string, error) {
+	for _, id := range allocIDs {
+		if stopped, err := o.serverHasStopped(ctx, id); stopped || err != nil {
+			return id, err
 		}
-		return o.hasTasksOf(heir, allocID)
-	})
+	}
+	return "", nil
 }
 
-// hasTasksOf reports whether the other allocation's directory shows tasks, and the heir has them all.
-func (o *Oracle) hasTasksOf(heir *api.Allocation, allocID string) bool {
-	entries, _ := os.ReadDir(o.host.DiskPath(path.Join(testhost.AllocDir, allocID))) // It may have just gone.
-	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == "alloc" || !entry.IsDir() })
-	return len(entries) > 0 && !slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
-		return !slices.ContainsFunc(heir.GetTaskGroup().Tasks, func(task *api.Task) bool { return task.Name == entry.Name() })
-	})
+func (o *Oracle) wantsSystemJob(ctx context.Context, jobID string) (bool, error) {
+	q, cancel := query(ctx)
+	defer cancel()
+	job, _, err := o.host.Server().Jobs().Info(jobID, q)
+	if notFound(err) {
+		return false, nil
+	}
+	return err == nil && !*job.Stop && *job.Type == api.JobTypeSystem, err
+}
+
+func (o *Oracle) rows(ctx context.Context) (rows []row, err error) {
+	q, cancel := query(ctx)
+	defer cancel()
+	registered, _, err := o.host.Server().Services().Get(Service, q)
+	for _, r := range registered {
+		rows = append(rows, row{r.AllocID, r.Port})
+	}
+	return rows, err
 }
 
 // replaced reports whether one of the wanted allocations runs in place of the old one.

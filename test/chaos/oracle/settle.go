@@ -4,34 +4,50 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"reaper/internal/testhost"
 )
 
-const listenerPrefix = "web"
+// Person is whoever looks after the host. It is shown, at every look, each finding whose trouble the
+// oracle has confirmed and reaper may not mend. It reports whether the finding gives a way to end that trouble.
+type Person func(ctx context.Context, f Finding) (mendable bool)
 
-// Listener names a task that answers HTTP on a port of the host with its allocation's ID.
-func Listener(port int) string { return listenerPrefix + strconv.Itoa(port) }
+// trouble is something that is wrong with an allocation.
+type trouble struct {
+	kind            Kind
+	allocID, detail string
+	// allowance is why reaper may leave it so, if it may, and named the allocation that its finding must name.
+	allowance Allowance
+	named     string
+}
 
-// portOf is the reverse of Listener.
-func portOf(task string) (int, bool) {
-	digits, named := strings.CutPrefix(task, listenerPrefix)
-	port, err := strconv.Atoi(digits)
-	return port, named && err == nil
+func (t trouble) reportedBy(f Finding) bool {
+	return f.AllocID == t.named && slices.Contains(t.allowance.demands(), f.Code)
+}
+
+func (t trouble) isCopy() bool { return t.allowance == OnlyCopy || t.allowance == Awaited }
+
+// breach returns the violation that the trouble is if it lasts, given the findings that are up.
+func (t trouble) breach(findings []Finding) (Kind, string) {
+	switch codes := t.allowance.demands(); {
+	case t.allowance == "":
+		return t.kind, t.allocID + " " + t.detail
+	case len(codes) > 0 && !slices.ContainsFunc(findings, t.reportedBy):
+		return Unreported, fmt.Sprintf("no finding %v names %s, although %s %s (%s)", codes, t.named, t.allocID, t.detail, t.allowance)
+	}
+	return "", ""
 }
 
 // calm is one look at a host that should have settled.
 type calm struct {
-	// reported holds the allocations that are violations already.
-	reported map[string]bool
-	wrong    map[string]Violation
-	allowed  map[string]Allowance
+	wanted []string
 	// left holds the things of each unwanted allocation.
 	left     map[string][]thing
+	rows     []row
+	troubles []trouble
 	answered int
 }
 
@@ -40,83 +56,90 @@ func (c *calm) has(allocID string, sorts ...sort) bool {
 	return slices.ContainsFunc(c.left[allocID], func(t thing) bool { return slices.Contains(sorts, t.sort) })
 }
 
-// note takes in something that is wrong with an allocation, unless there is an allowance for it.
-func (c *calm) note(allocID string, allowance Allowance, kind Kind, detail string) {
-	switch {
-	case allowance != "":
-		c.allowed[allocID] = allowance
-	case !c.reported[allocID]:
-		c.wrong[allocID] = Violation{Kind: kind, Detail: allocID + " " + detail}
-	}
-}
+// noStorage matches Podman's error about a container whose files are gone. One such fails its whole list.
+var noStorage = regexp.MustCompile(`(container|layer) not known`)
 
-// AwaitSettled waits until every wanted allocation answers a neighbour, and nothing is left of the
-// others. Jobs go on ending and starting by themselves, so each allocation has the patience from when
-// it is first seen to be wrong. After that it is a violation, once. It is for one goroutine at a time.
-func (o *Oracle) AwaitSettled(ctx context.Context, patience time.Duration) error {
-	deadlines := map[string]deadline{}
+// AwaitSettled waits until every wanted allocation answers a neighbour, nothing is left of the others,
+// and the findings say no more and no less than what remains. Jobs go on ending and starting by themselves, so each
+// breach has the patience from when it is first seen. After that it is a violation, once. It is for one goroutine at a time.
+func (o *Oracle) AwaitSettled(ctx context.Context, patience time.Duration, person Person) error {
+	since := map[string]time.Time{}
 	for lastLook := time.Now(); ; time.Sleep(time.Second) {
-		state := &calm{reported: o.reported, wrong: map[string]Violation{}, allowed: map[string]Allowance{}, left: map[string][]thing{}}
-		if err := errors.Join(o.leftovers(ctx, state), o.callListeners(ctx, state)); err != nil {
+		state := &calm{left: map[string][]thing{}}
+		breaches, err := o.look(ctx, state, person)
+		if err != nil {
 			if ctx.Err() != nil || time.Since(lastLook) > testhost.Patience {
 				return fmt.Errorf("see whether the host has settled: %w", err)
 			}
 			continue
 		}
 		lastLook = time.Now()
-		for id, violation := range state.wrong {
-			delay, err := o.delay(id, violation.Kind, state)
-			if err != nil {
-				return err
+		settled := true
+		for key, breach := range breaches {
+			if since[key].IsZero() {
+				since[key] = lastLook
 			}
-			key := string(violation.Kind) + id
-			timed := deadlines[key]
-			wait, used := timed.look(lastLook, delay, patience)
-			deadlines[key] = timed
-			if used != "" {
-				o.excuse(used, id)
-			} else if !wait {
-				o.violate(violation.Kind, violation.Detail)
-				o.reported[id] = true
-			}
-			if !wait {
-				delete(state.wrong, id)
+			switch {
+			case o.reported[key]:
+			case lastLook.Sub(since[key]) > patience:
+				o.violate(breach.Kind, breach.Detail)
+				o.reported[key] = true
+			default:
+				settled = false
 			}
 		}
-		if len(state.wrong) == 0 {
+		if settled {
 			o.accept(state)
 			return nil
 		}
 	}
 }
 
+// look returns what is amiss now, by a key that says which is which, and shows the person what is theirs to do.
+func (o *Oracle) look(ctx context.Context, state *calm, person Person) (map[string]Violation, error) {
+	findings, err := o.scrape(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(o.deadAddresses(ctx, state), o.leftovers(ctx, state), o.callListeners(ctx, state)); err != nil {
+		for _, f := range findings {
+			if f.Code == "storage-record" && noStorage.MatchString(err.Error()) {
+				person(ctx, f)
+			}
+		}
+		return nil, err
+	}
+	o.checkData()
+	breaches := map[string]Violation{}
+	for _, t := range state.troubles {
+		if kind, detail := t.breach(findings); kind != "" {
+			breaches[string(kind)+string(t.kind)+t.allocID] = Violation{Kind: kind, Detail: detail}
+		} else if len(t.allowance.demands()) > 0 {
+			o.excuse(t.allowance, t.allocID)
+		}
+	}
+	for _, f := range findings {
+		switch ground, err := o.groundOf(ctx, f, state); {
+		case err != nil:
+			return nil, err
+		case ground == noTrouble:
+			breaches[string(Unfounded)+f.String()] = Violation{Kind: Unfounded, Detail: "there is no trouble behind " + f.String()}
+		case ground == personsTrouble && person(ctx, f):
+			breaches[string(Unmended)+f.String()] = Violation{Kind: Unmended, Detail: fmt.Sprintf("%s outlasts its command, %s", f, f.Next)}
+		}
+	}
+	return breaches, nil
+}
+
 func (o *Oracle) accept(state *calm) {
 	o.checkVolume()
-	for id, allowance := range state.allowed {
-		o.excuse(allowance, id)
+	for _, t := range state.troubles {
+		if t.allowance != "" && len(t.allowance.demands()) == 0 {
+			o.excuse(t.allowance, t.allocID)
+		}
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.answered += state.answered
-}
-
-// callListeners calls the port of every wanted allocation, from the neighbour.
-func (o *Oracle) callListeners(ctx context.Context, state *calm) error {
-	ports, err := o.ledger.ports()
-	if err != nil {
-		return err
-	}
-	for id, port := range ports {
-		page, failure := o.host.Get(ctx, testhost.Neighbour, port)
-		if page == id {
-			state.answered++
-			continue
-		}
-		allowance, err := o.silenceAllowance(ctx, id, port, ports[page] == port, state)
-		if err != nil {
-			return err
-		}
-		state.note(id, allowance, Unreachable, fmt.Sprintf("does not answer on port %d: the page is %q, and the error %v", port, page, failure))
-	}
-	return nil
+	clear(o.rewired)
 }

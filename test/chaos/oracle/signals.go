@@ -18,7 +18,7 @@ var (
 	// taskCgroup matches the cgroup of a task of exec or raw_exec, with its allocation and its name.
 	taskCgroup = regexp.MustCompile(`/nomad\S*/(` + uuid.String() + `)\.(\w+)`)
 	// helperFile matches a file that one of Nomad's helpers keeps open, with the same.
-	helperFile = regexp.MustCompile(`^` + testhost.AllocDir + `/(` + uuid.String() + `)/(?:alloc/logs/\.?)?(\w+)`)
+	helperFile = regexp.MustCompile(`^` + testhost.AllocDir + `/(?:reaper-saved/)?(` + uuid.String() + `)/(?:alloc/logs/\.?)?(\w+)`)
 
 	helperPrograms = []string{"logmon", "docker_logger", "executor"}
 )

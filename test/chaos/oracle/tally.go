@@ -1,11 +1,8 @@
 package oracle
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
-	"strings"
+	"slices"
 )
 
 // Tally is what happened in a run.
@@ -19,52 +16,35 @@ type Tally struct {
 	Answered int
 	// Changes counts what reaper's audit log says was done, as "KIND OUTCOME, REASON".
 	Changes map[string]int
-	// Unlogged counts the judged changes that the audit log did not announce. A namespace file that
-	// goes with its directory is one, and a power cut can take the journal's last lines.
-	Unlogged int
+	// FollowedData counts the sticky files that were followed from a loss of state. UnseenData counts those
+	// that were not, since their disk migrates and was younger than the daemon's last complete pass.
+	FollowedData, UnseenData int
 	// Allowances counts the allocations that needed each.
 	Allowances map[Allowance]int
-}
-
-// auditLine is an entry of reaper's audit log.
-type auditLine struct {
-	Kind        string `json:"REAPER_KIND"`
-	Step        string `json:"REAPER_STEP"`
-	Outcome     string `json:"REAPER_OUTCOME"`
-	Reason      string `json:"REAPER_REASON"`
-	AllocID     string `json:"REAPER_ALLOC_ID"`
-	ContainerID string `json:"REAPER_CONTAINER_ID"`
 }
 
 // Conclude checks reaper's audit log against what the taps saw, and sums the run up. Call it once.
 func (o *Oracle) Conclude(ctx context.Context) (Tally, error) {
 	tally := Tally{Changes: map[string]int{}, Allowances: map[Allowance]int{}}
-	journal, err := o.host.Run(ctx, "journalctl", "--quiet", "--output=json", "REAPER_PHASE=intent", "REAPER_PHASE=outcome")
+	// An intent comes before its act, and an outcome after. So the acts are read on both sides of the log.
+	before := o.actsSoFar()
+	lines, err := o.readAudit(ctx)
 	if err != nil {
 		return tally, err
 	}
-	announced := map[string]bool{}
-	for text := range strings.Lines(journal) {
-		var line auditLine
-		if err := json.Unmarshal([]byte(text), &line); err != nil {
-			return tally, fmt.Errorf("read the audit log: %w", err)
-		}
-		for _, step := range line.traces() {
-			announced[step+line.subject()] = true
-		}
+	after := o.actsSoFar()
+	for _, a := range unlogged(before, lines) {
+		o.violate(Unlogged, a.time.Format(clock)+" "+a.String())
+	}
+	for _, line := range lines {
 		switch line.Outcome {
 		case "", "skipped":
 		case "failed":
 			tally.Changes[line.Kind+" failed to "+line.Step]++
 		default:
 			tally.Changes[line.Kind+" "+line.Outcome+", "+line.Reason]++
-			// A release runs no plugin if the client's own teardown has just got there first.
-			tornDown, err := o.ledger.tornDown(line.AllocID)
-			if err != nil {
+			if err := o.checkSeen(line, after); err != nil {
 				return tally, err
-			}
-			if overtaken := tornDown && line.Step == stepRelease; !overtaken && !o.saw(line.subject(), line.traces()...) {
-				o.violate(Unseen, fmt.Sprintf("the audit log has %s %s %s", line.Outcome, line.Kind, line.subject()))
 			}
 		}
 	}
@@ -74,41 +54,15 @@ func (o *Oracle) Conclude(ctx context.Context) (Tally, error) {
 
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	tally.Judged, tally.Answered = len(o.acts), o.answered
-	for _, a := range o.acts {
-		if key := a.step + a.subject(); !announced[key] {
-			announced[key] = true
-			tally.Unlogged++
-		}
-	}
+	tally.Judged, tally.Answered, tally.FollowedData, tally.UnseenData = len(after), o.answered, o.followedData, o.unseenData
 	for allowance, allocations := range o.excused {
 		tally.Allowances[allowance] = len(allocations)
 	}
 	return tally, nil
 }
 
-// subject is the ID of the container, or for anything else that of the allocation.
-func (a act) subject() string { return cmp.Or(a.container.id, a.allocID) }
-
-func (l auditLine) subject() string {
-	if l.Kind == "container" {
-		return l.ContainerID
-	}
-	if l.Kind == "accepts" { // The rules name no allocation, and this is what the plugin is told instead.
-		return "unleased"
-	}
-	return l.AllocID
-}
-
-// traces are the steps by which the taps may see the change.
-func (l auditLine) traces() []string {
-	switch l.Kind {
-	case "process", "helper":
-		return []string{stepSignal, stepRemoveCgroup}
-	case "secrets", "directory":
-		return []string{stepDelete}
-	case "repair":
-		return []string{stepRepair, stepRelease}
-	}
-	return []string{l.Step}
+func (o *Oracle) actsSoFar() []act {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.Clone(o.acts)
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"time"
 
 	"reaper/internal/testhost"
 )
@@ -24,6 +25,8 @@ type Role string
 const (
 	Daemon   Role = "daemon"
 	Prestart Role = "prestart"
+	// Operator is any command that a person types.
+	Operator Role = "operator"
 )
 
 // Settings returns the variables, as NAME=value, that send a role's every change through the oracle.
@@ -55,7 +58,7 @@ func (o *Oracle) installTaps(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, role := range []Role{Daemon, Prestart} {
+	for _, role := range []Role{Daemon, Prestart, Operator} {
 		wrapper := fmt.Appendf(nil, pluginWrapper, role.socket("cni"), testhost.CNIPath)
 		for _, plugin := range plugins {
 			if err := o.host.WriteFile(ctx, path.Join(role.pluginDir(), plugin.Name()), wrapper, 0o755); err != nil {
@@ -108,7 +111,7 @@ func (o *Oracle) judgeRequest(r *http.Request, role Role, engine testhost.Engine
 	}
 	target, err := o.inspect(r.Context(), engine, id)
 	if errors.Is(err, errNoContainer) {
-		o.record(act{role: role, step: step, container: container{id: id}})
+		o.record(act{time: time.Now(), inPowerCut: o.powerFails.Load(), role: role, step: step, container: container{id: id}})
 		return nil
 	}
 	if err != nil {

@@ -4,6 +4,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"os"
@@ -25,9 +26,9 @@ func main() {
 }
 
 func become() error {
-	role := "prestart"
-	if len(os.Args) > 1 && os.Args[1] == "run" {
-		role = "daemon"
+	role := "operator"
+	if len(os.Args) > 1 {
+		role = cmp.Or(map[string]string{"run": "daemon", "prestart": "prestart"}[os.Args[1]], role)
 	}
 	oracle, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: tapDir + "/" + role + "-calls.sock"})
 	if err != nil {

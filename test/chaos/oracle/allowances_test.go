@@ -1,0 +1,91 @@
+package oracle
+
+import (
+	"testing"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+)
+
+func TestWhatMayRemain(t *testing.T) {
+	shipped, tuned := Rules{}, Rules{RemovesDirectories: true, Keep: "kept"}
+	of := func(sorts ...sort) []sort { return sorts }
+	for name, test := range map[string]struct {
+		remains
+		rules Rules
+		want  Allowance
+	}{
+		"running orphan":                  {remains{sorts: of(aTask, aDirectory)}, shipped, ""},
+		"kept task":                       {remains{sorts: of(aTask), kept: true}, tuned, Kept},
+		"the client's files":              {remains{sorts: of(aDirectory, aSecret), held: true}, tuned, Uncollected},
+		"the client's exited container":   {remains{sorts: of(aDirectory, aStoppedTask), held: true}, shipped, ""},
+		"empty cgroup":                    {remains{sorts: of(aCgroup)}, shipped, EmptyShell},
+		"empty cgroup of a half-done job": {remains{sorts: of(aCgroup), begun: true}, shipped, ""},
+		"copy with no replacement":        {remains{sorts: of(aTask), known: true, awaited: true}, shipped, OnlyCopy},
+		"copy that has exited":            {remains{sorts: of(aStoppedTask), known: true, awaited: true}, shipped, Awaited},
+		"replaced copy":                   {remains{sorts: of(aTask), known: true, awaited: true, replaced: true}, shipped, ""},
+		"replaced copy with a service":    {remains{sorts: of(aTask), known: true, awaited: true, replaced: true, registered: true}, shipped, RegisteredCopy},
+		"lost task with a service":        {remains{sorts: of(aTask), known: true, registered: true}, shipped, ""},
+		"data":                            {remains{sorts: of(aDirectory), known: true, hasData: true}, tuned, StickyDisk},
+		"data and secrets":                {remains{sorts: of(aDirectory, aSecret), hasData: true}, shipped, ""},
+		"directory, as shipped":           {remains{sorts: of(aDirectory), known: true}, shipped, Directory},
+		"directory that is due":           {remains{sorts: of(aDirectory), known: true}, tuned, ""},
+		"directory of a forgotten job":    {remains{sorts: of(aDirectory)}, tuned, Directory},
+		"a stranger's rules":              {remains{sorts: of(aRule)}, shipped, MaybeForeign},
+		"a known allocation's rules":      {remains{sorts: of(aRule), known: true}, shipped, ""},
+		"a stranger's wired network":      {remains{sorts: of(aPause, aNetworkRecord), wired: true}, shipped, MaybeForeign},
+		"an unwired network":              {remains{sorts: of(aPause, aNetworkRecord)}, shipped, ""},
+	} {
+		if got := test.allowance(test.rules); got != test.want {
+			t.Errorf("%s: the allowance is %q, want %q", name, got, test.want)
+		}
+	}
+}
+
+func TestSilenceNeedsTheRightFinding(t *testing.T) {
+	const silent, other = "silent", "other"
+	for name, test := range map[string]struct {
+		silence
+		code, names string
+		want        Kind
+	}{
+		"no reason":                  {silence{}, "network-lost", silent, Unreachable},
+		"split network":              {silence{split: true}, "network-lost", silent, ""},
+		"another's finding":          {silence{split: true}, "network-lost", other, Unreported},
+		"another finding":            {silence{split: true}, "logs-lost", silent, Unreported},
+		"waiting":                    {silence{waiting: true}, "replacement-waits", silent, ""},
+		"behind an unstopped one":    {silence{unstopped: other}, "port-held", other, ""},
+		"the holder is not named":    {silence{unstopped: other}, "port-held", silent, Unreported},
+		"behind a disconnected copy": {silence{copy: other}, "disconnected-copy", other, ""},
+	} {
+		test.allocID = silent
+		found := trouble{kind: Unreachable, allocID: silent}
+		found.allowance, found.named = test.allowance()
+		if got, _ := found.breach([]Finding{{Code: test.code, AllocID: test.names}}); got != test.want {
+			t.Errorf("%s: the violation is %q, want %q", name, got, test.want)
+		}
+	}
+}
+
+func TestWhatStandsInForACopy(t *testing.T) {
+	now, old := time.Now(), &api.Allocation{Name: "web[0]", CreateIndex: 5}
+	for name, test := range map[string]struct {
+		change func(*api.AllocationListStub)
+		want   bool
+	}{
+		"running":      {func(*api.AllocationListStub) {}, true},
+		"just failed":  {func(a *api.AllocationListStub) { a.ClientStatus, a.ModifyTime = "failed", now.UnixNano() }, true},
+		"long failed":  {func(a *api.AllocationListStub) { a.ClientStatus = "failed" }, false},
+		"not started":  {func(a *api.AllocationListStub) { a.TaskStates["web"].StartedAt = time.Time{} }, false},
+		"another name": {func(a *api.AllocationListStub) { a.Name = "web[1]" }, false},
+		"itself":       {func(a *api.AllocationListStub) { a.CreateIndex = old.CreateIndex }, false},
+	} {
+		newer := &api.AllocationListStub{
+			Name: old.Name, CreateIndex: 6, ClientStatus: "running", TaskStates: map[string]*api.TaskState{"web": {StartedAt: now}},
+		}
+		test.change(newer)
+		if got := standsIn(newer, old, now); got != test.want {
+			t.Errorf("%s: standsIn is %t", name, got)
+		}
+	}
+}
