@@ -154,7 +154,7 @@ func (r *run) lostState(ctx context.Context) error {
 		withStickyDisk(listening(testhost.Job("logged", testhost.WithLogs(newListener(1, docker)), newTask("idle", docker, testhost.Idle)), 1), true),
 		withStickyDisk(listening(testhost.Job("sticky", newListener(2, testhost.RawExec), newTask("idle", testhost.Exec, testhost.Idle)), 2), false),
 		withDisconnect(listening(testhost.Job("awaited", newListener(3, docker)), 3), time.Hour),
-		withVolume(hostListening(testhost.Job("chrooted", newListener(4, testhost.Exec)), 4)),
+		withVolume(hostListening(testhost.Job("chrooted", newListener(4, testhost.Exec), newTask("idle", testhost.RawExec, testhost.Idle)), 4)),
 		r.jobs.keptJob("kept", docker),
 	}
 	if err := r.orphan(ctx, jobs); err != nil {

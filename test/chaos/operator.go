@@ -26,7 +26,8 @@ const nomadVariables = "/root/nomad.env"
 
 var (
 	// looksOnly matches the commands that only show the trouble.
-	looksOnly = regexp.MustCompile(`^(reaper explain|nomad alloc (status|logs)) `)
+	looksOnly      = regexp.MustCompile(`^(reaper explain|nomad alloc (status|logs)) `)
+	forcedDeletion = regexp.MustCompile(`reaper sweep --force [-\w ]+? [-0-9a-f]{36}`)
 	// disrupts matches those that end or restart work.
 	disrupts = regexp.MustCompile(`^nomad (alloc|operator) `)
 )
@@ -48,22 +49,21 @@ func (p operator) attend(ctx context.Context, f oracle.Finding) (mendable bool) 
 		return true
 	}
 	p.commands[f.Code]++
-	switch output := p.enter(ctx, f.Next); {
-	case f.Next == "reaper doctor" && strings.Contains(output, `"reaper release-brake"`):
-		_ = p.oracle.ResetBrake(func() error { p.enter(ctx, "reaper release-brake"); return nil }) // The error is the function's.
-	case strings.HasPrefix(f.Next, "ls ") && strings.Contains(output, dataPrefix):
+	if f.Next == oracle.ReleaseBrake {
+		_ = p.oracle.ResetBrake(func() error { p.enter(ctx, f.Next); return nil }) // The error is the function's.
+	} else if output := p.enter(ctx, f.Next); strings.HasPrefix(f.Next, "ls ") && (f.Code != "sticky-disk" || strings.Contains(output, dataPrefix)) {
 		p.giveUpData(ctx, f)
 	}
 	p.due[f] = time.Now().Add(retypeAfter)
 	return true
 }
 
-// giveUpData follows the rest of the finding's advice, which is in the daemon's log, once its command has shown the data.
+// giveUpData follows the rest of the finding's advice, which no metric has, once its command has shown the data.
 func (p operator) giveUpData(ctx context.Context, f oracle.Finding) {
-	const script = `journalctl --unit=reaper --priority=warning..warning --output=cat | grep -o "reaper sweep --force [^;]*$0 then" | tail -n 1`
-	if advice, _ := p.host.Run(ctx, "sh", "-c", script, f.AllocID); advice != "" { // Else the finding stays, and is a violation.
+	// Without such advice the finding stays, and is a violation.
+	if advice := forcedDeletion.FindString(p.enter(ctx, "reaper sweep --dry-run "+f.AllocID)); advice != "" {
 		p.oracle.GiveUpData(f.AllocID)
-		p.enter(ctx, strings.TrimSuffix(advice, " then"))
+		p.enter(ctx, advice)
 	}
 }
 
@@ -77,7 +77,7 @@ func (p operator) enter(ctx context.Context, command string) string {
 	}
 	result, err := p.host.Exec(ctx, "sh", "-c", prelude+"; exec 2>&1; "+command)
 	p.log.Printf("typed: %s (exit code %d, error %v)", command, result.ExitCode, err)
-	if result.ExitCode != 0 && command != "reaper doctor" {
+	if result.ExitCode != 0 {
 		p.log.Print(result.Stdout)
 	}
 	return result.Stdout

@@ -25,8 +25,12 @@ type Finding struct {
 	Next string
 }
 
-// brakeCode stands for the metric reaper_brake_engaged.
-const brakeCode = "brake"
+const (
+	// brakeCode stands for the metric reaper_brake_engaged.
+	brakeCode = "brake"
+	// ReleaseBrake is the command that the runbook gives for it.
+	ReleaseBrake = "reaper release-brake"
+)
 
 func (f Finding) String() string { return f.Code + " " + f.AllocID }
 
@@ -62,7 +66,7 @@ func (o *Oracle) scrape(ctx context.Context) (findings []Finding, err error) {
 		findings = append(findings, Finding{label(m, "code"), label(m, "alloc_id"), label(m, "nomad_job"), label(m, "next")})
 	}
 	if len(raised("reaper_brake_engaged")) > 0 {
-		findings = append(findings, Finding{Code: brakeCode, Next: "reaper doctor"})
+		findings = append(findings, Finding{Code: brakeCode, Next: ReleaseBrake})
 	}
 
 	o.mu.Lock()

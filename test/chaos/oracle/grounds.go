@@ -24,10 +24,14 @@ const (
 	personsTrouble
 )
 
-// lostLogs prints the allocation's FIFOs that lack a reader or a writer.
-const lostLogs = `for fifo in ` + testhost.AllocDir + `/$0/alloc/logs/.*.stdout.fifo; do
-	[ ! -p $fifo ] || [ $(find /proc/[0-9]*/fd -lname $fifo 2>/dev/null | cut -d/ -f3 | uniq | wc -l) -ge 2 ] || echo $fifo
+// lostLogs prints the allocation's FIFOs that lack a logmon or a writer.
+const lostLogs = `exec 2>/dev/null; for fifo in ` + testhost.AllocDir + `/$0/alloc/logs/.*.stdout.fifo; do
+	users=$(find /proc/[0-9]*/fd -lname $fifo | sed 's|fd/.*|cmdline|' | uniq)
+	[ ! -p $fifo ] || { grep -qzx logmon /dev/null $users && [ -n "$(grep -Lzx logmon $users)" ]; } || echo $fifo
 done`
+
+// doubleExecutors prints the allocation's tasks that have two executors.
+const doubleExecutors = `grep -hszo "$0/\w*/executor.out" /proc/[0-9]*/cmdline | tr '\0' '\n' | sort | uniq -d`
 
 func (o *Oracle) groundOf(ctx context.Context, f Finding, state *calm) (ground, error) {
 	if slices.ContainsFunc(state.troubles, func(t trouble) bool { return t.reportedBy(f) }) {
@@ -63,7 +67,8 @@ func (o *Oracle) needsPerson(ctx context.Context, f Finding, state *calm) (bool,
 	case "replacement-waits":
 		return told.waiting, nil
 	case "unmanaged-task":
-		return wanted && told.readopted, nil
+		doubles, err := o.host.Run(ctx, "sh", "-c", doubleExecutors, id)
+		return wanted && (told.readopted || doubles != ""), err
 	case "logs-lost":
 		fifos, err := o.host.Run(ctx, "sh", "-c", lostLogs, id)
 		return wanted && fifos != "", err
