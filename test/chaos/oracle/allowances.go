@@ -53,15 +53,17 @@ const (
 	// Directory is for any other without secrets, if --remove-dirs-after is off, or --keep is set and
 	// the server has forgotten the job. A file under /run/netns goes with its directory.
 	Directory Allowance = "directory"
-	// MaybeForeign is for a wired pause container or network, or firewall rules with no network, if
-	// the allocation has no task and no directory, and the server does not know it.
+	// MaybeForeign is for firewall rules with nothing else behind them, if the server does not know the allocation.
 	MaybeForeign Allowance = "maybe foreign"
 	// StaleRow is for a registered address that is dead, since reaper is not allowed to write to Nomad.
 	StaleRow Allowance = "stale row"
 )
 
-// The allowances for what is nobody's trouble, or not yet. They demand no finding.
+// The allowances for what reaper has no finding for.
 const (
+	// ForeignNetwork is for a wired pause container or network, if the allocation has no task and no
+	// directory, and the server does not know it.
+	ForeignNetwork Allowance = "foreign network"
 	// Kept is for an allocation whose task --keep names.
 	Kept Allowance = "kept"
 	// Uncollected is for the files of a finished allocation that the client has yet to collect.
@@ -161,7 +163,7 @@ func (r remains) allowance(rules Rules) Allowance {
 	case !r.known && r.has(aRule) && r.only(aRule, aCgroup):
 		return MaybeForeign
 	case !r.known && r.wired && r.only(aPause, aNetworkRecord, aNamespaceFile, aRule, aCgroup):
-		return MaybeForeign
+		return ForeignNetwork
 	}
 	return ""
 }

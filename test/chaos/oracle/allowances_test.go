@@ -33,7 +33,7 @@ func TestWhatMayRemain(t *testing.T) {
 		"directory of a forgotten job":    {remains{sorts: of(aDirectory)}, tuned, Directory},
 		"a stranger's rules":              {remains{sorts: of(aRule)}, shipped, MaybeForeign},
 		"a known allocation's rules":      {remains{sorts: of(aRule), known: true}, shipped, ""},
-		"a stranger's wired network":      {remains{sorts: of(aPause, aNetworkRecord), wired: true}, shipped, MaybeForeign},
+		"a stranger's wired network":      {remains{sorts: of(aPause, aNetworkRecord), wired: true}, shipped, ForeignNetwork},
 		"an unwired network":              {remains{sorts: of(aPause, aNetworkRecord)}, shipped, ""},
 	} {
 		if got := test.allowance(test.rules); got != test.want {
