@@ -87,6 +87,20 @@ func TestOnlyTheLeadersExactWordMeansGone(t *testing.T) {
 	}
 }
 
+func TestAForgottenAllocationHasNoRegistrations(t *testing.T) {
+	for name, test := range map[string]struct {
+		reply reply
+		err   string
+	}{
+		"forgotten":        {reply{404, "true", "7", "allocation not found"}, ""},
+		"a stopping agent": {reply{404, "false", "0", "allocation not found"}, "not the leader's"},
+		"a proxy's 404":    {reply{404, "true", "7", "404 page not found"}, "404 404 page"},
+	} {
+		_, err := serve(t, test.reply).Registrations(t.Context(), sample.ID(1), "default", nil)
+		checkError(t, name, err, test.err)
+	}
+}
+
 func TestAnEmptyListCountsOnlyFromTheLeader(t *testing.T) {
 	for name, test := range map[string]struct {
 		reply reply

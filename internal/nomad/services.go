@@ -77,7 +77,8 @@ func (c *Client) rowsNamed(ctx context.Context, namespace string, names []string
 func (c *Client) rows(ctx context.Context, path string, query api.QueryOptions, wanted func(inventory.Registration) bool) (rows []inventory.Registration, err error) {
 	var listed []registration
 	switch r, err := c.get(ctx, path, query, into(&listed)); {
-	case err != nil && (r.status != http.StatusNotFound || r.refusal != "alloc not found"):
+	// This endpoint words its 404 differently from the allocation's own.
+	case err != nil && (r.status != http.StatusNotFound || r.refusal != "allocation not found" && r.refusal != "alloc not found"):
 		return nil, fmt.Errorf("read service registrations: %w", err)
 	case !r.leader:
 		return nil, errNoLeader
