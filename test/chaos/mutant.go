@@ -64,7 +64,7 @@ func mutants() map[string]mutant {
 		},
 		// It takes a sticky disk for any other directory.
 		"sticky-disk": {
-			"internal/policy/holds_data.go", "if len(dirs) == 0 || v.forced() {", "if len(dirs) >= 0 {",
+			"internal/policy/holds_data.go", "if len(dirs) == 0 || v.discarded() {", "if len(dirs) >= 0 {",
 			"wanted orphans", []string{`harm: daemon: delete .* sticky disk has data`},
 		},
 		// It saves a disk with its files cut short, by a call that the oracle does not hold.

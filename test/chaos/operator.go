@@ -42,11 +42,13 @@ func (p operator) attend(ctx context.Context, f oracle.Finding) (mendable bool) 
 	if looksOnly.MatchString(f.Next) {
 		return false
 	}
+	// As its finding warns, this one cannot end a client's retries of a kill, which take minutes.
+	mendable = !strings.Contains(f.Next, "-no-shutdown-delay")
 	if p.due[f].IsZero() && disrupts.MatchString(f.Next) {
 		p.due[f] = time.Now().Add(secondThoughts)
 	}
 	if time.Now().Before(p.due[f]) {
-		return true
+		return mendable
 	}
 	p.commands[f.Code]++
 	if f.Next == oracle.ReleaseBrake {
@@ -55,7 +57,7 @@ func (p operator) attend(ctx context.Context, f oracle.Finding) (mendable bool) 
 		p.giveUpData(ctx, f)
 	}
 	p.due[f] = time.Now().Add(retypeAfter)
-	return true
+	return mendable
 }
 
 // giveUpData follows the rest of the finding's advice, which no metric has, once its command has shown the data.
