@@ -42,14 +42,14 @@ func (p *comparison) compareFilter(address netip.Prefix, adminRules map[string][
 		return
 	}
 	f, admin := familyOf(address.Addr()), p.setup.Firewall.IptablesAdminChainName
-	if p.anyTable(filterTable, f, func(t *table) bool { return t.hidden && !t.aside }) {
-		p.lack(inventory.PartVisible, f.program+" cannot show the filter table, because nft has put rules into it")
-		return
-	}
 	key := f.program + " " + admin
 	p.path.AdminChains = union(p.path.AdminChains, []string{key})
 	if _, read := adminRules[key]; !read {
 		adminRules[key] = p.operatorsRules(f, admin)
+	}
+	if p.anyTable(filterTable, f, func(t *table) bool { return t.hidden && !t.aside }) {
+		p.lack(inventory.PartVisible, f.program+" cannot show the filter table, because nft has put rules into it")
+		return
 	}
 
 	if !p.anyTable(filterTable, f, func(t *table) bool { return accepts(t, address.Addr(), admin) }) {

@@ -23,7 +23,7 @@ func (v *allocView) brokenPath() []Finding {
 	var first *Item
 	for i := range v.Items {
 		// With the servers' record, a lost interface is for brokenNetwork to find.
-		if r, ok := v.Items[i].Subject.(Repair); ok && isBroken(r.Network) && v.servesTraffic(r.Network) && (!r.rewires() || w.Servers != inventory.Found) {
+		if r, ok := v.Items[i].Subject.(Repair); ok && v.isBroken(r.Network) && v.servesTraffic(r.Network) && (!r.rewires() || w.Servers != inventory.Found) {
 			gaps, first = append(gaps, "on network "+r.Name+", "+gapsOf(r.Path)), cmp.Or(first, &v.Items[i])
 		}
 	}

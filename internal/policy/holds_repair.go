@@ -116,15 +116,16 @@ func (v *allocView) unguarded(it *Item) *keepCause {
 		return nil
 	}
 	return &keepCause{
-		why:       fmt.Sprintf("your own rules in %s have gone too, and must come back first: %s", chain, strings.Join(v.Notes.Firewall.AdminRules[chain], ", ")),
+		why:       fmt.Sprintf("your own rules in %s have gone too, and must all come back first: %s", chain, strings.Join(v.Notes.Firewall.AdminRules[chain], ", ")),
 		onPurpose: true, next: v.sweep("--repair-networks --force"),
 	}
 }
 
-// lostGuard finds an admin chain of the network that has lost the operator's rules along with the network's own.
+// lostGuard finds an admin chain of the network that has lost some of the operator's rules along with the
+// network's own. It counts them, so that a reload may bring an edited rule.
 func (v *allocView) lostGuard(n inventory.Network) (chain string, lost bool) {
 	for _, chain := range n.Path.AdminChains {
-		if len(v.Notes.Firewall.AdminRules[chain]) > 0 && len(v.snapshot.Firewall.AdminRules[chain]) == 0 && lostWithChain(n, chain) {
+		if len(v.snapshot.Firewall.AdminRules[chain]) < len(v.Notes.Firewall.AdminRules[chain]) && lostWithChain(n, chain) {
 			return chain, true
 		}
 	}

@@ -65,12 +65,14 @@ func (v *allocView) repairBegun() bool {
 	return slices.ContainsFunc(v.networks, func(n inventory.Network) bool { return n.RepairBegun })
 }
 
-// isBroken reports whether a network lacks something of its own. Another's rule ahead of its own
-// is that one's to lose, and a table that cannot be seen proves nothing.
-func isBroken(n inventory.Network) bool {
-	return slices.ContainsFunc(n.Path.Gaps, func(gap inventory.Gap) bool {
-		return gap.Part != inventory.PartFirst && gap.Part != inventory.PartVisible
-	})
+// isBroken reports whether a network has a gap. The rule of an allocation that is not live is no gap
+// of this one's, even if it comes first: it is that one's to lose.
+func (v *allocView) isBroken(n inventory.Network) bool {
+	return slices.ContainsFunc(n.Path.Gaps, v.counts)
+}
+
+func (v *allocView) counts(gap inventory.Gap) bool {
+	return gap.Owner == "" || gap.Owner != v.ID && v.snapshot.Listed[gap.Owner].Live()
 }
 
 // beforeAgent reports whether this is prestart, with the agent stopped. The client's word is then all
@@ -85,11 +87,11 @@ func (v *allocView) repairSubjects() []Subject {
 	for _, n := range v.networks {
 		unfinished := v.repairBegun() && (n.RepairBegun || n.Namespace.Exists == inventory.No)
 		lostInterface := pause.State.Running() && (pause.Namespace.Wired == inventory.No || unfinished)
-		switch wanted := v.listed.Live() || onClientsWord && isBroken(n); {
+		switch wanted := v.listed.Live() || onClientsWord && v.isBroken(n); {
 		case !wanted || n.HalfMade:
 		case lostInterface && v.Prestart: // Nomad makes it afresh once prestart has taken it away.
 		// The processes are read after the firewall, so a task that runs shows that no teardown had begun.
-		case lostInterface || isBroken(n) && (!v.traces.Scanned || v.servesTraffic(n)):
+		case lostInterface || v.isBroken(n) && (!v.traces.Scanned || v.servesTraffic(n)):
 			repairs = append(repairs, v.planRepair(n, pause, lostInterface))
 		}
 	}
@@ -127,11 +129,15 @@ func (v *allocView) planRepair(n inventory.Network, pause Container, lostInterfa
 	}
 	// One --force opens one thing: where it stands in for the operator's rules, the jump keeps its place.
 	_, unguarded := v.lostGuard(n)
-	r.JumpFirst = v.forced() && !unguarded && n.Path.Lacks(inventory.PartForward, inventory.PartReached)
+	r.JumpFirst = v.forced() && !unguarded && n.Path.Lacks(inventory.PartReached)
 	rivals := v.portRivals(n)
 	for _, gap := range n.Path.Gaps {
 		switch {
-		case gap.Part == inventory.PartFirst || gap.Part == inventory.PartVisible || gap.Part == inventory.PartInterface:
+		case gap.Part == inventory.PartInterface || !v.counts(gap):
+		case gap.Part == inventory.PartFirst:
+			r.withheld = append(r.withheld, withheldPart{"only you can say which of the two is to have the port", "nft list ruleset | grep -i dnat"})
+		case gap.Part == inventory.PartVisible:
+			r.withheld = append(r.withheld, withheldPart{"the CNI plugins cannot work in that table until those rules are in one of their own", "nft list ruleset"})
 		case gap.Part == inventory.PartRouting:
 			sysctl, _, _ := strings.Cut(gap.What, " ")
 			r.withheld = append(r.withheld, withheldPart{"reaper never turns forwarding on", command("sysctl -w", sysctl+"=1")})

@@ -13,9 +13,11 @@ func firewallNotes(old inventory.FirewallNotes, s *inventory.Snapshot) inventory
 	for chain, rules := range s.Firewall.AdminRules {
 		// Rules that went while the plugins' own stayed were taken away on purpose.
 		wiped := func(n inventory.Network) bool { return lostWithChain(n, chain) }
-		if len(rules) > 0 {
+		switch {
+		case len(rules) < len(old.AdminRules[chain]) && slices.ContainsFunc(s.Networks, wiped):
+		case len(rules) > 0:
 			notes.AdminRules = with(notes.AdminRules, chain, rules)
-		} else if !slices.ContainsFunc(s.Networks, wiped) {
+		default:
 			delete(notes.AdminRules, chain)
 		}
 	}
@@ -27,9 +29,9 @@ func firewallNotes(old inventory.FirewallNotes, s *inventory.Snapshot) inventory
 	return notes
 }
 
-// lostWithChain reports whether the network's packets pass the admin chain, and it has lost rules in the same table.
+// lostWithChain reports whether the network's packets pass the admin chain, and it may have lost rules in the same table.
 func lostWithChain(n inventory.Network, chain string) bool {
-	return slices.Contains(n.Path.AdminChains, chain) && n.Path.Lacks(inventory.PartForward, inventory.PartAdmin)
+	return slices.Contains(n.Path.AdminChains, chain) && n.Path.Lacks(inventory.PartForward, inventory.PartAdmin, inventory.PartVisible)
 }
 
 func with[V any](m map[string]V, key string, value V) map[string]V {

@@ -48,6 +48,16 @@ func guardNoted(s *scene) {
 	s.inputs.Notes.Firewall.AdminRules = map[string][]string{adminChain: {"-A NOMAD-ADMIN -j DROP"}}
 }
 
+func twoGuardsNoted(s *scene) {
+	s.inputs.Notes.Firewall.AdminRules = map[string][]string{adminChain: {"-A NOMAD-ADMIN -j DROP", "-A NOMAD-ADMIN -j REJECT"}}
+}
+
+func shadowedBy(owner inventory.AllocID) step {
+	return network(func(n *inventory.Network) {
+		n.Path.Gaps = []inventory.Gap{{Part: inventory.PartFirst, What: "another's rule is first", Owner: owner}}
+	})
+}
+
 func guardThere(s *scene) {
 	s.Firewall.AdminRules = map[string][]string{adminChain: {"-A NOMAD-ADMIN -j DROP"}}
 }
@@ -114,8 +124,14 @@ func TestPath(t *testing.T) {
 		"its lease unknown":        {steps(reloaded, network(func(n *inventory.Network) { n.Leased = unknown })), never},
 		"its veth is gone":         {steps(reloaded, ownNamespace, lacking(inventory.PartInterface, inventory.PartPorts)), never},
 		"the pause is elsewhere":   {steps(reloaded, network(func(n *inventory.Network) { n.Namespace.Inode++ })), never},
-		"only another's rule":      {steps(reloaded, lacking(inventory.PartFirst)), ""},
-		"only a hidden table":      {steps(reloaded, lacking(inventory.PartVisible)), ""},
+		"only an orphan's rule":    {steps(reloaded, shadowedBy(sample.ID(2))), ""},
+		"its own other network's":  {steps(reloaded, shadowedBy(sample.ID(1))), ""},
+		"a live allocation's":      {steps(reloaded, shadowedBy(sample.ID(2)), func(s *scene) { s.Listed[sample.ID(2)] = sample.Allocation(sample.ID(2), "run", "running", "running") }), never},
+		"a rule of no allocation":  {steps(reloaded, shadowedBy("")), never},
+		"only a hidden table":      {steps(reloaded, lacking(inventory.PartVisible)), never},
+		"which may hide a loss":    {steps(reloaded, guardNoted, lacking(inventory.PartPorts, inventory.PartVisible)), "unguarded" + found},
+		"half of the rules back":   {steps(reloaded, twoGuardsNoted, guardThere), "unguarded" + found},
+		"all back, and --force":    {steps(reloaded, guardNoted, guardThere, forced), "[ports forward]" + adminChain + found},
 		"only forwarding":          {steps(reloaded, lacking(inventory.PartRouting)), never},
 		"forwarding too":           {steps(reloaded, lacking(inventory.PartPorts, inventory.PartRouting)), "[ports]" + found},
 		"a drop of everything":     {steps(reloaded, lacking(inventory.PartReached)), never},
@@ -163,13 +179,15 @@ func TestWhatIsNotedOfTheFirewall(t *testing.T) {
 	cases{
 		"rules that are there":    {steps(healthy, guardThere), "1 map[]"},
 		"wiped with the rest":     {steps(reloaded, guardNoted, emptied), "1 map[]"},
+		"half of them back":       {steps(reloaded, twoGuardsNoted, guardThere), "2 map[]"},
+		"one deleted on purpose":  {steps(healthy, twoGuardsNoted, guardThere), "1 map[]"},
 		"taken away on purpose":   {steps(healthy, guardNoted, emptied), "0 map[]"},
 		"not read":                {steps(healthy, guardNoted), "1 map[]"},
 		"a back end that is seen": {steps(healthy, nativeNoted, native(no)), "0 map[nomad:no]"},
 		"one that is flushed":     {steps(reloaded, nativeNoted), "0 map[nomad:yes]"},
 	}.check(t, func(s *scene, _ *testing.T) string {
 		notes, _ := policy.Remember(s.inputs.Notes, s.Snapshot, s.inputs, s.decide())
-		return fmt.Sprint(len(notes.Firewall.AdminRules), notes.Firewall.NativeMasquerade)
+		return fmt.Sprint(len(notes.Firewall.AdminRules[adminChain]), notes.Firewall.NativeMasquerade)
 	})
 }
 

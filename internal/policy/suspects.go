@@ -33,7 +33,7 @@ func (v *allocView) asExpected() bool {
 	if len(v.networks) > 0 {
 		shared = v.networks[0].Namespace
 	}
-	if v.listed.Attached && shared.Wired != inventory.Yes || v.repairBegun() || slices.ContainsFunc(v.networks, isBroken) {
+	if v.listed.Attached && shared.Wired != inventory.Yes || v.repairBegun() || slices.ContainsFunc(v.networks, v.isBroken) {
 		return false
 	}
 	pause, hasPause := v.pause()

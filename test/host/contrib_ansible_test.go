@@ -48,6 +48,11 @@ nomad_clients:
 	if now := h.unitProperty("reaper", "MainPID"); now != daemon {
 		h.t.Errorf("the second run has replaced process %s with %s", daemon, now)
 	}
+	written := h.run("cat", envFile)
+	h.expectText("the failure", expect(`-e '{reaper_settings: {REAPER_GRACE: soon}}'`, `changed=0 .*failed=1`), "REAPER_GRACE")
+	h.write(envFile, "REAPER_KEEP=by-hand\n")
+	h.expectText("the failure", expect("", `changed=0 .*failed=1`), "reaper_replace_settings")
+	h.write(envFile, written+"\n")
 	failed := expect(`-e '{reaper_package: "", reaper_settings: {REAPER_DOCKER_HOST: /run/absent.sock}}'`, `failed=1`)
 	h.expectText("the failure", failed[len(failed)-600:], "/run/absent.sock")
 }

@@ -17,7 +17,7 @@ func TestShippedUnits(t *testing.T) {
 		s := h.startService("REAPER_DRY_RUN=true")
 		h.expectText("the daemon's status", h.run("cat", "/proc/"+s.pid+"/status"), "NoNewPrivs:\t1", "Seccomp:\t2")
 		orphans := h.abandonEveryShape("daemon")
-		s.reload(reloaded)
+		s.reload()
 		h.awaitCleared(orphans...)
 		// It reaches mounts that were made after its own start.
 		s.awaitMetric(`reaper_item_outcomes_total{kind="secrets",outcome="removed"}`, float64(len(orphans)))

@@ -61,13 +61,13 @@ func (h *host) startService(settings ...string) *service {
 	return &service{h, h.unitProperty("reaper", "MainPID")}
 }
 
-// reload changes the settings, and waits until the daemon has logged the answer once more.
-func (s *service) reload(answer string, settings ...string) {
+// reload changes the settings, and waits until the daemon has logged that once more.
+func (s *service) reload(settings ...string) {
 	s.t.Helper()
-	before := len(s.logged(answer))
+	before := len(s.logged(reloaded))
 	s.configure(settings...)
 	s.run("systemctl", "reload", "reaper")
-	s.await("the log to say "+answer, func() error { return unless(len(s.logged(answer)) > before, "it does not") })
+	s.await("the log to say "+reloaded, func() error { return unless(len(s.logged(reloaded)) > before, "it does not") })
 }
 
 const reloaded = "reloaded the settings"

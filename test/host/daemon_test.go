@@ -105,13 +105,13 @@ func daemonBrakes(h *host) {
 	h.awaitCleared(allocOf(first))
 
 	// The first stop counts in later passes, and through a reload.
-	s.reload(reloaded, "REAPER_MAX_STOPS=1")
+	s.reload("REAPER_MAX_STOPS=1")
 	s.awaitMetric("reaper_brake_engaged", 1)
 	h.awaitCleared(h.plantAtOnce(docker)) // What is not running needs no stop.
 	s.expectHeld(second)
 	s.expectLogged(1, "the brake is holding running orphans back", "")
 
-	s.reload(reloaded, "REAPER_MAX_STOPS=2")
+	s.reload("REAPER_MAX_STOPS=2")
 	h.awaitCleared(allocOf(second))
 	s.awaitMetric("reaper_brake_engaged", 0)
 }
@@ -131,7 +131,7 @@ func daemonReloads(h *host) {
 	h.expectText("the complaint", s.logged("keeping the old settings")[0].Error, "REAPER_GRACE")
 	s.expectHeld(orphan)
 
-	s.reload(reloaded)
+	s.reload()
 	h.awaitCleared(allocOf(orphan))
 	s.awaitMetric("reaper_dry_run", 0)
 }

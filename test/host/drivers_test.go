@@ -85,7 +85,7 @@ until [ -e /run/deep/there ]; do sleep 0.05; done`)
 	h.step("the daemon outlives journald, and goes on logging", func(h *host) {
 		s := h.startService()
 		h.shell("systemctl stop systemd-journald.socket systemd-journald; systemctl start systemd-journald.socket systemd-journald")
-		s.reload(reloaded)
+		s.reload()
 		if pid := h.unitProperty("reaper", "MainPID"); pid != s.pid {
 			h.t.Errorf("process %s has become %s", s.pid, pid)
 		}

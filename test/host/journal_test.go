@@ -28,6 +28,6 @@ func daemonLogs(h *host) {
 	h.decode(h.reaper(complete, "sweep", "--dry-run", "--json", "--from", snapshot)).expect(doomed("forgotten"), orphan.Name)
 	h.expectText("the snapshot", h.run("cat", snapshot), `"daemon": true`)
 
-	s.reload(reloaded, "REAPER_MAX_STOPS=7")
+	s.reload("REAPER_MAX_STOPS=7")
 	h.expectText("the log", journal("_PID="+s.pid), `"setting":"max-stops","from":"25","to":"7"`)
 }

@@ -14,6 +14,8 @@ reaper_token: ""
 #     REAPER_REMOVE_DIRS_AFTER: 7d
 #     REAPER_KEEP: [db-*, vault]
 reaper_settings: {}
+# The role stops at a reaper.env with settings that it did not write, unless this is true.
+reaper_replace_settings: false
 
 # Fail if "reaper doctor" does. Turn it off where Nomad is not running yet, as when baking an image.
 reaper_verify: true

@@ -6,6 +6,21 @@
     fail_msg: Set reaper_mode to act or observe, and leave REAPER_DRY_RUN out of reaper_settings.
     quiet: true
 
+# A line such as REAPER_KEEP may be all that protects a job.
+- name: Look for settings that were made by hand
+  ansible.builtin.command:
+    argv: [awk, '/^# The reaper role wrote this/ { exit } /^[^#]*REAPER_/ { print "by hand"; exit }', /etc/reaper/reaper.env]
+    removes: /etc/reaper/reaper.env
+  register: reaper_old_settings
+  changed_when: false
+  check_mode: false
+
+- name: See that none would be lost
+  ansible.builtin.assert:
+    that: reaper_old_settings.stdout != 'by hand' or reaper_replace_settings | bool
+    fail_msg: /etc/reaper/reaper.env has settings that this role did not write. Copy them into reaper_settings, and set reaper_replace_settings to true.
+    quiet: true
+
 # The settings come before the package, since an upgrade restarts a daemon that is running.
 - name: Make the directory for the settings
   ansible.builtin.file:
@@ -32,6 +47,8 @@
     owner: root
     group: root
     mode: "0600"
+    # Releases before 1.0 cannot check a file.
+    validate: sh -c 'case $(reaper version) in "" | "reaper 0."*) ;; *) reaper check-settings --env-file "$0" ;; esac' %s
   diff: false # They may hold a token.
   notify: Restart reaper
 
