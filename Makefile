@@ -36,18 +36,17 @@ test-vm:
 	go run ./test/vm
 
 # A row is Nomad/Podman/Docker/CNI plugins, and every version is in one. "system" is the machine's package.
-# A row that ends in /nft is a host with no iptables, which has a test of its own. Podman 6 needs pure cgroup v2.
+# Podman 6 needs pure cgroup v2.
 MATRIX ?= 1.5.6/3.4.4/system/1.3.0 1.9.7/4.8.1/system/1.3.0 1.11.3/system/system/1.3.0 1.11.3/5.8.2/system/1.3.0 \
-	1.11.3/5.8.6/28.5.2/1.9.1 1.11.3/5.8.6/29.6/1.10.0 1.11.3/5.8.6/29.6/1.10.0/nft \
+	1.11.3/5.8.6/28.5.2/1.9.1 1.11.3/5.8.6/29.6/1.10.0 \
 	$(if $(wildcard /sys/fs/cgroup/cgroup.controllers),1.11.3/6.1.1/29.6/1.10.0)
 test-matrix:
 	@test -e /sys/fs/cgroup/cgroup.controllers || echo "Podman 6.1.1 is left out: it needs pure cgroup v2."
 	@failed=; for row in $(MATRIX); do \
 		set -- $$(echo $$row | tr / ' '); \
-		echo "Nomad $$1, Podman $$2, Docker $${3:-system}, CNI plugins $${4:-1.3.0}$${5:+, only nft}"; \
-		tests='$(value TESTS)'; test -z "$$5" || tests=OnlyNft; \
-		CI=true TESTHOST_NOMAD=$$1 TESTHOST_PODMAN=$$2 TESTHOST_DOCKER=$$3 TESTHOST_CNI=$$4 TESTHOST_ONLY_NFT=$$5 \
-			go test -count=1 -timeout 60m ./test/host -run "$$tests" || failed="$$failed $$row"; \
+		echo "Nomad $$1, Podman $$2, Docker $${3:-system}, CNI plugins $${4:-1.3.0}"; \
+		CI=true TESTHOST_NOMAD=$$1 TESTHOST_PODMAN=$$2 TESTHOST_DOCKER=$$3 TESTHOST_CNI=$$4 \
+			go test -count=1 -timeout 60m ./test/host -run '$(value TESTS)' || failed="$$failed $$row"; \
 	done; test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
 
 demo:

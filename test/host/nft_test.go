@@ -1,7 +1,6 @@
 package host_test
 
 import (
-	"os"
 	"strings"
 	"testing"
 
@@ -10,9 +9,6 @@ import (
 
 // The other tests need Nomad's bridge mode, and that needs iptables. So this is all that such a host runs.
 func TestAHostWithOnlyNft(t *testing.T) {
-	if os.Getenv("TESTHOST_ONLY_NFT") == "" {
-		t.Skip(`"make test-matrix" runs this, by setting TESTHOST_ONLY_NFT`)
-	}
 	h := boot(t, testhost.Options{Nomad: testhost.DefaultNomad, CurrentCNI: true, OnlyNft: true, ProcessDrivers: true})
 	if found := h.shell("for program in iptables ip6tables iptables-save; do command -v $program || true; done"); found != "" {
 		t.Fatalf("the host has %s", found)
