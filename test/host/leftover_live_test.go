@@ -89,11 +89,11 @@ func liveProcessesGetNoSignal(h *host) {
 	step("the token cannot read them", func(s *service) {
 		r := s.sweepEverything(incomplete, "--token-file="+narrow)
 		r.expectIn(processEntries, kept("unverified"), live...)
-		s.reload(settings("REAPER_TOKEN_FILE="+narrow)...)
+		s.reload(settings("REAPER_TOKEN_FILE=" + narrow)...)
 		s.awaitPasses(3, "incomplete")
 	})
 	step("the servers give the node up during a partition", func(s *service) {
-		s.reload(settings("NOMAD_ADDR="+s.ServerURL())...)
+		s.reload(settings("NOMAD_ADDR=" + s.ServerURL())...)
 		node, err := s.NodeID(s.ctx)
 		s.must(err)
 		s.must(s.PartitionAgent())
