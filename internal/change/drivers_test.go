@@ -137,7 +137,10 @@ func TestOnlyASocketThatNobodyListensOnIsRemoved(t *testing.T) {
 		start := func(name string) (pid int, socket string) {
 			socket = b.Dir + "/" + name
 			pid = b.Start(&sandbox.Program{Then: listening(b, socket, "helper-"+name, "")})
-			b.Await("the socket", func() bool { return sandbox.Exists(socket) })
+			b.Await("the listener", func() bool {
+				connection, err := net.Dial("unix", socket)
+				return err == nil && connection.Close() == nil
+			})
 			return pid, socket
 		}
 		survivor, used := start("plugin1")
