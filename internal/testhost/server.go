@@ -95,7 +95,7 @@ func (h *Host) StopServer() error {
 // ExpireNode makes the server miss a node's heartbeat now, whatever Options.HeartbeatGrace, and
 // waits until its allocations are lost or unknown. The node's agent must be stopped or cut off.
 func (h *Host) ExpireNode(ctx context.Context, nodeID string) error {
-	if err := h.MissHeartbeat(ctx, nodeID); err != nil {
+	if err := h.MissHeartbeat(ctx, nodeID, time.Second); err != nil {
 		return err
 	}
 	return Await(ctx, "the server to give the allocations of node "+nodeID+" up", func() error {
@@ -134,12 +134,13 @@ func (h *Host) Forget(ctx context.Context, allocIDs ...string) error {
 	})
 }
 
-// MissHeartbeat is ExpireNode, without the wait for the node's allocations.
-func (h *Host) MissHeartbeat(ctx context.Context, nodeID string) error {
+// MissHeartbeat is ExpireNode, without the wait for the node's allocations. An agent that runs has that
+// long to find the server again, or its node is missed too.
+func (h *Host) MissHeartbeat(ctx context.Context, nodeID string, within time.Duration) error {
 	if err := h.StopServer(); err != nil {
 		return err
 	}
-	if err := h.startServer(ctx, time.Second); err != nil {
+	if err := h.startServer(ctx, within); err != nil {
 		return err
 	}
 	return Await(ctx, "the server to give node "+nodeID+" up", func() error {

@@ -251,7 +251,7 @@ func replacementWaits(h *host) {
 	h.must(h.Submit(h.ctx, job))
 	next := h.successorOf("waiting", old)
 	if h.Options().Nomad != oldNomad { // There the wait ends once the servers miss the old node.
-		h.must(h.MissHeartbeat(h.ctx, node))
+		h.must(h.MissHeartbeat(h.ctx, node, 20*time.Second))
 		if missed, _, err := h.Server().Nodes().Info(node, nil); err != nil || missed.Status != api.NodeStatusDisconnected {
 			h.t.Fatal("the old node is not disconnected", err)
 		}
