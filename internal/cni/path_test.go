@@ -191,6 +191,15 @@ func TestWhatMayStillDropIsNamed(t *testing.T) {
 	}
 }
 
+func TestAHiddenTableShowsNoneOfTheOperatorsRules(t *testing.T) {
+	h := newWiredHost(t)
+	replacing("*filter", "# Table `filter' is incompatible, use 'nft' tool.\n*raw")(h)
+	firewall, path := h.read()
+	if got := fmt.Sprint(path.AdminChains, firewall.AdminRules); got != "[iptables NOMAD-ADMIN] map[iptables NOMAD-ADMIN:[]]" {
+		t.Error(got)
+	}
+}
+
 func TestWhichAcceptRulesAreUnleased(t *testing.T) {
 	accepting := func(rule string) func(*wiredHost) {
 		return replacing("*nat", "-A CNI-FORWARD "+rule+" -j ACCEPT\n*nat")

@@ -136,6 +136,7 @@ func TestPath(t *testing.T) {
 		"forwarding too":           {steps(reloaded, lacking(inventory.PartPorts, inventory.PartRouting)), "[ports]" + found},
 		"a drop of everything":     {steps(reloaded, lacking(inventory.PartReached)), never},
 		"which --force overrules":  {steps(reloaded, lacking(inventory.PartReached), forced), "[reached]first" + found},
+		"but not with rules lost":  {steps(reloaded, guardNoted, lacking(inventory.PartForward, inventory.PartReached), forced), "[forward]" + found},
 		"the operator's rules":     {steps(reloaded, guardNoted, guardThere), "[ports forward]" + adminChain + found},
 		"have gone too":            {steps(reloaded, guardNoted), "unguarded" + found},
 		"and --force does without": {steps(reloaded, guardNoted, forced), acts},
