@@ -169,7 +169,7 @@ groups:
           runbook: *finding
 
       - alert: ReaperLeftovers
-        expr: reaper_findings{code=~"leftover-directory|leftover-secrets|leftover-firewall|leftover-helpers|not-empty"} > 0
+        expr: reaper_findings{code=~"leftover-directory|leftover-secrets|leftover-firewall|maybe-foreign|leftover-helpers|not-empty"} > 0
         for: 1h
         labels:
           severity: warning

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -17,7 +16,7 @@ import (
 // RemoveNamespace removes the namespace that Nomad mounts for a group without Docker tasks,
 // unless a process is in it. One that is not there is success. The removal itself is made through audited.
 func (*Networks) RemoveNamespace(id inventory.AllocID, audited func(path string, remove func() error) error) error {
-	path := filepath.Join("/run/netns", string(id))
+	path := id.NamespaceFile()
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

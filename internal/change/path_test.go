@@ -48,11 +48,11 @@ func TestAcceptRulesGoOnlyWhileNobodyCanLeaseTheirAddress(t *testing.T) {
 	if !inOwnNamespaces(t) {
 		return
 	}
-	const address, nomads = "172.26.64.9", "*filter\n-A NOMAD-ADMIN -d 172.26.64.0/20 -o nomad -j ACCEPT\n"
+	const address = "172.26.64.9"
 	f := cnitest.New(t)
 	f.UseIPTables()
 	f.Write("old/nomad/lock", "")
-	f.Write("rules", nomads+"-A CNI-FORWARD -s "+address+"/32 -j ACCEPT\n")
+	f.Write("rules", "*filter\n-A CNI-FORWARD -s "+address+"/32 -j ACCEPT\n")
 	release := func(patience time.Duration) error {
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		defer cancel()
@@ -68,7 +68,7 @@ func TestAcceptRulesGoOnlyWhileNobodyCanLeaseTheirAddress(t *testing.T) {
 		t.Error("once it is leased:", err, f.Calls())
 	}
 	f.Remove("old/nomad/" + address)
-	if err := release(time.Minute); !hasProblem(err, "left 1 of the rules") {
+	if err := release(time.Minute); !hasProblem(err, "still has 1 accept rules") {
 		t.Error("with a plugin that does nothing:", err)
 	}
 	f.Write("on-DEL-firewall", "sed -i /CNI-FORWARD/d rules")

@@ -12,8 +12,8 @@ import (
 	"reaper/internal/inventory"
 )
 
-// ReleaseUnleased deletes the firewall plugin's accept rules for those of the network's addresses
-// that nobody has. The rules name only an address, so it holds host-local's lock meanwhile: an
+// ReleaseUnleased deletes the firewall plugin's accept rules and the UDP flows for those of the network's
+// addresses that nobody has. The rules name only an address, so it holds host-local's lock meanwhile: an
 // allocation that took the address in between would be cut off from every other machine.
 func (w *Networks) ReleaseUnleased(ctx context.Context, network string, addresses ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, networkTimeout)
@@ -31,15 +31,22 @@ func (w *Networks) ReleaseUnleased(ctx context.Context, network string, addresse
 		return err
 	}
 	if len(sets) == 0 || len(locks) == 0 {
-		return fmt.Errorf("the rules have gone, or the address has been leased: %w", inventory.ErrGone)
+		return fmt.Errorf("nothing is left for the address, or it has been leased: %w", inventory.ErrGone)
 	}
 	for _, set := range sets {
-		if err := w.unaccept(ctx, network, set.Address); err != nil {
-			return err
+		if set.Count > 0 {
+			if err := w.unaccept(ctx, network, set.Address); err != nil {
+				return err
+			}
+		}
+		if len(set.Ports) > 0 {
+			if err := forgetFlowsTo([]string{set.Address}, set.Ports); err != nil {
+				return err
+			}
 		}
 	}
 	if sets, err = w.Cache.Unleased(ctx, addresses...); len(sets) > 0 {
-		return fmt.Errorf("the firewall plugin left %d of the rules for %s", sets[0].Count, sets[0].Address)
+		return fmt.Errorf("%s still has %d accept rules, and flows from %d ports", sets[0].Address, sets[0].Count, len(sets[0].Ports))
 	}
 	return err
 }

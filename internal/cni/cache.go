@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -26,6 +27,8 @@ type Cache struct {
 	PluginDirs []string
 	// LeaseDirs are the data directories that host-local may have been given.
 	LeaseDirs []string
+	// BridgeSubnets are those of the agent's own network.
+	BridgeSubnets []netip.Prefix
 	// ConfigDir is the agent's cni_config_dir.
 	ConfigDir string
 	// NoteDir holds the notes of the repairs that have begun. It must not outlast a reboot.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/nftables"
@@ -15,15 +16,16 @@ import (
 
 const firewallTimeout = 5 * time.Second
 
-// firewall is one reading of the host's firewall. It is never changed.
+// firewall is one reading of the host's firewall. Only noStrayFlows ever changes.
 type firewall struct {
 	tables     []*table
 	namedRules []namedRule
 	// forwards are the port rules of every back end by port, in the order in which they match.
 	forwards map[int][]forward
 	// otherChains are the forward chains of nftables that iptables does not show.
-	otherChains []*nftables.Chain
-	firewalld   bool
+	otherChains  []*nftables.Chain
+	firewalld    bool
+	noStrayFlows atomic.Bool
 }
 
 // LastReading spares the daemon from reading a firewall that has not changed. The kernel counts the
@@ -45,7 +47,10 @@ func (c *Cache) Firewall(ctx context.Context, networks []inventory.Network) (inv
 	if err != nil {
 		return inventory.Firewall{}, err
 	}
-	found := inventory.Firewall{Rules: fw.ruleSets(), Unleased: c.unleased(fw, files, networks)}
+	found := inventory.Firewall{Rules: fw.ruleSets()}
+	if found.Unleased, err = c.unleased(fw, files, networks); err != nil {
+		return inventory.Firewall{}, err
+	}
 	c.describe(found.Rules)
 	found.AdminRules, err = c.comparePaths(fw, files, networks)
 	return found, err

@@ -40,6 +40,8 @@ type Kernel interface {
 	Generation() uint32
 	// Links lists the host's interfaces by name. Of the addresses it has only the bridges'.
 	Links() (map[string]Link, error)
+	// Flows lists the UDP flows whose destination the host has changed.
+	Flows() ([]Flow, error)
 	// Forwards reads the sysctl that lets packets be routed.
 	Forwards(sysctl string) inventory.Fact
 }

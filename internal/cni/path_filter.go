@@ -3,6 +3,7 @@ package cni
 import (
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -35,17 +36,17 @@ func isJump(r *rule) bool { return r.target == AcceptChain && r.comment == JumpC
 
 func isMark(r *rule) bool { return r.target == "" && r.comment == MarkComment }
 
-// compareFilter looks for the firewall plugin's rules and for Nomad's, and adds the operator's own
-// in the admin chain to adminRules.
+// compareFilter looks for the firewall plugin's rules and for Nomad's, and adds those of the operator's
+// that apply before them to adminRules.
 func (p *comparison) compareFilter(address netip.Prefix, adminRules map[string][]string) {
 	if !p.filtersInIPTables() {
 		return
 	}
 	f, admin := familyOf(address.Addr()), p.setup.Firewall.IptablesAdminChainName
-	key := f.program + " " + admin
-	p.path.AdminChains = union(p.path.AdminChains, []string{key})
-	if _, read := adminRules[key]; !read {
-		adminRules[key] = p.operatorsRules(f, admin)
+	inAdmin, inForward := f.program+" "+admin, f.program+" FORWARD for network "+p.entry.NetworkName
+	p.path.AdminChains = union(p.path.AdminChains, []string{inAdmin, inForward})
+	if _, read := adminRules[inForward]; !read {
+		adminRules[inAdmin], adminRules[inForward] = p.operatorsRules(f, admin), p.operatorsDrops(address)
 	}
 	if p.anyTable(filterTable, f, func(t *table) bool { return t.hidden && !t.aside }) {
 		p.lack(inventory.PartVisible, f.program+" cannot show the filter table, because nft has put rules into it")
@@ -100,21 +101,40 @@ func (p *comparison) operatorsRules(f family, admin string) []string {
 	return rules
 }
 
-// verdictsAhead lists what may accept or drop a new connection from another machine to the address,
-// before it comes to the jump or to where reaper would put that.
-func (p *comparison) verdictsAhead(t *table, address netip.Addr) []verdict {
-	rules := t.chains["FORWARD"]
-	jump := slices.IndexFunc(rules, func(r *rule) bool { return r.target == AcceptChain })
-	if jump < 0 {
-		rules, jump = t.othersInForward(), t.placeForJump()
+// programsChain matches the chains in which other programs fence their own networks. They do not all write
+// them again after a reload.
+var programsChain = regexp.MustCompile(`^(DOCKER(-ISOLATION.*|-INTERNAL)?$|NETAVARK|LIBVIRT_|KUBE-)`)
+
+// operatorsDrops lists what may drop a new connection to or from the subnet, before it comes to the jump.
+func (p *comparison) operatorsDrops(subnet netip.Prefix) (drops []string) {
+	mayBe := func(link string, addresses netip.Prefix) bool {
+		return !p.otherLink(link) && (!addresses.IsValid() || addresses.Overlaps(subnet))
 	}
-	return t.verdicts(rules[:jump], func(r *rule) bool {
-		otherLink := r.out != "" && !strings.HasSuffix(r.out, "+") && p.setup.Bridge() != "" && r.out != p.setup.Bridge()
+	concerns := func(r *rule) bool {
+		return (mayBe(r.out, r.destination) || mayBe(r.in, r.source)) && r.mayBeNew() && !programsChain.MatchString(r.chain)
+	}
+	for _, t := range p.named(filterTable, familyOf(subnet.Addr())) {
+		for _, v := range t.verdicts(t.aheadOfJump(), concerns) {
+			if v.drops() {
+				drops = append(drops, v.text)
+			}
+		}
+	}
+	return drops
+}
+
+// otherLink reports whether a rule that names the interface cannot mean the network's bridge.
+func (p *comparison) otherLink(name string) bool {
+	return name != "" && !strings.HasSuffix(name, "+") && p.setup.Bridge() != "" && name != p.setup.Bridge()
+}
+
+// verdictsAhead lists what may accept or drop a new connection from another machine to the address, before it comes to the jump.
+func (p *comparison) verdictsAhead(t *table, address netip.Addr) []verdict {
+	return t.verdicts(t.aheadOfJump(), func(r *rule) bool {
 		otherAddress := r.destination.IsValid() && !r.destination.Contains(address)
 		// A bridge of the host has containers behind it.
 		fromInside := p.links[r.in].Bridge
-		notNew := r.states != "" && !strings.Contains(r.states, "NEW") && !strings.Contains(r.states, "DNAT")
-		return !otherLink && !otherAddress && !fromInside && !notNew && !strings.Contains(r.protocol, "icmp")
+		return !p.otherLink(r.out) && !otherAddress && !fromInside && r.mayBeNew()
 	})
 }
 

@@ -185,9 +185,63 @@ func TestWhatMayStillDropIsNamed(t *testing.T) {
 	own := &nftables.Table{Name: "own", Family: nftables.TableFamilyINet}
 	h.Firewall.Listed, h.Firewall.Chains = append(h.Firewall.Listed, cni.Table{Name: own.Name, Family: own.Family}), []*nftables.Chain{{Name: "forward", Table: own}}
 	firewall, path := h.read()
-	const want = `[the chain forward of the nftables table own the iptables rule "-A FORWARD -s 10.0.0.0/8 -j DROP"] map[iptables NOMAD-ADMIN:[-A NOMAD-ADMIN -s 10.1.0.0/16 -j DROP]]`
-	if got := fmt.Sprint(path.MayDrop, firewall.AdminRules); got != want {
+	const want = `[the chain forward of the nftables table own the iptables rule "-A FORWARD -s 10.0.0.0/8 -j DROP"] [-A NOMAD-ADMIN -s 10.1.0.0/16 -j DROP]`
+	if got := fmt.Sprint(path.MayDrop, firewall.AdminRules["iptables NOMAD-ADMIN"]); got != want {
 		t.Error(got)
+	}
+}
+
+func TestWhichDropsGuardTheNetwork(t *testing.T) {
+	for rules, want := range map[string]int{
+		"-A FORWARD -d 172.26.64.9/32 -j DROP\n" + jumpRule:                                      1,
+		"-A FORWARD -s 172.26.64.0/20 -d 10.0.0.0/8 -j REJECT\n" + jumpRule:                      1,
+		"-A FORWARD -j DOCKER-USER\n-A DOCKER-USER -i br0 -o nomad -j DROP\n" + jumpRule:         1,
+		jumpRule + "\n-A FORWARD -d 172.26.64.9/32 -j DROP":                                      0,
+		"-A FORWARD -s 10.0.0.0/8 -d 10.0.0.0/8 -j DROP\n" + jumpRule:                            0,
+		"-A FORWARD -i eth0 -o eth1 -j DROP\n" + jumpRule:                                        0,
+		"-A FORWARD -m conntrack --ctstate INVALID -j DROP\n" + jumpRule:                         0,
+		"-A FORWARD -j DOCKER-ISOLATION-STAGE-2\n-A DOCKER-ISOLATION-STAGE-2 -o docker0 -j DROP": 0,
+	} {
+		h := newWiredHost(t)
+		replacing(jumpRule, rules)(h)
+		if firewall, _ := h.read(); len(firewall.AdminRules["iptables FORWARD for network nomad"]) != want {
+			t.Errorf("%s: %v", rules, firewall.AdminRules)
+		}
+	}
+}
+
+func TestWhichFlowsAreStray(t *testing.T) {
+	const dockers = "-A DOCKER -p udp -m udp --dport 53 -j DNAT --to-destination 172.26.64.9:53\n"
+	for name, test := range map[string]struct {
+		to, rule, want string
+	}{
+		"nobody has the address":     {"172.26.64.9", "", "[{nomad 172.26.64.9 0 [53]}]"},
+		"an allocation has it":       {"172.26.64.2", "", "[]"},
+		"it is of another's network": {"10.88.0.2", "", "[]"},
+		"a rule leads there":         {"172.26.64.9", dockers, "[]"},
+	} {
+		h := newWiredHost(t)
+		h.rules += test.rule
+		h.Firewall.Tracked = []cni.Flow{{Port: 53, To: netip.MustParseAddr(test.to)}}
+		if firewall, _ := h.read(); fmt.Sprint(firewall.Unleased) != test.want {
+			t.Errorf("%s: %v", name, firewall.Unleased)
+		}
+	}
+}
+
+func TestFlowsAreReadAgainWhileAnyIsStray(t *testing.T) {
+	h := newWiredHost(t)
+	h.LastReading, h.Firewall.Count = new(cni.LastReading), 1
+	stray := []cni.Flow{{Port: 53, To: netip.MustParseAddr("172.26.64.9")}}
+	for i, step := range []struct {
+		flows      []cni.Flow
+		generation uint32
+		want       int
+	}{{stray, 1, 1}, {stray, 1, 1}, {nil, 1, 0}, {stray, 1, 0}, {stray, 2, 1}} {
+		h.Firewall.Tracked, h.Firewall.Count = step.flows, step.generation
+		if firewall, _ := h.read(); len(firewall.Unleased) != step.want {
+			t.Errorf("reading %d: %v", i, firewall.Unleased)
+		}
 	}
 }
 
@@ -195,7 +249,8 @@ func TestAHiddenTableShowsNoneOfTheOperatorsRules(t *testing.T) {
 	h := newWiredHost(t)
 	replacing("*filter", "# Table `filter' is incompatible, use 'nft' tool.\n*raw")(h)
 	firewall, path := h.read()
-	if got := fmt.Sprint(path.AdminChains, firewall.AdminRules); got != "[iptables NOMAD-ADMIN] map[iptables NOMAD-ADMIN:[]]" {
+	const want = "[iptables FORWARD for network nomad iptables NOMAD-ADMIN] map[iptables FORWARD for network nomad:[] iptables NOMAD-ADMIN:[]]"
+	if got := fmt.Sprint(path.AdminChains, firewall.AdminRules); got != want {
 		t.Error(got)
 	}
 }

@@ -19,11 +19,11 @@ type pool struct {
 	dataDir string
 }
 
-// unleased finds the firewall plugin's accept rules for addresses of the agent's networks that
-// have neither a lease nor a cache entry. A set-up takes its lease before it adds those rules, and
+// unleased finds the accept rules and the stray flows for addresses of the agent's networks that
+// have neither a lease nor a cache entry. A set-up takes its lease before it adds its rules, and
 // a teardown deletes them before it frees the lease. listed was read before the firewall, and so
 // still has an attachment that has been torn down since.
-func (c *Cache) unleased(fw *firewall, files []cachedFile, listed []inventory.Network) []inventory.Unleased {
+func (c *Cache) unleased(fw *firewall, files []cachedFile, listed []inventory.Network) ([]inventory.Unleased, error) {
 	taken := map[string]bool{}
 	for _, n := range listed {
 		for _, address := range n.Addresses {
@@ -32,33 +32,39 @@ func (c *Cache) unleased(fw *firewall, files []cachedFile, listed []inventory.Ne
 	}
 	for _, f := range files {
 		if f.err != nil && entryName.MatchString(filepath.Base(f.path)) { // It may have any address.
-			return nil
+			return nil, nil
 		}
 		for _, address := range f.entry.Addresses() {
 			taken[address] = true
 		}
 	}
-	counts := map[netip.Addr]int{}
+	pools, found := c.pools(), map[netip.Addr]inventory.Unleased{}
 	for _, t := range fw.tables {
 		for _, r := range t.chains[AcceptChain] {
-			if address, ok := acceptedAddress(r); ok && !t.aside && !taken[address.String()] {
-				counts[address]++
+			if address, ok := acceptedAddress(r); ok && !t.aside && !taken[address.String()] && len(c.Missing("firewall")) == 0 {
+				found[address] = inventory.Unleased{Count: found[address].Count + 1}
 			}
 		}
 	}
-	if len(counts) == 0 || len(c.Missing("firewall")) > 0 {
-		return nil
-	}
-	var sets []inventory.Unleased
-	pools := c.pools(fw)
-	for address, count := range counts {
-		i := slices.IndexFunc(pools, func(p pool) bool { return p.subnet.Contains(address) })
-		if i >= 0 && c.isFree(pools[i], address) {
-			sets = append(sets, inventory.Unleased{Network: pools[i].network, Address: address.String(), Count: count})
+	flows, err := c.strayFlows(fw, pools)
+	for _, f := range flows {
+		if !taken[f.To.String()] {
+			found[f.To] = inventory.Unleased{Count: found[f.To].Count, Ports: union(found[f.To].Ports, []int{f.Port})}
 		}
 	}
-	slices.SortFunc(sets, func(a, b inventory.Unleased) int { return cmp.Compare(a.Address, b.Address) })
-	return sets
+	var all []inventory.Unleased
+	for address, u := range found {
+		if i := poolOf(pools, address); i >= 0 && c.isFree(pools[i], address) {
+			u.Network, u.Address = pools[i].network, address.String()
+			all = append(all, u)
+		}
+	}
+	slices.SortFunc(all, func(a, b inventory.Unleased) int { return cmp.Compare(a.Address, b.Address) })
+	return all, err
+}
+
+func poolOf(pools []pool, address netip.Addr) int {
+	return slices.IndexFunc(pools, func(p pool) bool { return p.subnet.Contains(address) })
 }
 
 // acceptedAddress returns the address of a rule that has the very form of the firewall plugin's.
@@ -70,17 +76,9 @@ func acceptedAddress(r *rule) (netip.Addr, bool) {
 		r.text == "-A "+AcceptChain+" -d "+r.destination.String()+" -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT"
 }
 
-// pools goes by Nomad's own accept rule for its bridge, and by cni_config_dir for the other networks.
-func (c *Cache) pools(fw *firewall) []pool {
+// pools lists those of cni_config_dir, and then those of the agent's own network, which an operator may have copied.
+func (c *Cache) pools() []pool {
 	var pools []pool
-	for _, t := range fw.tables {
-		for _, r := range t.chains[NomadChain] {
-			if isNomads(r) {
-				pools = append(pools, pool{network: BridgeNetwork, subnet: r.destination})
-			}
-		}
-	}
-	var defined []pool
 	for _, text := range c.definitions() {
 		list, err := libcni.NetworkConfFromBytes(text)
 		if err != nil {
@@ -90,13 +88,15 @@ func (c *Cache) pools(fw *firewall) []pool {
 			options := optionsOf(plugin)
 			for _, subnet := range options.subnets() {
 				if plugin.Network.IPAM.Type == "host-local" {
-					defined = append(defined, pool{list.Name, subnet, cmp.Or(options.IPAM.DataDir, defaultLeaseDir)})
+					pools = append(pools, pool{list.Name, subnet, cmp.Or(options.IPAM.DataDir, defaultLeaseDir)})
 				}
 			}
 		}
 	}
-	// An operator may have copied Nomad's rule for a network of their own, so those come first.
-	return append(defined, pools...)
+	for _, subnet := range c.BridgeSubnets {
+		pools = append(pools, pool{network: BridgeNetwork, subnet: subnet})
+	}
+	return pools
 }
 
 func (c *Cache) dataDirs(p pool) []string {
@@ -115,7 +115,7 @@ func (c *Cache) isFree(p pool, address netip.Addr) bool {
 // LeaseLocks lists the files that host-local may lock while it gives out one of the network's addresses.
 func (c *Cache) LeaseLocks(network string) []string {
 	dirs := slices.Clone(c.LeaseDirs)
-	for _, p := range c.pools(new(firewall)) {
+	for _, p := range c.pools() {
 		if p.network == network {
 			dirs = append(dirs, p.dataDir)
 		}
@@ -129,7 +129,7 @@ func (c *Cache) LeaseLocks(network string) []string {
 	return union(nil, locks)
 }
 
-// Unleased reads afresh which of the addresses have accept rules and no holder.
+// Unleased reads afresh which of the addresses have accept rules or stray flows, and no holder.
 func (c *Cache) Unleased(ctx context.Context, addresses ...string) ([]inventory.Unleased, error) {
 	found, err := c.Firewall(ctx, nil)
 	return slices.DeleteFunc(found.Unleased, func(set inventory.Unleased) bool { return !slices.Contains(addresses, set.Address) }), err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/netip"
 	"slices"
+	"strings"
 )
 
 // verdict is a rule that accepts or drops.
@@ -47,6 +48,20 @@ func (t *table) verdicts(rules []*rule, mayMatch func(*rule) bool) []verdict {
 		search(rules[i:i+1], i, true)
 	}
 	return found
+}
+
+// mayBeNew reports whether the rule may match the first packet of a connection.
+func (r *rule) mayBeNew() bool {
+	return (r.states == "" || strings.Contains(r.states, "NEW") || strings.Contains(r.states, "DNAT")) && !strings.Contains(r.protocol, "icmp")
+}
+
+// aheadOfJump lists the rules of FORWARD that come before the jump to AcceptChain, or before where reaper would put that.
+func (t *table) aheadOfJump() []*rule {
+	rules := t.chains["FORWARD"]
+	if jump := slices.IndexFunc(rules, func(r *rule) bool { return r.target == AcceptChain }); jump >= 0 {
+		return rules[:jump]
+	}
+	return t.othersInForward()[:t.placeForJump()]
 }
 
 // placeForJump is how many rules of FORWARD stay ahead of the jump to AcceptChain: all of them, or

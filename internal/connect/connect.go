@@ -62,7 +62,8 @@ func (o *Opener) Open(settings *config.Settings) (*Host, error) {
 	h := &Host{Settings: settings, Agent: agent}
 	h.Networks = &cni.Cache{
 		Dir: cniDir, PluginDirs: agent.Config.CNIPaths(), LeaseDirs: []string{cniDir + "/networks", "/run/cni"},
-		ConfigDir: agent.Config.CNIConfigPath(), NoteDir: store.Default().RunDir + "/repairs", Parsed: &o.entries, LastReading: &o.firewall,
+		BridgeSubnets: agent.Config.BridgeSubnets(), ConfigDir: agent.Config.CNIConfigPath(),
+		NoteDir: store.Default().RunDir + "/repairs", Parsed: &o.entries, LastReading: &o.firewall,
 	}
 	h.Sources = observe.Sources{Agent: agent, Networks: h.Networks, Host: host.Host{}, Leftovers: o.leftovers}
 	h.openNomad()

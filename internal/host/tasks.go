@@ -33,9 +33,14 @@ func newTaskLook(scope Scope) taskLook {
 // addTasks adds the process tasks to the helpers that were found.
 func addTasks(found map[inventory.AllocID]inventory.Running, scope Scope) error {
 	look := newTaskLook(scope)
-	cgroups, err := look.namedCgroups(found)
+	cgroups, untied, err := look.namedCgroups(found)
 	if err != nil {
 		return err
+	}
+	add := func(id inventory.AllocID, task inventory.ProcessTask) {
+		running := found[id]
+		running.Tasks = append(running.Tasks, task)
+		found[id] = running
 	}
 	executors := map[taskKey][]inventory.ProcessID{}
 	for key := range cgroups {
@@ -55,21 +60,22 @@ func addTasks(found map[inventory.AllocID]inventory.Running, scope Scope) error 
 			return err
 		}
 		if task.Cgroup != "" || len(task.Members) > 0 {
-			running := found[key.alloc]
-			running.Tasks = append(running.Tasks, task)
-			found[key.alloc] = running
+			add(key.alloc, task)
 		}
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(untied), byName) {
+		add(key.alloc, inventory.ProcessTask{Name: key.name, Cgroup: untied[key], Untied: true})
 	}
 	return nil
 }
 
-// namedCgroups finds the cgroups that bear the ID of an allocation of this alloc_dir.
-func (l taskLook) namedCgroups(found map[inventory.AllocID]inventory.Running) (map[taskKey]string, error) {
-	cgroups := map[taskKey]string{}
+// namedCgroups finds the cgroups that bear the ID of an allocation of this alloc_dir, and the empty ones that bear any other.
+func (l taskLook) namedCgroups(found map[inventory.AllocID]inventory.Running) (tied, untied map[taskKey]string, err error) {
+	tied, untied = map[taskKey]string{}, map[taskKey]string{}
 	for _, parent := range l.hierarchy.parents(l.scope) {
 		names, err := l.hierarchy.tasksIn(parent)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		for _, name := range names {
 			id, task, ok := l.hierarchy.taskOf(name)
@@ -78,18 +84,25 @@ func (l taskLook) namedCgroups(found map[inventory.AllocID]inventory.Running) (m
 			}
 			// Every agent on a host uses the same parents, so the name alone proves nothing.
 			key, cgroup := taskKey{id, task}, parent+"/"+name
-			tied := len(found[id].Helpers) > 0 || l.hasDirectory(id)
-			if !tied {
-				if tied, err = l.writesToFIFO(key, cgroup); err != nil {
-					return nil, err
-				}
+			if len(found[id].Helpers) > 0 || l.hasDirectory(id) {
+				tied[key] = cgroup
+				continue
 			}
-			if tied {
-				cgroups[key] = cgroup
+			pids, err := l.hierarchy.PIDs(cgroup)
+			if err != nil {
+				return nil, nil, err
+			}
+			switch writes, err := l.writesToFIFO(key, pids); {
+			case err != nil:
+				return nil, nil, err
+			case writes:
+				tied[key] = cgroup
+			case len(pids) == 0:
+				untied[key] = cgroup
 			}
 		}
 	}
-	return cgroups, nil
+	return tied, untied, nil
 }
 
 func (l taskLook) hasDirectory(id inventory.AllocID) bool {
@@ -100,13 +113,8 @@ func (l taskLook) hasDirectory(id inventory.AllocID) bool {
 	return slices.ContainsFunc(l.scope.AllocDirs, func(dir string) bool { return isIn(dir) || isIn(filepath.Join(dir, inventory.SavedDir)) })
 }
 
-// writesToFIFO reports whether the output of a process in the cgroup goes to the task's FIFO in
-// this alloc_dir.
-func (l taskLook) writesToFIFO(key taskKey, cgroup string) (bool, error) {
-	pids, err := l.hierarchy.PIDs(cgroup)
-	if err != nil {
-		return false, err
-	}
+// writesToFIFO reports whether the output of one of the processes goes to the task's FIFO in this alloc_dir.
+func (l taskLook) writesToFIFO(key taskKey, pids []int) (bool, error) {
 	for _, pid := range pids {
 		for _, link := range []string{"fd/1", "fd/2"} {
 			name, err := readLink(pid, link)

@@ -11,6 +11,9 @@ type AllocID string
 // AllocIDLength is the length of every AllocID.
 const AllocIDLength = 36
 
+// NamespaceFile is where Nomad mounts the network namespace of a group that has no Docker task.
+func (id AllocID) NamespaceFile() string { return "/run/netns/" + string(id) }
+
 // ParseAllocID accepts exactly the form in which Nomad writes an allocation ID.
 func ParseAllocID(text string) (AllocID, bool) {
 	if len(text) != AllocIDLength {

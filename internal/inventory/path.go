@@ -90,17 +90,20 @@ func (p HostPort) String() string { return fmt.Sprintf("%d/%s", p.Port, p.Protoc
 type Firewall struct {
 	// Rules are the NAT rules that name an allocation. A snapshot keeps them in its Traces.
 	Rules map[AllocID][]RuleSet `json:"-"`
-	// AdminRules are the operator's own rules in each of the firewall plugin's admin chains.
+	// AdminRules are the operator's own rules in each of the firewall plugin's admin chains, and
+	// their drops that each network's packets may meet in FORWARD before the plugin's rules.
 	AdminRules map[string][]string `json:"admin_rules,omitempty"`
 	Unleased   []Unleased          `json:"unleased,omitempty"`
 }
 
-// Unleased is the firewall plugin's accept rules for an address of the agent's networks that nobody
-// has. Such rules name no allocation.
+// Unleased is an address of the agent's networks that nobody has, and that the kernel has not forgotten.
 type Unleased struct {
 	Network string `json:"network"`
 	Address string `json:"address"`
-	Count   int    `json:"count"`
+	// Count is the number of the firewall plugin's accept rules for it. They name no allocation.
+	Count int `json:"count"`
+	// Ports are those of the host from which UDP flows lead to it, although no rule does.
+	Ports []int `json:"ports,omitempty"`
 }
 
 // Mend says what to put back of one network.

@@ -10,6 +10,8 @@ type Traces struct {
 	Rules    []RuleSet `json:"rules,omitempty"`
 	// NamespaceFile reports that /run/netns has the namespace of a group with no Docker task.
 	NamespaceFile Fact `json:"namespace_file,omitempty"`
+	// BareNamespace describes that file, if the allocation is not live and has no network.
+	BareNamespace Namespace `json:"bare_namespace,omitzero"`
 
 	// TasksRead reports that Helpers and Tasks are whole. Neither is read for a live allocation.
 	TasksRead bool          `json:"tasks_read,omitempty"`
@@ -134,6 +136,8 @@ type ProcessTask struct {
 	// Ports are the TCP ports that it listens on.
 	Ports []int `json:"ports,omitempty"`
 	Job   Job   `json:"job,omitzero"`
+	// Untied marks an empty cgroup that only its name ties to an allocation, which may be another agent's.
+	Untied bool `json:"untied,omitempty"`
 	// Protected describes a member that must never be signalled, such as the running agent.
 	Protected string `json:"shelters,omitempty"`
 }

@@ -26,7 +26,6 @@ func (ob *observation) traceSuspects(suspects []policy.Suspect) {
 	ob.readHost(func() error { return ob.readContents(listed) })
 	ob.readHost(ob.traceVolumes)
 	ob.readHost(func() error { return ob.traceProcesses(suspects) })
-	ob.readHost(func() error { return ob.traceNamespaceFiles(suspects) })
 }
 
 // traceVolumes finds the CSI plugins that have volumes mounted.
@@ -73,13 +72,37 @@ func (ob *observation) traceProcesses(suspects []policy.Suspect) error {
 	return nil
 }
 
+// traceBareNamespaces finds the namespaces of the allocations that are not live and have no network.
+func (ob *observation) traceBareNamespaces() error {
+	s := ob.snapshot
+	if s.Listed == nil {
+		return nil
+	}
+	files, err := ob.Host.NamespaceFiles()
+	for _, n := range s.Networks {
+		delete(files, n.Alloc)
+	}
+	for id := range files {
+		if !s.Listed[id].Live() {
+			namespace := ob.Host.Namespace(id.NamespaceFile())
+			ob.trace(id, func(t *inventory.Traces) { t.BareNamespace = namespace })
+		}
+	}
+	return err
+}
+
+// traceNamespaceFiles also drops a bare namespace that has gone since it was found.
 func (ob *observation) traceNamespaceFiles(suspects []policy.Suspect) error {
 	files, err := ob.Host.NamespaceFiles()
 	if err != nil {
 		return err
 	}
 	for _, suspect := range suspects {
-		ob.trace(suspect.ID, func(t *inventory.Traces) { t.NamespaceFile = inventory.FactOf(files[suspect.ID]) })
+		ob.trace(suspect.ID, func(t *inventory.Traces) {
+			if t.NamespaceFile = inventory.FactOf(files[suspect.ID]); !files[suspect.ID] {
+				t.BareNamespace = inventory.Namespace{}
+			}
+		})
 	}
 	return nil
 }

@@ -77,6 +77,7 @@ func (o *Observer) Observe(ctx context.Context, sources Sources, request Request
 		ob.listLeftovers()
 	})
 	listings.Wait()
+	ob.readHost(ob.traceBareNamespaces)
 	ob.inspect(ctx)
 	ob.answerQuestions(ctx)
 	suspects := policy.Suspects(s, request.Inputs, s.Taken, request.Thorough)
@@ -91,6 +92,9 @@ func (o *Observer) Observe(ctx context.Context, sources Sources, request Request
 		ob.answerQuestions(ctx) // The servers' records raise more.
 	}
 	ob.dropWhatNomadTookMeanwhile(ctx, heard.asked)
+	if len(suspects) > 0 {
+		ob.readHost(func() error { return ob.traceNamespaceFiles(suspects) })
+	}
 	actsSoon := (request.Thorough || len(suspects)+len(s.Firewall.Unleased) > 0) && ob.readNeeded(ctx)
 	finishSizes := ob.startSizes() // What follows is mostly a wait for Nomad.
 	ob.readPause(ctx, heard, actsSoon)

@@ -32,7 +32,7 @@ func (v *allocView) describe() {
 	v.Note = noteOf(v.Notes, v.snapshot.Agent, v.ID).With(v.Record)
 	v.checkTaskNames()
 	v.Ours = v.tied() || v.listed.ID != "" || v.Known[v.ID] || len(v.traces.Registrations) > 0
-	runsHere := v.hasContainer(func(c Container) bool { return c.isTask() && c.Inspected }) || len(v.traces.Helpers)+len(v.traces.Tasks) > 0
+	runsHere := v.hasContainer(func(c Container) bool { return c.isTask() && c.Inspected }) || v.tiedByProcesses()
 	v.Note.Proved = v.Note.Proved || runsHere || v.traces.Contents.LikeAllocation && !v.snapshot.Agent.VolumesInAllocDir
 	v.Note.Asked = v.Note.Asked || v.Witnesses.Servers == inventory.Gone
 	v.Note.Used = v.Note.Used || v.usedByStranger()
@@ -130,7 +130,17 @@ func (v *allocView) asked() bool {
 
 // tied reports whether something on the host shows the allocation in this agent's alloc_dir.
 func (v *allocView) tied() bool {
-	return v.hasContainer(Container.isTask) || v.traces.Directory != "" || len(v.traces.Helpers)+len(v.traces.Tasks) > 0
+	return v.hasContainer(Container.isTask) || v.traces.Directory != "" || v.tiedByProcesses()
+}
+
+func (v *allocView) tiedByProcesses() bool {
+	return len(v.traces.Helpers) > 0 || slices.ContainsFunc(v.traces.Tasks, func(task inventory.ProcessTask) bool { return !task.Untied })
+}
+
+// noted reports whether an earlier pass has seen the allocation in this agent's alloc_dir.
+func (v *allocView) noted() bool {
+	note := v.Notes.Allocations[v.ID]
+	return note.Proved && slices.Contains(v.snapshot.Agent.AllocDirs, note.AllocDir)
 }
 
 // holdsLivePort reports whether it was given, or uses, a port that a live allocation here was given.

@@ -41,6 +41,7 @@ const (
 	LeftoverDirectory    Code = "leftover-directory"
 	LeftoverSecrets      Code = "leftover-secrets"
 	LeftoverFirewall     Code = "leftover-firewall"
+	MaybeForeignFound    Code = "maybe-foreign"
 	StickyDiskFound      Code = "sticky-disk"
 	ForeignMountFound    Code = "foreign-mount"
 	UnreleasableRules    Code = "unreleasable-rules"
@@ -71,7 +72,7 @@ func Alerts() []Alert {
 			ResistsRemoval, ContainerInUse, StaleClientState, UnreadableAllocation, ForeignMountFound, UnreleasableRules, CNIPluginMissing, CNICacheDamaged,
 		}},
 		{"ReaperDockerIsPodman", false, []Code{DockerIsPodman}},
-		{"ReaperLeftovers", false, []Code{LeftoverHelpers, LeftoverDirectory, LeftoverSecrets, LeftoverFirewall, NotEmpty}},
+		{"ReaperLeftovers", false, []Code{LeftoverHelpers, LeftoverDirectory, LeftoverSecrets, LeftoverFirewall, MaybeForeignFound, NotEmpty}},
 	}
 }
 

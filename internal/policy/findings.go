@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"reaper/internal/inventory"
@@ -15,7 +16,7 @@ func (v *allocView) findings() []Finding {
 	var found []Finding
 	switch w := v.Witnesses; w.Servers {
 	case inventory.Found:
-		found = slices.Concat(v.brokenNetwork(w.Allocation), v.missingContainers(w.Allocation), v.unreplacedCopy(), v.strandedCopy(), v.waitingReplacements(), v.unmanagedTasks())
+		found = slices.Concat(v.brokenNetwork(w.Allocation), v.missingContainers(w.Allocation), v.unreplacedCopy(), v.waitingReplacements(), v.unmanagedTasks())
 	case inventory.Hidden:
 		found = append(found, v.finding(UnreadableAllocation,
 			"the allocation exists, but the token lacks read-job in its namespace", advice{next: "nomad acl token self"}))
@@ -37,7 +38,7 @@ func (v *allocView) findings() []Finding {
 		found = append(found, v.finding(StaleClientState,
 			"the servers have no such allocation and its directory is gone, but the client's state still lists it", advice{next: v.sweep("--force")}))
 	}
-	found = slices.Concat(found, v.heldPort(), v.staleRegistrations(), v.systemJobDown(), v.strandedMounts(), v.obstacles(), v.leftovers())
+	found = slices.Concat(found, v.heldPort(), v.staleRegistrations(), v.systemJobDown(), v.strandedMounts(), v.obstacles(), v.leftovers(), v.unclaimed())
 	return append(found, v.remains(found)...)
 }
 
@@ -132,6 +133,21 @@ func (v *allocView) leftovers() (found []Finding) {
 		}
 	}
 	return found
+}
+
+// unclaimed finds the things that stay only because they may be another agent's. Firewall rules have a finding of their own.
+func (v *allocView) unclaimed() []Finding {
+	var things []string
+	for _, it := range v.Items {
+		if it.Reason == MaybeForeign && it.Kind != KindRules && !v.Prestart {
+			things = append(things, string(it.Kind)+" "+it.Name)
+		}
+	}
+	if len(things) == 0 {
+		return nil
+	}
+	return []Finding{v.finding(MaybeForeignFound, "nothing shows which agent has left "+strings.Join(things, ", "),
+		advice{next: v.sweep("--force"), caveat: "first check that no agent of another cluster runs on this host"})}
 }
 
 // obstacles finds what keeps the allocation's networks from being released.

@@ -81,8 +81,8 @@ func holds() []hold {
 	var (
 		containers    = []Kind{KindContainer}
 		tasks         = []Kind{KindContainer, KindProcess}
-		wiring        = []Kind{KindContainer, KindNetwork, KindRules}
-		attached      = []Kind{KindNetwork, KindRules}
+		wiring        = []Kind{KindContainer, KindNetwork, KindRules, KindNamespace}
+		attached      = []Kind{KindNetwork, KindRules, KindNamespace}
 		running       = []Kind{KindContainer, KindProcess, KindNetwork, KindRules, KindHelper}
 		helpers       = []Kind{KindHelper}
 		files         = []Kind{KindSecrets, KindDirectory}
@@ -96,7 +96,7 @@ func holds() []hold {
 		if kind.Switch != "" && !slices.Contains(append(files, registrations...), kind.Kind) {
 			switched = append(switched, kind.Kind)
 		}
-		if kind.Action != Reconnect && kind.Kind != KindAccepts {
+		if kind.Action != Reconnect && kind.Kind != KindAddress {
 			removals = append(removals, kind.Kind)
 		}
 	}
@@ -109,7 +109,7 @@ func holds() []hold {
 		{Hold{Unverified, removals, "`--keep` is set, and a source that could name the job did not answer.", likeAbove}, undecidedItems, (*allocView).jobUnnamed},
 		{Hold{Unverified, containers, "The engine did not describe the container.", likeAbove}, undecidedItems, (*allocView).undescribed},
 		{Hold{Unrepairable, repairs, "A condition of a safe repair is not met.", likeAbove}, undecidedItems, (*allocView).unrepairable},
-		{Hold{Unguarded, repairs, "The operator's rules in an admin chain have gone, and `--force` is not given.", likeAbove}, undecidedItems, (*allocView).unguarded},
+		{Hold{Unguarded, repairs, "The operator's rules in an admin chain, or their drops in `FORWARD`, have gone, and `--force` is not given.", likeAbove}, undecidedItems, (*allocView).unguarded},
 		{Hold{Young, nil, "It was made less than `--grace` ago, unless prestart finds it to be from before the boot, or a pause container that has lost its network. A repair waits until the agent has been up for 10 s, and for an interface the pause container too.", likeAbove}, undecidedItems, (*allocView).young},
 		{Hold{KeepExited, containers, "A task's container stopped less than `--keep-exited` ago, and is not `stuck`.", likeAbove}, undecidedItems, (*allocView).exitedLately},
 
@@ -127,7 +127,7 @@ func holds() []hold {
 		{Hold{TasksKept, wiring, "A running task container of the allocation stays, or a task may not be this agent's." + wiringOnly, "The network is decided after the tasks, because a task that stays needs it."}, actingOrUnasked, (*allocView).taskNeedsNetwork},
 		{Hold{Unverified, wiring, "The network namespace, the host's processes or the pause container could not be seen." + wiringOnly, "The next two rows need that evidence."}, actingItems, (*allocView).namespaceUnseen},
 		{Hold{InUse, wiring, "A process that stays may be using the network namespace." + wiringOnly, "A process that is known to use the namespace is a clearer reason than a doubt about its owner."}, actingItems, (*allocView).namespaceInUse},
-		{Hold{MaybeForeign, wiring, "Nothing shows that it belongs to this agent or its cluster." + wiringOnly, likeAbove}, actingItems, (*allocView).maybeForeign},
+		{Hold{MaybeForeign, append(wiring, KindProcess), "Nothing shows that it belongs to this agent or its cluster. Of the containers and process tasks, this keeps only the pause container and empty cgroups.", likeAbove}, actingItems, (*allocView).maybeForeign},
 		{Hold{PauseKept, attached, "The pause container stays.", "This comes after every hold that can keep the pause container by itself."}, actingOrUnasked, (*allocView).pauseStays},
 		{Hold{Unreleasable, []Kind{KindRules}, "The agent's CNI plugins cannot delete the rules.", "This raises a finding, which is of use only for firewall rules that would otherwise go."}, actingItems, (*allocView).unreleasable},
 		{Hold{Unverified, running, "The CNI cache could not be read.", "These keep the whole allocation. If only its firewall rules stayed, they would swallow its replacement's traffic."}, actingItems, (*allocView).cacheUnread},
@@ -149,7 +149,7 @@ func holds() []hold {
 		{Hold{Unverified, files, "The processes, mounts or containers could not all be read.", "The next two rows need that evidence."}, actingItems, (*allocView).usersUnread},
 		{Hold{InUse, files, "A process, mount or container that stays uses files there.", "What is about to be removed does not count as a user, so all of that is decided first."}, actingItems, (*allocView).usedByOthers},
 		{Hold{Retained, files, "Nothing runs there or uses it, but not yet for as long as `--remove-dirs-after`.", likeAbove}, actingItems, (*allocView).retained},
-		{Hold{NetworkKept, directory, "A network or firewall rules of the allocation stay.", "The directory is the last proof that the network or the rules are this agent's."}, actingItems, (*allocView).provesOwner},
+		{Hold{NetworkKept, directory, "A network, firewall rules or the namespace of the allocation stay.", "The directory is the last proof that those are this agent's."}, actingItems, (*allocView).provesOwner},
 		{Hold{Unverified, files, "The servers were not asked.", "They are asked only about files that are due to go."}, actingItems, (*allocView).serversUnasked},
 		{Hold{UnknownJob, directory, "`--keep` is set, and nothing names the job.", "The servers might have named it."}, actingItems, (*allocView).jobUnknown},
 		{Hold{SwitchedOff, []Kind{KindSecrets}, "`--remove-secrets` is off, and the directory stays.", "This comes after every hold that can keep the directory."}, actingItems, (*allocView).secretsStayWithDirectory},

@@ -121,7 +121,7 @@ func (v *allocView) provesOwner(*Item) *keepCause {
 	// Rules of a network that is not this agent's never go, so they need no proof.
 	wiring := v.first(func(it *Item) bool {
 		rules, isRules := it.Subject.(FirewallRules)
-		return !it.Acts() && (it.Kind == KindNetwork || isRules && rules.AgentsNetwork)
+		return !it.Acts() && (it.Kind == KindNetwork || it.Kind == KindNamespace || isRules && rules.AgentsNetwork)
 	})
 	if wiring == nil {
 		return nil

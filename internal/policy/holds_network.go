@@ -24,9 +24,12 @@ func (v *allocView) taskNeedsNetwork(it *Item) *keepCause {
 	return nil
 }
 
-// namespaces lists the allocation's network namespaces, as its networks and pause container show them.
+// namespaces lists the allocation's network namespaces, as its networks, its pause container and /run/netns show them.
 func (v *allocView) namespaces() []inventory.Namespace {
 	var all []inventory.Namespace
+	if v.traces.BareNamespace.Exists == inventory.Yes {
+		all = append(all, v.traces.BareNamespace)
+	}
 	for _, n := range v.networks {
 		if n.Damage == "" { // A damaged entry names no namespace, and networkBlocked deals with it.
 			all = append(all, n.Namespace)
@@ -113,17 +116,23 @@ func (v *allocView) inGoingTask(pid int) bool {
 }
 
 func (v *allocView) maybeForeign(it *Item) *keepCause {
-	known := v.tied() || v.Witnesses.Servers == inventory.Found || v.forced()
+	known := v.tied() || v.noted() || v.Witnesses.Servers == inventory.Found || v.forced()
+	unclaimed := keepCause{
+		why: "the allocation has no task or directory here, and is unknown to these servers", onPurpose: true, next: v.sweep("--force"), lift: "--force",
+	}
 	rules, isRules := it.Subject.(FirewallRules)
 	switch {
 	case isRules && !rules.AgentsNetwork && rules.Network != "": // The port rules of nftables name none at all.
 		return &keepCause{why: "they name no network of this agent's", onPurpose: true, report: true}
 	case isRules && !known && !v.Ours && !v.collides(rules):
-		return &keepCause{
-			why: "the allocation has no task or directory here, and is unknown to these servers", onPurpose: true, report: true, next: v.sweep("--force"), lift: "--force",
-		}
-	case it.isWiring() && !known && !v.shadowsLivePort() && slices.ContainsFunc(v.namespaces(), mayBeWired):
-		return &keepCause{why: "it is still wired up, has no task or directory here, and is unknown to these servers", onPurpose: true, lift: "--force"}
+		unclaimed.report = true
+		return &unclaimed
+	case known:
+	case it.Kind == KindNamespace || it.Kind == KindProcess:
+		return &unclaimed
+	case it.isWiring() && !v.shadowsLivePort() && slices.ContainsFunc(v.namespaces(), mayBeWired):
+		unclaimed.why = "it is still wired up, has no task or directory here, and is unknown to these servers"
+		return &unclaimed
 	}
 	return nil
 }

@@ -62,7 +62,7 @@ func (v *allocView) identifiers(it *Item) (ids, names []string) {
 	switch it.Kind {
 	case KindProcess:
 		return nil, []string{it.Name}
-	case KindNetwork, KindRules:
+	case KindNetwork, KindRules, KindNamespace:
 		return nil, nil
 	}
 	for _, c := range v.containers {

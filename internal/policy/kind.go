@@ -11,7 +11,8 @@ const (
 	KindProcess      Kind = "process"
 	KindNetwork      Kind = "network"
 	KindRules        Kind = "rules"
-	KindAccepts      Kind = "accepts"
+	KindAddress      Kind = "address"
+	KindNamespace    Kind = "namespace"
 	KindHelper       Kind = "helper"
 	KindSecrets      Kind = "secrets"
 	KindDirectory    Kind = "directory"
@@ -75,8 +76,11 @@ func Kinds() []KindInfo {
 		Kind: KindRules, Action: Release, Noun: "firewall rules", Stage: StageNetwork, List: "firewall_rules",
 		Reasons: dead, subjects: (*allocView).ruleSubjects,
 	}, {
-		Kind: KindAccepts, Action: Release, Noun: "accept rules", Stage: StageNetwork, List: "accept_rules",
-		Reasons: []Reason{Unleased}, subjects: (*allocView).acceptSubjects,
+		Kind: KindAddress, Action: Release, Noun: "address", Stage: StageNetwork, List: "addresses",
+		Reasons: []Reason{Unleased}, subjects: (*allocView).addressSubjects,
+	}, {
+		Kind: KindNamespace, Action: Remove, Noun: "namespace", Stage: StageNetwork, List: "namespaces",
+		Reasons: dead, subjects: (*allocView).namespaceSubjects,
 	}, {
 		Kind: KindHelper, Action: Stop, Noun: "helper", Stage: StageHelpers, List: "helpers",
 		Reasons: dead, subjects: (*allocView).helperSubjects,

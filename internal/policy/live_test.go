@@ -116,8 +116,8 @@ func TestOldCopiesThatStayAreReported(t *testing.T) {
 	cases{
 		"pending on the old node":            {stranded(), "disconnected-copy"},
 		"pending, with only its port":        {stranded(onPort, exited), "port-held disconnected-copy"},
-		"pending, with a port it never took": {stranded(onPort, exited, without("network")), ""},
-		"pending, with nothing in the way":   {stranded(exited), ""},
+		"pending, with a port it never took": {stranded(onPort, exited, without("network")), "disconnected-copy"},
+		"pending, with nothing in the way":   {stranded(exited), "disconnected-copy"},
 		"pending, and yet to be missed":      {stranded(func(s *scene) { s.Agent.Started = sample.Now() }), ""},
 		"pending on this node":               {stranded(onThisNode), ""},
 		"pending and tracked":                {stranded(tracked(yes)), ""},

@@ -71,7 +71,7 @@ func TestWhateverHoldsALivePortIsNamedWithWhatLiftsIt(t *testing.T) {
 		"the brake":               {steps(inTheWay, inputs(func(in *policy.Inputs) { in.MaxStops = 0 })), "reaper sweep --max-stops 1 ID"},
 		"--keep":                  {steps(inTheWay, keeping("shop")), "reaper sweep --ignore-keep ID"},
 		"the label":               {steps(inTheWay, web(func(c *inventory.Container) { c.KeepLabel = true })), "reaper sweep --ignore-keep ID"},
-		"maybe foreign":           {steps(inTheWay, without("web")), "reaper sweep --force ID"},
+		"maybe foreign":           {steps(inTheWay, without("web")), "reaper sweep --force ID; reaper sweep --force ID"},
 		"a switch":                {steps(inTheWay, process), "reaper sweep --stop-processes ID; reaper sweep --stop-processes ID"},
 		"nothing but the dry run": {steps(inTheWay), "reaper sweep ID"},
 		"not for long yet":        {steps(inTheWay, keeping("shop"), fresh), ""},

@@ -178,6 +178,12 @@ func addRandomLeftovers(d dice, s *inventory.Snapshot, inputs *policy.Inputs) {
 			t.Processes = append(t.Processes, inventory.Process{PID: 50, MountNS: 98, InNamespace: d.oneIn(2)})
 			t.Users = append(t.Users, inventory.User{PID: 50, Use: inventory.UsesFIFO, Who: "the task"})
 		}
+		if d.oneIn(3) {
+			t.BareNamespace = inventory.Namespace{Exists: pick(d, yes, no), Inode: 77}
+		}
+		if d.oneIn(6) {
+			t.Tasks = append(t.Tasks, inventory.ProcessTask{Name: "gone", Cgroup: "/nomad/gone", Untied: true})
+		}
 		if d.oneIn(2) {
 			t.Helpers = append(t.Helpers, sample.Helper(inventory.Logmon, 60+n))
 		}

@@ -11,12 +11,18 @@ import (
 )
 
 // beforeAsking is the snapshot as it is when the suspects are chosen.
-func beforeAsking(s inventory.Snapshot) *inventory.Snapshot {
-	traces := map[inventory.AllocID]inventory.Traces{}
+func beforeAsking(s inventory.Snapshot, inputs policy.Inputs) *inventory.Snapshot {
+	whole, traces := s.Traces, map[inventory.AllocID]inventory.Traces{}
 	for id, t := range s.Traces {
-		traces[id] = inventory.Traces{Directory: t.Directory, Contents: t.Contents, Rules: t.Rules, Helpers: t.Helpers, Tasks: t.Tasks}
+		traces[id] = inventory.Traces{Directory: t.Directory, Contents: t.Contents, Rules: t.Rules, Helpers: t.Helpers, Tasks: t.Tasks, BareNamespace: t.BareNamespace}
 	}
 	s.Witnesses, s.Traces, s.Paused = nil, traces, unknown
+	for _, q := range policy.Questions(&s, inputs) {
+		if t := traces[q.Alloc]; q.Topic == policy.Registrations {
+			t.Registrations = whole[q.Alloc].Registrations
+			traces[q.Alloc] = t
+		}
+	}
 	return &s
 }
 
@@ -36,11 +42,14 @@ func TestWhateverWouldBeActedOnIsASuspect(t *testing.T) {
 				delete(s.Listed, id)
 			}
 		}
-		suspects := policy.Suspects(beforeAsking(*s), inputs, s.Taken, false)
+		before := beforeAsking(*s, inputs)
+		suspects := policy.Suspects(before, inputs, s.Taken, false)
 		for _, a := range policy.Decide(s, inputs, s.Taken).Allocations {
 			asked := slices.ContainsFunc(suspects, func(suspect policy.Suspect) bool { return suspect.ID == a.ID && !suspect.ClientOnly })
 			onTheirWord := func(it policy.Item) bool {
-				return it.Acts() && it.Kind != policy.KindDisk && it.Kind != policy.KindAccepts
+				// Rows that no question has read are no item yet. They are read once the allocation has ended.
+				unread := it.Kind == policy.KindRegistration && len(before.Traces[a.ID].Registrations) == 0
+				return it.Acts() && !unread && it.Kind != policy.KindDisk && it.Kind != policy.KindAddress
 			}
 			if i := slices.IndexFunc(a.Items, onTheirWord); i >= 0 && !asked {
 				t.Errorf("seed %d: nobody is asked about %s, which could go: %+v", seed, a.Items[i].Key, a.Items[i].Decision)

@@ -143,7 +143,10 @@ func (b *bench) Deregister(context.Context, inventory.Registration) error {
 
 func (b *bench) SaveDirectory(string, string) error { return b.do("save", nil) }
 
-func (b *bench) RemoveNamespace(inventory.AllocID, func(string, func() error) error) error {
+func (b *bench) RemoveNamespace(id inventory.AllocID, audited func(string, func() error) error) error {
+	if b.host.Traces[id].BareNamespace.Exists != inventory.Unknown {
+		return audited(id.NamespaceFile(), func() error { return b.do("unmount", nil) })
+	}
 	return b.do("unmount", nil)
 }
 
@@ -159,7 +162,7 @@ func (b *bench) UndoRepair(context.Context, inventory.Network) (bool, error) {
 }
 
 func (b *bench) ReleaseUnleased(context.Context, string, ...string) error {
-	return b.do("release accepts", func() { b.host.Firewall.Unleased = nil })
+	return b.do("release address", func() { b.host.Firewall.Unleased = nil })
 }
 
 func (b *bench) FinishRepair(inventory.Network) error { return b.do("finish", nil) }

@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -120,17 +121,17 @@ func (w *allocWork) change(ctx context.Context, a policy.Allocation, it policy.I
 		})
 	case policy.FirewallRules:
 		return w.Changers.Networks.ReleaseRules(ctx, a.ID, subject.RuleSet)
-	case policy.Accepts:
+	case policy.Address:
 		return w.Changers.Networks.ReleaseUnleased(ctx, subject.Network, subject.Address)
+	case policy.Namespace:
+		outcome := fmt.Errorf("it has gone, or a process has entered it: %w", inventory.ErrGone)
+		err := w.Changers.Networks.RemoveNamespace(a.ID, func(_ string, remove func() error) error { outcome = remove(); return outcome })
+		return cmp.Or(err, outcome)
 	case policy.Helper:
 		return w.Changers.Processes(w.agent).StopHelper(ctx, subject.Helper)
 	case policy.Secrets:
 		return w.Changers.Directories.RemoveSecrets(ctx, subject.Directory, subject.Paths)
 	case policy.Directory:
-		// An agent that dies before the first CNI plugin leaves a namespace that only the directory ties to it.
-		if err := w.removeNamespace(a, it); err != nil {
-			return err
-		}
 		freed, err := w.Changers.Directories.RemoveDirectory(ctx, subject.Path)
 		w.freed = freed
 		return err

@@ -38,9 +38,10 @@ func TestWhatALookAfterTheStopShows(t *testing.T) {
 		"a process that escaped keeps the directory": {directoryOnly(afterwards(func(t *inventory.Traces) {
 			t.Helpers, t.Users = nil, []inventory.User{{PID: 101, Use: inventory.BearsID, Who: "process 101"}}
 		})), "lock, stop process, unlock | directory=skipped process=stopped | 0"},
-		"a namespace that stays keeps the directory": {func(b *bench) { b.fail = "unmount" },
-			"lock, stop process, release rules, stop helper, remove secrets, unmount, unlock | " +
-				"directory=failed helper=stopped process=stopped rules=released secrets=removed | 1"},
+		"a namespace that stays keeps the directory": {func(b *bench) {
+			b.fail = "unmount"
+			b.retrace(func(t *inventory.Traces) { t.Rules, t.BareNamespace.Exists = nil, inventory.No })()
+		}, "lock, stop process, unmount, unlock | directory=skipped helper=skipped namespace=failed process=stopped secrets=skipped | 1"},
 	})
 }
 

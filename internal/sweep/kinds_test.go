@@ -40,7 +40,7 @@ func leftovers() *bench {
 func TestActingOutsideContainers(t *testing.T) {
 	failing := func(step string) func(*bench) { return func(b *bench) { b.fail = step } }
 	play(t, leftovers, map[string]scene{
-		"in order": {func(*bench) {}, "lock, stop process, release rules, stop helper, remove secrets, unmount, remove directory, unlock | " +
+		"in order": {func(*bench) {}, "lock, stop process, release rules, stop helper, remove secrets, remove directory, unlock | " +
 			"directory=removed helper=stopped process=stopped rules=released secrets=removed | 0"},
 		"a task that will not stop keeps the rest": {failing("stop process"),
 			"lock, stop process, unlock | directory=skipped helper=skipped process=failed rules=skipped secrets=skipped | 1"},
@@ -58,7 +58,7 @@ func TestActingOutsideContainers(t *testing.T) {
 			}
 		}, "lock, stop process, release rules, stop helper, unlock | directory=skipped helper=stopped process=stopped rules=released secrets=skipped | 0"},
 		"a long deletion does not hold the lock": {func(b *bench) { b.takes["remove directory"] = time.Hour },
-			"lock, stop process, release rules, stop helper, remove secrets, unmount, unlock, remove directory | " +
+			"lock, stop process, release rules, stop helper, remove secrets, unlock, remove directory | " +
 				"directory=removed helper=stopped process=stopped rules=released secrets=removed | 0"},
 		"paused": {func(b *bench) { b.host.Paused = inventory.Yes }, onlyNotes + "0"},
 	})
@@ -109,7 +109,7 @@ func TestRepairing(t *testing.T) {
 		}, "lock, release rules, repair, finish, unlock | repair=repaired rules=released | 0"},
 		"no answer afterwards leaves the note": {func(b *bench) {
 			b.later = func(s *inventory.Snapshot) { clear(s.Witnesses) }
-		}, "lock, repair, unlock | repair=failed | 1"},
+		}, "lock, repair, unlock | repair=partial | 0"},
 	})
 	synctest.Test(t, func(t *testing.T) {
 		if r := lost().run(t.Context()); len(r.Plan.Findings) != 1 || len(r.Findings()) != 0 {

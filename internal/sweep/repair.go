@@ -53,7 +53,7 @@ func (w *allocWork) settleRepairs(ctx context.Context, items []policy.Item, fail
 	case fate == policy.RepairReplaced:
 		return cmp.Or(w.finishRepairs(repairs), calledOff(why))
 	case fate == policy.RepairInDoubt:
-		return errors.New(why)
+		return partial(why)
 	case fate == policy.RepairIneffective:
 		return cmp.Or(w.finishRepairs(repairs), errors.New(why))
 	case fate == policy.RepairPartial:
@@ -84,7 +84,7 @@ func (w *allocWork) undoRepairs(ctx context.Context, repairs []policy.Repair, wh
 // calledOff is the error of a repair that was skipped, and has not failed.
 func calledOff(why string) error { return fmt.Errorf("%s: %w", why, inventory.ErrGone) }
 
-// partial is the error of a repair that has not failed, and yet has not made the path whole.
+// partial is the error of a repair that has not failed, and yet is not known to have left the path whole and wanted.
 type partial string
 
 func (p partial) Error() string { return string(p) }

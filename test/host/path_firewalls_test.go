@@ -26,6 +26,7 @@ func TestARepairOpensNothingThatWasClosed(t *testing.T) {
 	closed := h.startOnPorts(ownNamespaceWeb("closed", "bridge", 8081))[0]
 	f := &fenced{open, closed, " -d " + closed.made.Address() + " -j DROP"}
 	h.step("drops in FORWARD and DOCKER-USER", f.staysBehindDrops)
+	h.step("a flush takes those drops too", f.waitsForTheDrops)
 	h.step("a drop that comes after the repair", f.makesWayForLateDrops)
 	h.step("a rule that rejects everything", f.goesBeforeTheLastReject)
 	h.step("drops in NOMAD-ADMIN", f.waitsForTheAdminChain)
@@ -64,6 +65,23 @@ func (f *fenced) staysBehindDrops(h *host) {
 	}
 }
 
+func (f *fenced) waitsForTheDrops(h *host) {
+	h.repair(complete).expectSound()
+	h.shell("iptables -F")
+	h.changesNothing(func() {
+		r := h.repair(complete)
+		r.expectRepair(kept("unguarded"), f.open.id, f.closed.id)
+		h.expectText("the finding", r.brokenPath(f.closed.id).Evidence, "-A DOCKER-USER -d "+f.closed.made.Address())
+	})
+	h.expectUnreachable(f.closed)
+	h.shell("iptables -A FORWARD -j DOCKER-USER; iptables -A DOCKER-USER" + f.drop)
+	f.repairs(h)
+
+	// A drop that goes while the paths are whole was meant to go.
+	h.shell("iptables -F DOCKER-USER")
+	h.repair(complete).expectSound()
+}
+
 // A repair cannot tell a long pause in a reload from its end.
 func (f *fenced) makesWayForLateDrops(h *host) {
 	h.shell("iptables -F")
@@ -82,6 +100,7 @@ func (f *fenced) goesBeforeTheLastReject(h *host) {
 	h.changesNothing(func() { next = h.repair(complete).brokenPath(f.open.id).Next })
 	h.shell(next)
 	h.expectAnswers(f.open, f.closed)
+	h.repair(complete).expectSound()
 }
 
 func (f *fenced) waitsForTheAdminChain(h *host) {
@@ -109,6 +128,7 @@ func (f *fenced) waitsForTheAdminChain(h *host) {
 	h.expectUnreachable(f.closed)
 
 	// The rules are forgotten once the paths are whole without them.
+	h.shell("iptables -D FORWARD" + f.drop)
 	h.repair(complete).expectSound()
 	h.shell("iptables -F")
 	h.mend(f.open, f.closed)

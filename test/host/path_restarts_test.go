@@ -2,7 +2,10 @@ package host_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
+
+	"github.com/hashicorp/nomad/api"
 
 	"reaper/internal/testhost"
 )
@@ -41,6 +44,41 @@ func TestWhatRestartsAndReleasesLeaveWorks(t *testing.T) {
 
 		h.sweepEverything(complete, orphan.id).expectNetwork(released("forgotten"), orphan.id)
 		h.awaitDatagram(served, testhost.NeighbourAddress)
+	})
+
+	// No plugin's DEL deletes a flow, and only an ADD for the same port would.
+	h.step("and from a bridged allocation that Nomad has stopped to one on the host's network", func(h *host) {
+		bridged := h.startOnPorts(ownNamespaceWeb("bridged", "bridge", 8084))[0]
+		served := h.listenUDP(h.within(bridged), ":80")
+		h.stream(h.listenUDP(h.atNeighbour, ":0"), testhost.HostAddress, bridged.port)
+		h.awaitDatagram(served, testhost.NeighbourAddress)
+		h.must(served.Close())
+		h.must(h.StopJob(h.ctx, bridged.job))
+		h.await("its network to go", func() error { return unless(len(h.traces(bridged.id).All()) == 0, "it is there") })
+		if out := h.reaper(complete, "sweep").stdout; strings.Contains(out, bridged.made.Address()) {
+			h.t.Errorf("with nothing on the port, a sweep says:\n%s", out)
+		}
+
+		job := testhost.Job("unbridged", testhost.ProcessTask("main", testhost.RawExec, testhost.Idle))
+		job.TaskGroups[0].Networks = []*api.NetworkResource{{Mode: "host", ReservedPorts: []api.Port{{Label: "dns", Value: bridged.port}}}}
+		h.start(job)
+		served = h.listenUDP(func(open func() error) { h.must(h.InNamespace("/proc/1/ns/net", open)) }, fmt.Sprint(":", bridged.port))
+		h.expectText("the sweep", h.reaper(complete, "sweep").stdout, "address "+bridged.made.Address())
+		h.awaitDatagram(served, testhost.NeighbourAddress)
+	})
+
+	h.step("a namespace and a cgroup that nothing ties to an agent", func(h *host) {
+		id := testhost.NewAllocID()
+		cgroup := h.shell("[ -d /sys/fs/cgroup/freezer ] && echo /sys/fs/cgroup/freezer/nomad/" + id + ".main || echo /sys/fs/cgroup/nomad.slice/share.slice/" + id + ".main.scope")
+		h.shell("ip netns add " + id + "; mkdir -p " + cgroup)
+		var next string
+		for _, f := range h.sweepEverything(complete, id).Findings {
+			h.expectText("the finding", f.Code+f.Evidence, "maybe-foreign", "/run/netns/"+id, "process main")
+			next = f.Next
+		}
+		h.run("ls", "-d", cgroup, "/run/netns/"+id)
+		h.shell(next)
+		h.shell("[ ! -e " + cgroup + " ] && [ ! -e /run/netns/" + id + " ]")
 	})
 
 	h.step("a port that is published on one address", func(h *host) {

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"testing"
@@ -42,7 +43,7 @@ func New(t testing.TB) Fixture {
 	dir, firewall := t.TempDir(), &Firewall{}
 	f := Fixture{&cni.Cache{
 		Dir: dir, PluginDirs: []string{dir + "/bin"}, LeaseDirs: []string{dir + "/old"},
-		ConfigDir: dir + "/config", NoteDir: dir + "/notes", Kernel: firewall,
+		ConfigDir: dir + "/config", NoteDir: dir + "/notes", Kernel: firewall, BridgeSubnets: []netip.Prefix{netip.MustParsePrefix("172.26.64.0/20")},
 	}, firewall, t}
 	for _, name := range []string{"bridge", "host-local", "static", "firewall", "portmap"} {
 		f.Write("bin/"+name, fmt.Sprintf(plugin, name, dir))

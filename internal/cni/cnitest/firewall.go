@@ -24,6 +24,7 @@ type Firewall struct {
 	// Count is the generation.
 	Count      uint32
 	Interfaces map[string]cni.Link
+	Tracked    []cni.Flow
 	// Unrouted is the only sysctl for forwarding that is 0.
 	Unrouted string
 
@@ -49,6 +50,9 @@ func (f *Firewall) Generation() uint32 { return f.Count }
 
 // Links implements cni.Kernel.
 func (f *Firewall) Links() (map[string]cni.Link, error) { return f.Interfaces, f.LinksErr }
+
+// Flows implements cni.Kernel.
+func (f *Firewall) Flows() ([]cni.Flow, error) { return slices.Clone(f.Tracked), nil }
 
 // Forwards implements cni.Kernel.
 func (f *Firewall) Forwards(sysctl string) inventory.Fact {

@@ -72,11 +72,19 @@ func AddUnleased(s *inventory.Snapshot, _ inventory.AllocID) {
 	s.Firewall.Unleased = append(s.Firewall.Unleased, inventory.Unleased{Network: "nomad", Address: "172.26.64.9", Count: 2})
 }
 
+// AddBareNamespace adds the namespace of an allocation that has ended and has no network.
+func AddBareNamespace(s *inventory.Snapshot, id inventory.AllocID) {
+	s.Traces[id] = inventory.Traces{Scanned: true, TasksRead: true, NamespaceFile: inventory.Yes, BareNamespace: inventory.Namespace{Exists: inventory.Yes, Inode: 77}}
+	s.Witnesses[id] = inventory.Witnesses{
+		Servers: inventory.Found, Allocation: Allocation(id, inventory.DesiredStop, inventory.StatusLost, inventory.TaskRunning), Tracked: inventory.No,
+	}
+}
+
 // Incidents each add at most one allocation. Between them and LoseState they have something to do for every
 // kind of item, once every switch is on.
 func Incidents() []func(*inventory.Snapshot, inventory.AllocID) {
 	orphan := func(s *inventory.Snapshot, id inventory.AllocID) { AddOrphan(s, id, inventory.StateRunning) }
-	return []func(*inventory.Snapshot, inventory.AllocID){orphan, AddLeftovers, AddLostNetwork, AddUnleased, AddRegistration}
+	return []func(*inventory.Snapshot, inventory.AllocID){orphan, AddLeftovers, AddLostNetwork, AddUnleased, AddRegistration, AddBareNamespace}
 }
 
 // EveryKind is a host with all the Incidents.

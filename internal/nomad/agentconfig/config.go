@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/netip"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -31,6 +32,7 @@ type Config struct {
 	HTTPPort                    int
 	TLS                         TLS
 	CNIPath, CNIConfigDir       string
+	BridgeSubnet, BridgeSubnet6 string
 	CgroupParent                string
 	MaxKillTimeout              time.Duration
 	DiskThreshold               float64
@@ -65,6 +67,7 @@ func (c *Config) merge(later Config) {
 		&c.DataDir: later.DataDir, &c.StateDir: later.StateDir, &c.AllocDir: later.AllocDir, &c.HostVolumesDir: later.HostVolumesDir,
 		&c.Name: later.Name, &c.BindAddr: later.BindAddr, &c.HTTPAddr: later.HTTPAddr,
 		&c.CNIPath: later.CNIPath, &c.CNIConfigDir: later.CNIConfigDir, &c.CgroupParent: later.CgroupParent,
+		&c.BridgeSubnet: later.BridgeSubnet, &c.BridgeSubnet6: later.BridgeSubnet6,
 		&c.TLS.CAFile: later.TLS.CAFile, &c.TLS.CertFile: later.TLS.CertFile, &c.TLS.KeyFile: later.TLS.KeyFile,
 	} {
 		*field = cmp.Or(value, *field)
@@ -107,6 +110,16 @@ func (c Config) CNIPaths() []string {
 
 // CNIConfigPath is the directory in which the agent looks for the definitions of CNI networks.
 func (c Config) CNIConfigPath() string { return cmp.Or(c.CNIConfigDir, "/opt/cni/config") }
+
+// BridgeSubnets lists the subnets of the agent's own network. With one that does not parse, the agent can make no network.
+func (c Config) BridgeSubnets() (subnets []netip.Prefix) {
+	for _, text := range []string{cmp.Or(c.BridgeSubnet, "172.26.64.0/20"), c.BridgeSubnet6} {
+		if subnet, err := netip.ParsePrefix(text); err == nil {
+			subnets = append(subnets, subnet)
+		}
+	}
+	return subnets
+}
 
 // KillTimeout is the longest that the agent lets a task take to stop.
 func (c Config) KillTimeout() time.Duration { return cmp.Or(c.MaxKillTimeout, 30*time.Second) }

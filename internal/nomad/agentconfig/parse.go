@@ -47,6 +47,7 @@ func parse(text []byte) (config Config, err error) {
 		Client:   value(&r, client, "enabled", false, strconv.ParseBool),
 		StateDir: r.text(client, "state_dir"), AllocDir: r.text(client, "alloc_dir"), HostVolumesDir: r.text(client, "host_volumes_dir"),
 		CNIPath: r.text(client, "cni_path"), CNIConfigDir: r.text(client, "cni_config_dir"),
+		BridgeSubnet: r.text(client, "bridge_network_subnet"), BridgeSubnet6: r.text(client, "bridge_network_subnet_ipv6"),
 		CgroupParent:   r.text(client, "cgroup_parent"),
 		MaxKillTimeout: value(&r, client, "max_kill_timeout", 0, time.ParseDuration),
 		DiskThreshold:  value(&r, client, "gc_disk_usage_threshold", 0, func(text string) (float64, error) { return strconv.ParseFloat(text, 64) }),

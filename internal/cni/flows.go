@@ -1,0 +1,90 @@
+package cni
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
+)
+
+// Flow stands for the UDP entries of connection tracking that lead from a port of the host to an address.
+// An entry outlasts the rule that made it for as long as its sender does not pause, and no plugin's DEL deletes it.
+type Flow struct {
+	Port int
+	To   netip.Addr
+}
+
+// strayFlows lists the flows into the agent's networks that no rule would make now. Only a change to
+// the firewall leaves one, so the daemon does not look again at a firewall that had none.
+func (c *Cache) strayFlows(fw *firewall, pools []pool) ([]Flow, error) {
+	if fw.noStrayFlows.Load() || !slices.ContainsFunc(pools, func(p pool) bool { return len(c.LeaseLocks(p.network)) > 0 }) {
+		return nil, nil
+	}
+	flows, err := c.kernel().Flows()
+	if err != nil {
+		return nil, fmt.Errorf("list the entries of connection tracking: %w", err)
+	}
+	flows = slices.DeleteFunc(flows, func(f Flow) bool {
+		leadsThere := func(r *rule) bool { return r.to.Addr() == f.To && slices.Contains(r.ports, f.Port) }
+		return poolOf(pools, f.To) < 0 || slices.ContainsFunc(fw.tables, func(t *table) bool { return slices.ContainsFunc(t.rules, leadsThere) })
+	})
+	fw.noStrayFlows.Store(len(flows) == 0)
+	return flows, nil
+}
+
+// Flows reads the entries one at a time, since a busy host has hundreds of thousands. The netlink
+// library's own listing would hold them all.
+func (netfilter) Flows() ([]Flow, error) {
+	// From Linux 5.19, these have the kernel leave out the entries whose destination it has not changed.
+	const statusMask, destinationChanged = 26, 1 << 5
+	request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_CTNETLINK<<8|nl.IPCTNL_MSG_CT_GET, unix.NLM_F_DUMP)
+	request.AddData(&nl.Nfgenmsg{Version: unix.NFNETLINK_V0})
+	request.AddData(nl.NewRtAttr(nl.CTA_STATUS, nl.BEUint32Attr(destinationChanged)))
+	request.AddData(nl.NewRtAttr(statusMask, nl.BEUint32Attr(destinationChanged)))
+
+	var flows []Flow
+	seen := map[Flow]bool{}
+	err := request.ExecuteIter(unix.NETLINK_NETFILTER, 0, func(reply []byte) bool {
+		if f, ok := flowOf(reply[min(nl.SizeofNfgenmsg, len(reply)):]); ok && !seen[f] {
+			flows, seen[f] = append(flows, f), true
+		}
+		return true
+	})
+	if Unsupported(err) {
+		return nil, nil
+	}
+	return flows, err
+}
+
+func flowOf(entry []byte) (Flow, bool) {
+	if !slices.Equal(attribute(entry, nl.CTA_TUPLE_ORIG, nl.CTA_TUPLE_PROTO, nl.CTA_PROTO_NUM), []byte{unix.IPPROTO_UDP}) {
+		return Flow{}, false
+	}
+	address := func(tuple, v4, v6 uint16) netip.Addr {
+		a, _ := netip.AddrFromSlice(slices.Concat(attribute(entry, tuple, nl.CTA_TUPLE_IP, v4), attribute(entry, tuple, nl.CTA_TUPLE_IP, v6)))
+		return a
+	}
+	called, reached := address(nl.CTA_TUPLE_ORIG, nl.CTA_IP_V4_DST, nl.CTA_IP_V6_DST), address(nl.CTA_TUPLE_REPLY, nl.CTA_IP_V4_SRC, nl.CTA_IP_V6_SRC)
+	port := attribute(entry, nl.CTA_TUPLE_ORIG, nl.CTA_TUPLE_PROTO, nl.CTA_PROTO_DST_PORT)
+	if len(port) != 2 || called == reached {
+		return Flow{}, false
+	}
+	return Flow{int(binary.BigEndian.Uint16(port)), reached}, true
+}
+
+// attribute follows nested netlink attributes, and returns the last one's value, or nil.
+func attribute(data []byte, path ...uint16) []byte {
+	for _, kind := range path {
+		all, _ := nl.ParseRouteAttr(data)
+		data = nil
+		for _, a := range all {
+			if a.Attr.Type&nl.NLA_TYPE_MASK == kind {
+				data = a.Value
+			}
+		}
+	}
+	return data
+}

@@ -1,0 +1,65 @@
+package policy_test
+
+import (
+	"strings"
+	"testing"
+
+	"reaper/internal/inventory"
+	"reaper/internal/inventory/sample"
+	"reaper/internal/policy"
+)
+
+func fatesAndCodes(s *scene, t *testing.T) string {
+	return strings.TrimSpace(s.fates(t) + " " + s.codes(t))
+}
+
+func TestWhatNamesNoAgentGoesOnlyIfSomethingTiesItHere(t *testing.T) {
+	nothingElse := without("web", "pause", "network")
+	bare := traces(func(t *inventory.Traces) { t.BareNamespace = inventory.Namespace{Exists: inventory.Yes, Inode: 77} })
+	cgroup := func(s *scene) {
+		s.inputs.StopProcesses = true
+		traces(func(t *inventory.Traces) {
+			t.Tasks = []inventory.ProcessTask{{Name: "job", Cgroup: "/nomad/job", Untied: true}}
+		})(s)
+	}
+	noted := func(allocDir string) step {
+		return func(s *scene) {
+			s.inputs.Notes.Allocations = map[inventory.AllocID]inventory.Note{s.id: {AllocDir: allocDir, Proved: true}}
+		}
+	}
+	ruled := traces(func(t *inventory.Traces) {
+		t.NamespaceFile, t.Rules = inventory.Yes, []inventory.RuleSet{{Network: "nomad", Count: 3, AgentsNetwork: true}}
+	})
+	user := process(inventory.Process{PID: 9, MountNS: 9, InNamespace: true})
+	cases{
+		"a namespace":                 {steps(nothingElse, bare), "namespace:maybe-foreign maybe-foreign"},
+		"one that is noted":           {steps(nothingElse, bare, noted(sample.AllocDir)), "namespace:+forgotten"},
+		"one noted for another agent": {steps(nothingElse, bare, noted("/opt/second")), "namespace:maybe-foreign maybe-foreign"},
+		"one that is forced":          {steps(nothingElse, bare, forced), "namespace:+forgotten"},
+		"one that the client tracks":  {steps(nothingElse, bare, noted(sample.AllocDir), tracked(inventory.Yes)), "namespace:tracked stale-client-state"},
+		"one with a process":          {steps(nothingElse, bare, noted(sample.AllocDir), user), "namespace:in-use"},
+		"one that rules may lead to":  {steps(nothingElse, bare, noted(sample.AllocDir), ruled), "rules:in-use leftover-firewall"},
+		"one with a network":          {steps(bare), "web:+forgotten pause:+forgotten network:+forgotten"},
+		"with the firewall unread":    {steps(nothingElse, bare, noted(sample.AllocDir), fail(inventory.SourceFirewall)), ""},
+		"an empty cgroup":             {steps(nothingElse, cgroup), "process:maybe-foreign maybe-foreign"},
+		"a cgroup that is noted":      {steps(nothingElse, cgroup, noted(sample.AllocDir)), "process:+forgotten"},
+		"a cgroup ties no network":    {steps(without("web"), cgroup), "pause:maybe-foreign process:maybe-foreign network:maybe-foreign maybe-foreign"},
+		"a network that is noted":     {steps(without("web"), noted(sample.AllocDir)), "pause:+forgotten network:+forgotten"},
+	}.check(t, fatesAndCodes)
+}
+
+func TestFlowsToAnAddressCountOnlyOnALivePort(t *testing.T) {
+	flows := func(port int) step {
+		return func(s *scene) {
+			a := sample.Allocation(sample.ID(2), "run", "running", "running")
+			a.Ports, a.Tasks = []int{53}, nil
+			s.Listed[a.ID] = a
+			s.Firewall.Unleased = []inventory.Unleased{{Network: "nomad", Address: "172.26.64.9", Ports: []int{port}}}
+		}
+	}
+	gone := without("web", "pause", "network")
+	cases{
+		"a live port":  {steps(gone, flows(53)), string(policy.KindAddress) + ":+unleased"},
+		"another port": {steps(gone, flows(54)), ""},
+	}.check(t, fatesAndCodes)
+}
