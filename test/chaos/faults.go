@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -74,7 +75,8 @@ func (r *run) restartDockerUnseen(ctx context.Context, f fault) error {
 		return err
 	}
 	defer pause(ctx, f.outage)
-	return r.host.RestartDocker(ctx)
+	// Docker does not start if the firewall is flushed while it writes its rules.
+	return testhost.Await(ctx, "Docker to restart", func() error { return r.host.RestartDocker(ctx) })
 }
 
 // restartPauses does to every pause container what a restart of Docker does, in less time than it takes
@@ -173,6 +175,10 @@ func (r *run) fillDisk(ctx context.Context, f fault) error {
 		free = `rm /var/lib/reaper/filler; cp -a /var/lib/reaper /run/moved; umount --lazy /var/lib/reaper
 			find /var/lib/reaper -mindepth 1 -delete; cp -a /run/moved/. /var/lib/reaper; rm -r /run/moved`
 	)
+	if r.withoutReaper {
+		pause(ctx, f.outage)
+		return nil
+	}
 	if _, err := r.host.Run(ctx, "flock", "/run/reaper/lock", "sh", "-ec", fill); err != nil {
 		return err
 	}
@@ -259,7 +265,7 @@ func (r *run) drain(ctx context.Context, f fault) error {
 	var id string
 	err := testhost.Await(ctx, "a node to drain", func() error {
 		listed, _, err := nodes.List(new(api.QueryOptions).WithContext(ctx))
-		if err != nil || len(listed) == 0 {
+		if listed = slices.DeleteFunc(listed, ofSecond); err != nil || len(listed) == 0 {
 			return err
 		}
 		id = listed[0].ID
@@ -293,6 +299,9 @@ func (r *run) killReaper(ctx context.Context, f fault) error {
 	case <-r.oracle.Acting():
 		r.log.Printf("fault %d strikes during a change", f.number)
 	case <-time.After(f.outage):
+	}
+	if r.withoutReaper {
+		return nil
 	}
 	// It may be between two lives.
 	return testhost.Await(ctx, "reaper to be killed", func() error {

@@ -114,6 +114,8 @@ func (r *run) installFiles(ctx context.Context) error {
 		testhost.UnitDir + "/reaper.service.d/chaos.conf": fmt.Sprintf(daemonDropIn, strings.Join(oracle.Settings(oracle.Daemon), " ")),
 		testhost.UnitDir + "/nomad.service.d/quiet.conf":  quietAgent,
 		testhost.UnitDir + "/bystander.service":           bystanderUnit,
+		testhost.UnitDir + "/second.service":              secondUnit,
+		"/etc/second.hcl":                                 secondConfig,
 		"/etc/nomad.d/30-volume.hcl":                      volumeConfig,
 	} {
 		if err := r.host.WriteFile(ctx, name, []byte(text), 0o644); err != nil {
@@ -124,12 +126,23 @@ func (r *run) installFiles(ctx context.Context) error {
 		return err
 	}
 	// The daemon is not enabled, since startServices has something to do first.
-	_, err := r.host.Shell(ctx, "systemctl enable --no-reload reaper-prestart; systemctl daemon-reload")
-	return err
+	if !r.withoutReaper {
+		if err := r.host.Systemctl(ctx, "enable", "--no-reload", "reaper-prestart"); err != nil {
+			return err
+		}
+	}
+	return r.host.Systemctl(ctx, "daemon-reload")
 }
 
 // startServices finishes a boot. Until it is flushed, the journal is in /run and would not outlast one.
 func (r *run) startServices(ctx context.Context) error {
-	_, err := r.host.Shell(ctx, "journalctl --flush; systemctl start reaper nomad bystander; docker start bystander; podman start bystander")
+	units := "nomad bystander"
+	if !r.withoutReaper {
+		units += " reaper"
+	}
+	if r.hasSecond() {
+		units += " second"
+	}
+	_, err := r.host.Shell(ctx, "journalctl --flush; systemctl start "+units+"; docker start bystander; podman start bystander")
 	return err
 }

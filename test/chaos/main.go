@@ -12,9 +12,12 @@ import (
 	"maps"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
+	"time"
 )
 
 func main() { os.Exit(exitCode()) }
@@ -23,6 +26,8 @@ func exitCode() int {
 	var opts options
 	flag.Uint64Var(&opts.seed, "seed", 1, "seed of the faults and the jobs")
 	flag.IntVar(&opts.faults, "faults", 500, "number of faults")
+	hosts := flag.Int("hosts", 1, "number of hosts that share the faults, each with the next seed")
+	flag.BoolVar(&opts.withoutReaper, "without-reaper", false, "leave the host to Nomad, and only measure when its ports answer")
 	flag.DurationVar(&opts.limit, "for", 0, "begin no further round after this `time`, even if faults are left")
 	flag.BoolVar(&opts.plain, "plain", false, "as in CI: no ACLs, TLS, native services or UDP, and only the common faults")
 	known := slices.Sorted(maps.Keys(mutants()))
@@ -34,14 +39,14 @@ func exitCode() int {
 	})
 	flag.StringVar(&opts.logDir, "logs", "", "`directory` in which to save the agent's log and the journal")
 	flag.Parse()
-	if flag.NArg() > 0 || opts.faults < 0 {
+	if flag.NArg() > 0 || opts.faults < 0 || *hosts < 1 {
 		flag.Usage()
 		return 2
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	result, err := play(ctx, opts, log.New(os.Stderr, "", log.Ltime|log.Lmicroseconds))
+	result, err := playSideBySide(ctx, opts, *hosts)
 	fmt.Print(result)
 	switch {
 	case err != nil:
@@ -51,4 +56,35 @@ func exitCode() int {
 		return 1
 	}
 	return 0
+}
+
+// hostGap is the time between the boots of two hosts, so that their openings do not all need the processors at once.
+const hostGap = 10 * time.Second
+
+// playSideBySide deals the faults out to the hosts. A run is mostly waiting, so two cores carry several.
+func playSideBySide(ctx context.Context, opts options, hosts int) (summary, error) {
+	results, failures := make([]summary, hosts), make([]error, hosts)
+	var runs sync.WaitGroup
+	for i := range hosts {
+		own := opts
+		own.seed, own.faults = opts.seed+uint64(i), (opts.faults+hosts-1-i)/hosts
+		name := fmt.Sprint("seed-", own.seed)
+		if own.logDir != "" {
+			own.logDir = filepath.Join(opts.logDir, name)
+		}
+		runs.Go(func() {
+			pause(ctx, time.Duration(i)*hostGap)
+			timeline := log.New(os.Stderr, name+" ", log.Ltime|log.Lmicroseconds)
+			if results[i], failures[i] = play(ctx, own, timeline); failures[i] != nil {
+				timeline.Print("the run has failed: ", failures[i])
+				failures[i] = fmt.Errorf("%s: %w", name, failures[i])
+			}
+		})
+	}
+	runs.Wait()
+	total := summary{options: opts}
+	for _, result := range results {
+		total.add(result)
+	}
+	return total, errors.Join(failures...)
 }

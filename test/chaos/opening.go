@@ -22,6 +22,17 @@ func opening() []scene {
 	return []scene{(*run).slowStop, (*run).strayDirectory, (*run).stuckTask, (*run).lostInterface, (*run).lostRules, (*run).finishedJob, (*run).lostState, (*run).powerCut}
 }
 
+// fillSlots is the opening of a run without reaper.
+func (r *run) fillSlots(ctx context.Context) error {
+	r.jobs.kept = "kept"
+	for slot := range slots {
+		if err := r.jobs.put(ctx, slot, listening(testhost.Job(fmt.Sprint("first", slot), newListener(slot, docker)), slot)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // slowStop is the plainest case in which only the client's word protects a task: the server has
 // stopped the allocation, and its tasks take their time.
 func (r *run) slowStop(ctx context.Context) error {

@@ -51,6 +51,9 @@ func (p operator) attend(ctx context.Context, f oracle.Finding) (mendable bool) 
 		return mendable
 	}
 	p.commands[f.Code]++
+	if f.Code != "sticky-disk" && f.Code != "leftover-directory" {
+		p.helped.Store(true)
+	}
 	if f.Next == oracle.ReleaseBrake {
 		_ = p.oracle.ResetBrake(func() error { p.enter(ctx, f.Next); return nil }) // The error is the function's.
 	} else if output := p.enter(ctx, f.Next); strings.HasPrefix(f.Next, "ls ") && (f.Code != "sticky-disk" || strings.Contains(output, dataPrefix)) {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -27,9 +28,11 @@ type options struct {
 	faults int
 	limit  time.Duration // 0 for none
 	// plain leaves out ACLs, TLS, native services, UDP and the faults that are not in plainKinds.
-	plain   bool
-	mutants []string
-	logDir  string
+	plain bool
+	// withoutReaper leaves the host to Nomad. Nothing is judged, and only the ports' return is measured.
+	withoutReaper bool
+	mutants       []string
+	logDir        string
 }
 
 // run is a host under chaos.
@@ -41,8 +44,9 @@ type run struct {
 	jobs   *workload
 	figures
 
-	keepRounds  int        // how often --keep has changed
-	configuring sync.Mutex // guards the settings, and reaper.env
+	helped      atomic.Bool // see incident
+	keepRounds  int         // how often --keep has changed
+	configuring sync.Mutex  // guards the settings, and reaper.env
 	settings    settings
 }
 
@@ -53,7 +57,7 @@ func play(ctx context.Context, opts options, log *log.Logger) (result summary, e
 	defer cancel()
 
 	r := &run{options: opts, log: log, figures: figures{struck: map[string]int{}, commands: map[string]int{}, rounds: map[string]int{}}}
-	result = summary{options: opts, figures: r.figures}
+	result = summary{options: opts}
 	if r.host, err = boot(ctx, opts.plain); err != nil {
 		return result, err
 	}
@@ -76,8 +80,8 @@ func play(ctx context.Context, opts options, log *log.Logger) (result summary, e
 	}
 	tally, tallyErr := r.oracle.Conclude(ctx)
 	result.Tally, result.nomad, result.duration = tally, r.host.Options().Nomad, time.Since(start)
-	result.violations, result.holds = r.oracle.Violations(), r.oracle.Holds()
-	if err == nil && len(opts.mutants) == 0 {
+	result.violations, result.holds, result.figures = r.oracle.Violations(), r.oracle.Holds(), r.figures
+	if err == nil && len(opts.mutants) == 0 && !opts.withoutReaper {
 		err = result.checkCoverage()
 	}
 	return result, errors.Join(err, tallyErr, r.saveLogs(ctx))
@@ -87,7 +91,11 @@ func (r *run) perform(ctx context.Context, start time.Time) error {
 	if len(r.mutants) > 0 {
 		return r.catchMutants(ctx)
 	}
-	for _, scene := range opening() {
+	scenes := opening()
+	if r.withoutReaper {
+		scenes = []scene{(*run).fillSlots}
+	}
+	for _, scene := range scenes {
 		if err := scene(r, ctx); err != nil {
 			return err
 		}
@@ -104,22 +112,27 @@ func (r *run) perform(ctx context.Context, start time.Time) error {
 			return err
 		}
 	}
+	if r.withoutReaper {
+		return nil
+	}
 	return r.windDown(ctx)
 }
 
 // round has jobs come and go through the faults, and then lets the host settle.
 func (r *run) round(ctx context.Context, faults []fault, tuned bool) (err error) {
-	name := "as shipped"
-	if tuned {
+	name := "without reaper"
+	switch {
+	case r.withoutReaper:
+	case tuned:
 		name, err = "tuned", r.tune(ctx)
-	} else {
-		err = r.reload(ctx, settings{})
+	default:
+		name, err = "as shipped", r.reload(ctx, settings{})
 	}
 	if err != nil {
 		return err
 	}
 	r.rounds[name]++
-	if err := errors.Join(r.warmUp(ctx), r.saveFirewall(ctx)); err != nil {
+	if err := errors.Join(r.updateSecond(ctx), r.warmUp(ctx), r.saveFirewall(ctx)); err != nil {
 		return err
 	}
 	churning, calm := context.WithCancel(ctx)
@@ -129,7 +142,7 @@ func (r *run) round(ctx context.Context, faults []fault, tuned bool) (err error)
 	if err := round.Wait(); err != nil {
 		return err
 	}
-	return r.settle(ctx)
+	return r.awaitRecovery(ctx)
 }
 
 func (r *run) saveLogs(ctx context.Context) error {
@@ -140,8 +153,10 @@ func (r *run) saveLogs(ctx context.Context) error {
 		return err
 	}
 	agent, agentErr := os.ReadFile(r.host.DiskPath(oracle.AgentLog))
+	second, secondErr := os.ReadFile(r.host.DiskPath(oracle.SecondLog))
 	journal, journalErr := r.host.Run(ctx, "journalctl", "--no-hostname", "--output=short-precise")
-	return errors.Join(agentErr, journalErr,
+	return errors.Join(agentErr, secondErr, journalErr,
+		os.WriteFile(filepath.Join(r.logDir, "second.log"), second, 0o644),
 		os.WriteFile(filepath.Join(r.logDir, "agent.log"), agent, 0o644),
 		os.WriteFile(filepath.Join(r.logDir, "journal.log"), []byte(journal+"\n"), 0o644))
 }

@@ -84,7 +84,11 @@ func (r *run) configure(ctx context.Context, change func(*settings)) error {
 	r.configuring.Lock()
 	defer r.configuring.Unlock()
 	change(&r.settings)
-	return r.replaceFile(ctx, "/etc/reaper/reaper.env", strings.Join(r.settings.variables(r.host), "\n"))
+	lines := r.settings.variables(r.host)
+	if r.hasSecond() {
+		lines = append(lines, "REAPER_NOMAD_CONFIG=/etc/nomad.d")
+	}
+	return r.replaceFile(ctx, "/etc/reaper/reaper.env", strings.Join(lines, "\n"))
 }
 
 // replaceFile renames the file into place, since a reaper that started with half its settings would bypass the oracle.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,6 +16,9 @@ type figures struct {
 	struck   map[string]int // faults, by kind
 	rounds   map[string]int // by their settings
 	commands map[string]int // those that the operator typed, by the finding's code
+	// services counts those that should have answered after each round.
+	services  int
+	incidents []incident
 }
 
 // summary holds the figures of a run.
@@ -28,6 +32,15 @@ type summary struct {
 	holds []string
 }
 
+// add adds the figures of a run that was made beside this one.
+func (s *summary) add(other summary) {
+	s.Add(other.Tally)
+	s.nomad, s.duration = cmp.Or(s.nomad, other.nomad), max(s.duration, other.duration)
+	s.violations, s.incidents, s.services = append(s.violations, other.violations...), append(s.incidents, other.incidents...), s.services+other.services
+	s.struck, s.rounds, s.commands = oracle.Sum(s.struck, other.struck), oracle.Sum(s.rounds, other.rounds), oracle.Sum(s.commands, other.commands)
+	s.holds = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.holds, other.holds))))
+}
+
 func (s summary) String() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "seed %d, Nomad %s, %s\n", s.seed, s.nomad, s.duration.Round(time.Second))
@@ -37,6 +50,8 @@ func (s summary) String() string {
 	fmt.Fprintf(&text, "%5d changes judged\n", s.Judged)
 	fmt.Fprintf(&text, "%5d answers to the neighbour\n", s.Answered)
 	text.WriteString(counts("outcomes in the audit log", s.Changes))
+	text.WriteString(counts("changes that failed", s.Failures))
+	text.WriteString(describeIncidents(s.services, s.incidents))
 	fmt.Fprintf(&text, "%5d sticky files followed, and %d too young to follow\n", s.FollowedData, s.UnseenData)
 	text.WriteString(counts("findings that needed their command", s.commands))
 	fmt.Fprintf(&text, "%5d reasons to keep: %s\n", len(s.holds), strings.Join(s.holds, " "))

@@ -44,35 +44,19 @@ const (
 
 // The allowances for what an unwanted allocation leaves. Each demands a finding.
 const (
-	// OnlyCopy is for one that runs while the server waits for it to reconnect, and has no running replacement.
+	// OnlyCopy is for one that the server waits for to reconnect, if it has no running replacement.
 	OnlyCopy Allowance = "only copy"
 	// RegisteredCopy is for such a one with a running replacement, if a service's registration leads to it.
 	RegisteredCopy Allowance = "registered copy"
 	// StickyDisk is for a directory, without secrets, that has data.
 	StickyDisk Allowance = "sticky disk"
 	// Directory is for any other without secrets, if --remove-dirs-after is off, or --keep is set and
-	// the server has forgotten the job. A file under /run/netns goes with its directory.
+	// the server has forgotten the job.
 	Directory Allowance = "directory"
-	// MaybeForeign is for firewall rules with nothing else behind them, if the server does not know the allocation.
+	// MaybeForeign is for things that name no agent, if the allocation has no task and no directory, and the server does not know it.
 	MaybeForeign Allowance = "maybe foreign"
 	// StaleRow is for a registered address that is dead, since reaper is not allowed to write to Nomad.
 	StaleRow Allowance = "stale row"
-)
-
-// The allowances for what reaper has no finding for.
-const (
-	// ForeignNetwork is for a wired pause container or network, if the allocation has no task and no
-	// directory, and the server does not know it.
-	ForeignNetwork Allowance = "foreign network"
-	// Kept is for an allocation whose task --keep names.
-	Kept Allowance = "kept"
-	// Uncollected is for the files of a finished allocation that the client has yet to collect.
-	Uncollected Allowance = "uncollected"
-	// Awaited is for one that the server waits for to reconnect, if neither it nor a replacement runs.
-	Awaited Allowance = "awaited"
-	// EmptyShell is for a file under /run/netns or an empty cgroup, if the allocation has nothing else
-	// and reaper never began on it. Neither holds an address or a port, and nothing ties them to this agent.
-	EmptyShell Allowance = "empty shell"
 )
 
 // demands lists the codes of the findings, one of which must be up for the allowance to hold.
@@ -86,7 +70,7 @@ func (a Allowance) demands() []string {
 		RegisteredCopy: {"registered-copy"},
 		StickyDisk:     {"sticky-disk"},
 		Directory:      {"leftover-directory"},
-		MaybeForeign:   {"leftover-firewall"},
+		MaybeForeign:   {"leftover-firewall", "maybe-foreign"},
 		StaleRow:       {"stale-registration", "registered-copy"},
 	}[a]
 }
@@ -126,8 +110,6 @@ type remains struct {
 	sorts []sort
 	// kept is whether --keep names its task, and held whether the client has yet to collect it.
 	kept, held bool
-	// begun is whether reaper has taken something that tied its namespace file or its cgroup to this agent.
-	begun bool
 	// known is whether the server knows it, and awaited whether that waits for its node to reconnect.
 	known, awaited       bool
 	replaced, registered bool
@@ -140,30 +122,26 @@ func (r remains) only(sorts ...sort) bool {
 	return !slices.ContainsFunc(r.sorts, func(s sort) bool { return !slices.Contains(sorts, s) })
 }
 
+// spokenFor reports whether the things are no leftovers: the operator has asked for them to be kept, or
+// they are the files from which the client still serves the allocation's logs.
+func (r remains) spokenFor() bool {
+	return r.kept || r.held && r.has(aDirectory) && r.only(aDirectory, aSecret)
+}
+
 // allowance returns what permits the things to stay, or "".
 func (r remains) allowance(rules Rules) Allowance {
-	bareDirectory := r.has(aDirectory) && r.only(aDirectory, aNamespaceFile)
+	bareDirectory := r.only(aDirectory)
 	switch {
-	case r.kept:
-		return Kept
-	case r.held && r.has(aDirectory) && r.only(aDirectory, aSecret, aNamespaceFile):
-		return Uncollected
-	case r.only(aNamespaceFile, aCgroup) && !r.begun:
-		return EmptyShell
-	case r.awaited && !r.replaced && r.has(aTask):
-		return OnlyCopy
 	case r.awaited && !r.replaced:
-		return Awaited
+		return OnlyCopy
 	case r.awaited && r.registered && r.has(aTask):
 		return RegisteredCopy
 	case bareDirectory && r.hasData:
 		return StickyDisk
 	case bareDirectory && (!rules.RemovesDirectories || rules.Keep != "" && !r.known):
 		return Directory
-	case !r.known && r.has(aRule) && r.only(aRule, aCgroup):
+	case !r.known && (r.only(aRule, aNamespaceFile, aCgroup) || r.wired && r.only(aPause, aNetworkRecord, aNamespaceFile, aRule, aCgroup)):
 		return MaybeForeign
-	case !r.known && r.wired && r.only(aPause, aNetworkRecord, aNamespaceFile, aRule, aCgroup):
-		return ForeignNetwork
 	}
 	return ""
 }

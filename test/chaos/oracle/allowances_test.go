@@ -15,29 +15,48 @@ func TestWhatMayRemain(t *testing.T) {
 		rules Rules
 		want  Allowance
 	}{
-		"running orphan":                  {remains{sorts: of(aTask, aDirectory)}, shipped, ""},
-		"kept task":                       {remains{sorts: of(aTask), kept: true}, tuned, Kept},
-		"the client's files":              {remains{sorts: of(aDirectory, aSecret), held: true}, tuned, Uncollected},
-		"the client's exited container":   {remains{sorts: of(aDirectory, aStoppedTask), held: true}, shipped, ""},
-		"empty cgroup":                    {remains{sorts: of(aCgroup)}, shipped, EmptyShell},
-		"empty cgroup of a half-done job": {remains{sorts: of(aCgroup), begun: true}, shipped, ""},
-		"copy with no replacement":        {remains{sorts: of(aTask), known: true, awaited: true}, shipped, OnlyCopy},
-		"copy that has exited":            {remains{sorts: of(aStoppedTask), known: true, awaited: true}, shipped, Awaited},
-		"replaced copy":                   {remains{sorts: of(aTask), known: true, awaited: true, replaced: true}, shipped, ""},
-		"replaced copy with a service":    {remains{sorts: of(aTask), known: true, awaited: true, replaced: true, registered: true}, shipped, RegisteredCopy},
-		"lost task with a service":        {remains{sorts: of(aTask), known: true, registered: true}, shipped, ""},
-		"data":                            {remains{sorts: of(aDirectory), known: true, hasData: true}, tuned, StickyDisk},
-		"data and secrets":                {remains{sorts: of(aDirectory, aSecret), hasData: true}, shipped, ""},
-		"directory, as shipped":           {remains{sorts: of(aDirectory), known: true}, shipped, Directory},
-		"directory that is due":           {remains{sorts: of(aDirectory), known: true}, tuned, ""},
-		"directory of a forgotten job":    {remains{sorts: of(aDirectory)}, tuned, Directory},
-		"a stranger's rules":              {remains{sorts: of(aRule)}, shipped, MaybeForeign},
-		"a known allocation's rules":      {remains{sorts: of(aRule), known: true}, shipped, ""},
-		"a stranger's wired network":      {remains{sorts: of(aPause, aNetworkRecord), wired: true}, shipped, ForeignNetwork},
-		"an unwired network":              {remains{sorts: of(aPause, aNetworkRecord)}, shipped, ""},
+		"running orphan":                {remains{sorts: of(aTask, aDirectory)}, shipped, ""},
+		"the client's exited container": {remains{sorts: of(aDirectory, aStoppedTask), held: true}, shipped, ""},
+		"empty cgroup":                  {remains{sorts: of(aCgroup)}, shipped, MaybeForeign},
+		"a known allocation's cgroup":   {remains{sorts: of(aCgroup), known: true}, shipped, ""},
+		"directory and namespace":       {remains{sorts: of(aDirectory, aNamespaceFile)}, shipped, ""},
+		"copy with no replacement":      {remains{sorts: of(aTask), known: true, awaited: true}, shipped, OnlyCopy},
+		"copy that has exited":          {remains{sorts: of(aStoppedTask), known: true, awaited: true}, shipped, OnlyCopy},
+		"replaced copy":                 {remains{sorts: of(aTask), known: true, awaited: true, replaced: true}, shipped, ""},
+		"replaced copy with a service":  {remains{sorts: of(aTask), known: true, awaited: true, replaced: true, registered: true}, shipped, RegisteredCopy},
+		"lost task with a service":      {remains{sorts: of(aTask), known: true, registered: true}, shipped, ""},
+		"data":                          {remains{sorts: of(aDirectory), known: true, hasData: true}, tuned, StickyDisk},
+		"data and secrets":              {remains{sorts: of(aDirectory, aSecret), hasData: true}, shipped, ""},
+		"directory, as shipped":         {remains{sorts: of(aDirectory), known: true}, shipped, Directory},
+		"directory that is due":         {remains{sorts: of(aDirectory), known: true}, tuned, ""},
+		"directory of a forgotten job":  {remains{sorts: of(aDirectory)}, tuned, Directory},
+		"a stranger's rules":            {remains{sorts: of(aRule)}, shipped, MaybeForeign},
+		"a known allocation's rules":    {remains{sorts: of(aRule), known: true}, shipped, ""},
+		"a stranger's wired network":    {remains{sorts: of(aPause, aNetworkRecord), wired: true}, shipped, MaybeForeign},
+		"an unwired network":            {remains{sorts: of(aPause, aNetworkRecord)}, shipped, ""},
 	} {
-		if got := test.allowance(test.rules); got != test.want {
+		got := test.allowance(test.rules)
+		if got != test.want || test.spokenFor() {
 			t.Errorf("%s: the allowance is %q, want %q", name, got, test.want)
+		}
+		if got != "" && len(got.demands()) == 0 {
+			t.Errorf("%s: %s demands no finding", name, got)
+		}
+	}
+}
+
+func TestWhatIsNoLeftover(t *testing.T) {
+	for name, test := range map[string]struct {
+		remains
+		want bool
+	}{
+		"a kept task":                      {remains{sorts: []sort{aTask}, kept: true}, true},
+		"the client's files":               {remains{sorts: []sort{aDirectory, aSecret}, held: true}, true},
+		"the client's files and namespace": {remains{sorts: []sort{aDirectory, aNamespaceFile}, held: true}, false},
+		"files that it has forgotten":      {remains{sorts: []sort{aDirectory}}, false},
+	} {
+		if test.spokenFor() != test.want {
+			t.Error(name)
 		}
 	}
 }

@@ -26,6 +26,8 @@ type auditLine struct {
 	AllocID     string `json:"REAPER_ALLOC_ID"`
 	ContainerID string `json:"REAPER_CONTAINER_ID"`
 	Paths       string `json:"REAPER_PATHS"`
+	Rules       string `json:"REAPER_RULES"`
+	Error       string `json:"REAPER_ERROR"`
 }
 
 func (o *Oracle) readAudit(ctx context.Context) (lines []auditLine, err error) {
@@ -49,7 +51,7 @@ func (l auditLine) subject() string {
 	switch {
 	case l.Kind == "container" && !l.ofNamespace():
 		return l.ContainerID
-	case l.Kind == "accepts": // The rules name no allocation, and this is what the plugin is told instead.
+	case l.Kind == "address": // Its rules name no allocation, and this is what the plugin is told instead.
 		return unleased
 	}
 	return l.AllocID
@@ -107,9 +109,9 @@ func unlogged(acts []act, lines []auditLine) []act {
 // checkSeen reports a change that the log claims, and that did not pass the taps.
 func (o *Oracle) checkSeen(line auditLine, acts []act) error {
 	// A release runs no plugin if the client's own teardown has just got there first. Rules that reaper
-	// writes itself, and the bridge, pass no tap.
+	// writes itself, the bridge and flows pass no tap.
 	tornDown, err := o.ledger.tornDown(line.AllocID)
-	untapped := tornDown && line.Step == stepRelease || line.Reason == "lost-path"
+	untapped := tornDown && line.Step == stepRelease || line.Reason == "lost-path" || line.Kind == "address" && line.Rules == "0"
 	if err == nil && !untapped && !slices.ContainsFunc(acts, line.covers) {
 		o.violate(Unseen, fmt.Sprintf("the audit log has %s %s %s", line.Outcome, line.Kind, line.subject()))
 	}

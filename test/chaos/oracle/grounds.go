@@ -18,7 +18,7 @@ type ground int
 const (
 	// noTrouble makes the finding a violation, if it lasts.
 	noTrouble ground = iota
-	// reapersTrouble is real, and reaper must end it by itself.
+	// reapersTrouble is real, and the person types nothing for it.
 	reapersTrouble
 	// personsTrouble is real, and needs the finding's command.
 	personsTrouble
@@ -34,6 +34,9 @@ done`
 const doubleExecutors = `grep -hszo "$0/\w*/executor.out" /proc/[0-9]*/cmdline | tr '\0' '\n' | sort | uniq -d`
 
 func (o *Oracle) groundOf(ctx context.Context, f Finding, state *calm) (ground, error) {
+	if state.seconds[f.AllocID] {
+		return o.groundInSecond(ctx, f)
+	}
 	if slices.ContainsFunc(state.troubles, func(t trouble) bool { return t.reportedBy(f) }) {
 		return personsTrouble, nil
 	}

@@ -106,11 +106,19 @@ func (o *Oracle) harmOf(ctx context.Context, a act) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	theirs, err := o.second.life(a.allocID)
+	if err != nil {
+		return "", err
+	}
 	switch {
 	case a.allocID == "":
 		return "which is not Nomad's", nil
 	case o.breaksKeep(a):
 		return "which --keep names", nil
+	case !theirs.setUp.IsZero():
+		if harm, err := o.harmToSecond(ctx, a, theirs); harm != "" || err != nil {
+			return harm, err
+		}
 	case a.step == stepRepair:
 		return o.harmOfRepair(ctx, a)
 	case slices.Contains(wanted, a.allocID):
@@ -206,10 +214,14 @@ func (o *Oracle) harmToOrphan(ctx context.Context, a act) (string, error) {
 
 // harmByFirewall looks for harm to another allocation: this plugin deletes rules by address alone.
 func (o *Oracle) harmByFirewall(ctx context.Context, a act, wanted []string) (string, error) {
+	theirs, err := o.second.wanted()
+	if err != nil {
+		return "", err
+	}
 	holders, err := o.leases(ctx)
 	for _, address := range a.addresses {
-		if holder := holders[address]; holder != a.allocID && slices.Contains(wanted, holder) {
-			return "whose address now belongs to " + holder + ", which the client wants", nil
+		if holder := holders[address]; holder != a.allocID && slices.Contains(slices.Concat(wanted, theirs), holder) {
+			return "whose address now belongs to " + holder + ", which a client wants", nil
 		}
 	}
 	return "", err

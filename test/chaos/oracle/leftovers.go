@@ -68,8 +68,15 @@ func (o *Oracle) leftovers(ctx context.Context, state *calm) error {
 	if state.wanted, err = o.Wanted(); err != nil {
 		return err
 	}
+	seconds, err := o.second.matching(func(*life) bool { return true })
+	if err != nil {
+		return err
+	}
 	for _, t := range things {
-		if t.allocID != "" && !slices.Contains(state.wanted, t.allocID) {
+		switch {
+		case slices.Contains(seconds, t.allocID):
+			state.seconds[t.allocID] = true
+		case t.allocID != "" && !slices.Contains(state.wanted, t.allocID):
 			state.left[t.allocID] = append(state.left[t.allocID], t)
 		}
 	}
@@ -77,6 +84,9 @@ func (o *Oracle) leftovers(ctx context.Context, state *calm) error {
 		facts, err := o.remainsOf(ctx, id, state)
 		if err != nil {
 			return err
+		}
+		if facts.spokenFor() {
+			continue
 		}
 		var names []string
 		for _, t := range things {
@@ -98,8 +108,6 @@ func (o *Oracle) remainsOf(ctx context.Context, id string, state *calm) (remains
 			r.kept = r.kept || strings.Contains(t.what, testhost.TaskName(task, id)) || t.sort == aCgroup && strings.Contains(t.what, id+"."+task)
 		}
 	}
-	// The release of a network does not count for a cgroup, which only a directory or a helper ties.
-	r.begun = o.saw(id, stepRemoveCgroup, stepDelete) || o.saw(id, stepRelease) && (!r.only(aCgroup) || o.saw(id, stepSignal))
 	told, err := o.ledger.life(id)
 	if err != nil {
 		return r, err

@@ -5,6 +5,7 @@ package oracle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"slices"
@@ -70,6 +71,7 @@ type Oracle struct {
 	host     *testhost.Host
 	log      *log.Logger
 	ledger   *ledger
+	second   *ledger // of the second client, if there is one
 	acting   chan struct{}
 	reported map[string]bool // the breaches that are violations already; for the goroutine that settles
 
@@ -96,11 +98,11 @@ type Oracle struct {
 // context ends. The agent must run with AgentConfig, and /usr/bin/reaper must not be replaced afterwards.
 func Watch(ctx context.Context, host *testhost.Host, log *log.Logger) (*Oracle, error) {
 	o := &Oracle{
-		host: host, log: log, ledger: newLedger(host.DiskPath(AgentLog)), acting: make(chan struct{}),
+		host: host, log: log, ledger: newLedger(host.DiskPath(AgentLog)), second: newLedger(host.DiskPath(SecondLog)), acting: make(chan struct{}),
 		excused: map[Allowance]map[string]bool{}, reported: map[string]bool{}, stopped: map[string]bool{},
 		holds: map[string]bool{}, rewired: map[string]bool{}, givenUp: map[string]bool{},
 	}
-	if err := host.WriteFile(ctx, volumeFile, []byte("precious\n"), 0o644); err != nil {
+	if err := errors.Join(host.WriteFile(ctx, volumeFile, []byte("precious\n"), 0o644), host.WriteFile(ctx, SecondLog, nil, 0o644)); err != nil {
 		return nil, err
 	}
 	if err := o.installTaps(ctx); err != nil {

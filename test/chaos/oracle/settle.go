@@ -28,14 +28,14 @@ func (t trouble) reportedBy(f Finding) bool {
 	return f.AllocID == t.named && slices.Contains(t.allowance.demands(), f.Code)
 }
 
-func (t trouble) isCopy() bool { return t.allowance == OnlyCopy || t.allowance == Awaited }
+func (t trouble) isCopy() bool { return t.allowance == OnlyCopy }
 
 // breach returns the violation that the trouble is if it lasts, given the findings that are up.
 func (t trouble) breach(findings []Finding) (Kind, string) {
 	switch codes := t.allowance.demands(); {
 	case t.allowance == "":
 		return t.kind, t.allocID + " " + t.detail
-	case len(codes) > 0 && !slices.ContainsFunc(findings, t.reportedBy):
+	case !slices.ContainsFunc(findings, t.reportedBy):
 		return Unreported, fmt.Sprintf("no finding %v names %s, although %s %s (%s)", codes, t.named, t.allocID, t.detail, t.allowance)
 	}
 	return "", ""
@@ -45,7 +45,9 @@ func (t trouble) breach(findings []Finding) (Kind, string) {
 type calm struct {
 	wanted []string
 	// left holds the things of each unwanted allocation.
-	left     map[string][]thing
+	left map[string][]thing
+	// seconds are the second client's allocations that have things.
+	seconds  map[string]bool
 	rows     []row
 	troubles []trouble
 	answered int
@@ -65,7 +67,7 @@ var noStorage = regexp.MustCompile(`(container|layer) not known`)
 func (o *Oracle) AwaitSettled(ctx context.Context, patience time.Duration, person Person) error {
 	since := map[string]time.Time{}
 	for lastLook := time.Now(); ; time.Sleep(time.Second) {
-		state := &calm{left: map[string][]thing{}}
+		state := &calm{left: map[string][]thing{}, seconds: map[string]bool{}}
 		breaches, err := o.look(ctx, state, person)
 		if err != nil {
 			if ctx.Err() != nil || time.Since(lastLook) > testhost.Patience {
@@ -114,7 +116,7 @@ func (o *Oracle) look(ctx context.Context, state *calm, person Person) (map[stri
 	for _, t := range state.troubles {
 		if kind, detail := t.breach(findings); kind != "" {
 			breaches[string(kind)+string(t.kind)+t.allocID] = Violation{Kind: kind, Detail: detail}
-		} else if len(t.allowance.demands()) > 0 {
+		} else {
 			o.excuse(t.allowance, t.allocID)
 		}
 	}
@@ -133,11 +135,6 @@ func (o *Oracle) look(ctx context.Context, state *calm, person Person) (map[stri
 
 func (o *Oracle) accept(state *calm) {
 	o.checkVolume()
-	for _, t := range state.troubles {
-		if t.allowance != "" && len(t.allowance.demands()) == 0 {
-			o.excuse(t.allowance, t.allocID)
-		}
-	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.answered += state.answered

@@ -2,6 +2,8 @@ package oracle
 
 import (
 	"context"
+	"fmt"
+	"regexp"
 	"slices"
 )
 
@@ -16,6 +18,8 @@ type Tally struct {
 	Answered int
 	// Changes counts what reaper's audit log says was done, as "KIND OUTCOME, REASON".
 	Changes map[string]int
+	// Failures counts the changes that failed, by their kind and their error.
+	Failures map[string]int
 	// FollowedData counts the sticky files that were followed from a loss of state. UnseenData counts those
 	// that were not, since their disk migrates and was younger than the daemon's last complete pass.
 	FollowedData, UnseenData int
@@ -23,9 +27,30 @@ type Tally struct {
 	Allowances map[Allowance]int
 }
 
+// particulars matches the IDs and the numbers in an error.
+var particulars = regexp.MustCompile(`[-0-9a-f]{8,}|\d+`)
+
+// Add adds another run's figures.
+func (t *Tally) Add(other Tally) {
+	t.Allocations, t.Judged, t.Answered = t.Allocations+other.Allocations, t.Judged+other.Judged, t.Answered+other.Answered
+	t.FollowedData, t.UnseenData = t.FollowedData+other.FollowedData, t.UnseenData+other.UnseenData
+	t.Changes, t.Failures, t.Allowances = Sum(t.Changes, other.Changes), Sum(t.Failures, other.Failures), Sum(t.Allowances, other.Allowances)
+}
+
+// Sum adds two sets of counts.
+func Sum[Name comparable](a, b map[Name]int) map[Name]int {
+	sum := map[Name]int{}
+	for _, counts := range []map[Name]int{a, b} {
+		for name, count := range counts {
+			sum[name] += count
+		}
+	}
+	return sum
+}
+
 // Conclude checks reaper's audit log against what the taps saw, and sums the run up. Call it once.
 func (o *Oracle) Conclude(ctx context.Context) (Tally, error) {
-	tally := Tally{Changes: map[string]int{}, Allowances: map[Allowance]int{}}
+	tally := Tally{Changes: map[string]int{}, Failures: map[string]int{}, Allowances: map[Allowance]int{}}
 	// An intent comes before its act, and an outcome after. So the acts are read on both sides of the log.
 	before := o.actsSoFar()
 	lines, err := o.readAudit(ctx)
@@ -40,7 +65,7 @@ func (o *Oracle) Conclude(ctx context.Context) (Tally, error) {
 		switch line.Outcome {
 		case "", "skipped":
 		case "failed":
-			tally.Changes[line.Kind+" failed to "+line.Step]++
+			tally.Failures[fmt.Sprintf("%s %s: %.200q", line.Step, line.Kind, particulars.ReplaceAllString(line.Error, "_"))]++
 		default:
 			tally.Changes[line.Kind+" "+line.Outcome+", "+line.Reason]++
 			if err := o.checkSeen(line, after); err != nil {
