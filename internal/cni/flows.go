@@ -29,7 +29,10 @@ func (c *Cache) strayFlows(fw *firewall, pools []pool) ([]Flow, error) {
 	}
 	flows = slices.DeleteFunc(flows, func(f Flow) bool {
 		leadsThere := func(r *rule) bool { return r.to.Addr() == f.To && slices.Contains(r.ports, f.Port) }
-		return poolOf(pools, f.To) < 0 || slices.ContainsFunc(fw.tables, func(t *table) bool { return slices.ContainsFunc(t.rules, leadsThere) })
+		// The first address is the gateway's, to which a REDIRECT leads.
+		i := poolOf(pools, f.To)
+		return i < 0 || !pools[i].mapsPorts || f.To == pools[i].subnet.Masked().Addr().Next() ||
+			slices.ContainsFunc(fw.tables, func(t *table) bool { return slices.ContainsFunc(t.rules, leadsThere) })
 	})
 	fw.noStrayFlows.Store(len(flows) == 0)
 	return flows, nil

@@ -101,11 +101,12 @@ func (p *comparison) operatorsRules(f family, admin string) []string {
 	return rules
 }
 
-// programsChain matches the chains in which other programs fence their own networks. They do not all write
-// them again after a reload.
-var programsChain = regexp.MustCompile(`^(DOCKER(-ISOLATION.*|-INTERNAL)?$|NETAVARK|LIBVIRT_|KUBE-)`)
+// programsChain matches the chains in which other programs fence their own networks, or ban an address
+// for a while. They do not all write them again after a reload.
+var programsChain = regexp.MustCompile(`^(DOCKER(-ISOLATION.*|-INTERNAL)?$|CNI-ISOLATION-|NETAVARK|LIBVIRT_|KUBE-|f2b-)`)
 
-// operatorsDrops lists what may drop a new connection to or from the subnet, before it comes to the jump.
+// operatorsDrops lists what may drop a new connection to or from the subnet in FORWARD, if any of that comes
+// before the jump. Those behind it are listed too, so that the count means the same once the jump has gone.
 func (p *comparison) operatorsDrops(subnet netip.Prefix) (drops []string) {
 	mayBe := func(link string, addresses netip.Prefix) bool {
 		return !p.otherLink(link) && (!addresses.IsValid() || addresses.Overlaps(subnet))
@@ -114,7 +115,10 @@ func (p *comparison) operatorsDrops(subnet netip.Prefix) (drops []string) {
 		return (mayBe(r.out, r.destination) || mayBe(r.in, r.source)) && r.mayBeNew() && !programsChain.MatchString(r.chain)
 	}
 	for _, t := range p.named(filterTable, familyOf(subnet.Addr())) {
-		for _, v := range t.verdicts(t.aheadOfJump(), concerns) {
+		if !slices.ContainsFunc(t.verdicts(t.aheadOfJump(), concerns), verdict.drops) {
+			continue
+		}
+		for _, v := range t.verdicts(t.othersInForward(), concerns) {
 			if v.drops() {
 				drops = append(drops, v.text)
 			}

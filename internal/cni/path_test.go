@@ -196,6 +196,9 @@ func TestWhichDropsGuardTheNetwork(t *testing.T) {
 		"-A FORWARD -d 172.26.64.9/32 -j DROP\n" + jumpRule:                                      1,
 		"-A FORWARD -s 172.26.64.0/20 -d 10.0.0.0/8 -j REJECT\n" + jumpRule:                      1,
 		"-A FORWARD -j DOCKER-USER\n-A DOCKER-USER -i br0 -o nomad -j DROP\n" + jumpRule:         1,
+		"-A FORWARD -p tcp -j DROP\n" + jumpRule + "\n-A FORWARD -p udp -j DROP":                 2,
+		"-A FORWARD -j f2b-web\n-A f2b-web -s 192.0.2.1/32 -j REJECT\n" + jumpRule:               0,
+		"-A FORWARD -j CNI-ISOLATION-STAGE-2\n-A CNI-ISOLATION-STAGE-2 -o cni0 -j DROP":          0,
 		jumpRule + "\n-A FORWARD -d 172.26.64.9/32 -j DROP":                                      0,
 		"-A FORWARD -s 10.0.0.0/8 -d 10.0.0.0/8 -j DROP\n" + jumpRule:                            0,
 		"-A FORWARD -i eth0 -o eth1 -j DROP\n" + jumpRule:                                        0,
@@ -218,6 +221,7 @@ func TestWhichFlowsAreStray(t *testing.T) {
 		"nobody has the address":     {"172.26.64.9", "", "[{nomad 172.26.64.9 0 [53]}]"},
 		"an allocation has it":       {"172.26.64.2", "", "[]"},
 		"it is of another's network": {"10.88.0.2", "", "[]"},
+		"it is the gateway's":        {"172.26.64.1", "", "[]"},
 		"a rule leads there":         {"172.26.64.9", dockers, "[]"},
 	} {
 		h := newWiredHost(t)

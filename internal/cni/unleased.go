@@ -17,6 +17,8 @@ type pool struct {
 	network string
 	subnet  netip.Prefix
 	dataDir string
+	// mapsPorts reports that the network has the portmap plugin.
+	mapsPorts bool
 }
 
 // unleased finds the accept rules and the stray flows for addresses of the agent's networks that
@@ -88,13 +90,13 @@ func (c *Cache) pools() []pool {
 			options := optionsOf(plugin)
 			for _, subnet := range options.subnets() {
 				if plugin.Network.IPAM.Type == "host-local" {
-					pools = append(pools, pool{list.Name, subnet, cmp.Or(options.IPAM.DataDir, defaultLeaseDir)})
+					pools = append(pools, pool{list.Name, subnet, cmp.Or(options.IPAM.DataDir, defaultLeaseDir), SetupOf(list).Portmap != nil})
 				}
 			}
 		}
 	}
 	for _, subnet := range c.BridgeSubnets {
-		pools = append(pools, pool{network: BridgeNetwork, subnet: subnet})
+		pools = append(pools, pool{network: BridgeNetwork, subnet: subnet, mapsPorts: true})
 	}
 	return pools
 }

@@ -263,6 +263,19 @@ func TestACgroupMustBeTiedToThisAllocDir(t *testing.T) {
 	})
 }
 
+func TestAnUntiedCgroupCountsOnlyWhileAllOfItsAllocationsAreEmpty(t *testing.T) {
+	sandbox.RunBoth(t, func(b *box) {
+		b.Join(b.Cgroup(dead))
+		if task := b.Task(dead); !task.Untied || task.Cgroup != b.Cgroup(dead) {
+			b.T.Errorf("alone: %+v", task)
+		}
+		b.Start(&program{Setup: b.Join(strings.Replace(b.Cgroup(dead), ".web", ".sidecar", 1))})
+		if tasks := b.Running()[dead].Tasks; len(tasks) > 0 {
+			b.T.Errorf("beside a task that runs: %+v", tasks)
+		}
+	})
+}
+
 func TestOnlyCgroupsBelowNomadsParentCount(t *testing.T) {
 	sandbox.Run(t, func(b *box) {
 		b.Alloc(dead)

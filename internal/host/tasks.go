@@ -69,9 +69,11 @@ func addTasks(found map[inventory.AllocID]inventory.Running, scope Scope) error 
 	return nil
 }
 
-// namedCgroups finds the cgroups that bear the ID of an allocation of this alloc_dir, and the empty ones that bear any other.
+// namedCgroups finds the cgroups that bear the ID of an allocation of this alloc_dir, and those of any
+// other allocation if all of them are empty.
 func (l taskLook) namedCgroups(found map[inventory.AllocID]inventory.Running) (tied, untied map[taskKey]string, err error) {
 	tied, untied = map[taskKey]string{}, map[taskKey]string{}
+	occupied := map[inventory.AllocID]bool{}
 	for _, parent := range l.hierarchy.parents(l.scope) {
 		names, err := l.hierarchy.tasksIn(parent)
 		if err != nil {
@@ -92,16 +94,18 @@ func (l taskLook) namedCgroups(found map[inventory.AllocID]inventory.Running) (t
 			if err != nil {
 				return nil, nil, err
 			}
+			occupied[id] = occupied[id] || len(pids) > 0
 			switch writes, err := l.writesToFIFO(key, pids); {
 			case err != nil:
 				return nil, nil, err
 			case writes:
 				tied[key] = cgroup
-			case len(pids) == 0:
+			default:
 				untied[key] = cgroup
 			}
 		}
 	}
+	maps.DeleteFunc(untied, func(key taskKey, _ string) bool { return occupied[key.alloc] })
 	return tied, untied, nil
 }
 

@@ -107,11 +107,13 @@ func (v *allocView) mayBeDead() bool { return v.snapshot.Listed != nil && !v.lis
 
 // atRest reports whether the prestart rules apply: the agent is stopped, every engine has
 // answered, and nothing of the allocation runs but a pause container. ExecStartPre also runs on
-// a plain restart, with every task alive.
+// a plain restart, with every task alive. The allocation must be known to be this agent's, since
+// another agent that starts at the same boot may be making its dead network afresh.
 func (v *allocView) atRest() bool {
 	agentStopped := v.Prestart && v.snapshot.Agent.Running == inventory.No
 	allSeen := !v.snapshot.EngineSilent() && v.traces.Scanned
-	if !agentStopped || !allSeen || v.hasContainer(Container.RunningTask) {
+	own := v.Ours || v.noted() || v.Witnesses.Tracked == inventory.Yes
+	if !agentStopped || !allSeen || !own || v.hasContainer(Container.RunningTask) {
 		return false
 	}
 	return !slices.ContainsFunc(v.traces.Processes, func(p inventory.Process) bool {

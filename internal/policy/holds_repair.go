@@ -116,7 +116,7 @@ func (v *allocView) unguarded(it *Item) *keepCause {
 		return nil
 	}
 	return &keepCause{
-		why:       fmt.Sprintf("your own rules in %s have gone too, and must all come back first: %s", chain, strings.Join(v.Notes.Firewall.AdminRules[chain], ", ")),
+		why:       fmt.Sprintf("your own rules in %s have gone too, and must all come back first, ahead of the CNI plugins' rules: %s", chain, strings.Join(v.Notes.Firewall.AdminRules[chain], ", ")),
 		onPurpose: true, next: v.sweep("--repair-networks --force"),
 	}
 }

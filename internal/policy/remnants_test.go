@@ -30,22 +30,37 @@ func TestWhatNamesNoAgentGoesOnlyIfSomethingTiesItHere(t *testing.T) {
 	ruled := traces(func(t *inventory.Traces) {
 		t.NamespaceFile, t.Rules = inventory.Yes, []inventory.RuleSet{{Network: "nomad", Count: 3, AgentsNetwork: true}}
 	})
+	anothers := func(s *scene) { s.Agent.AllocDirs = []string{"/opt/first"} }
 	user := process(inventory.Process{PID: 9, MountNS: 9, InNamespace: true})
 	cases{
-		"a namespace":                 {steps(nothingElse, bare), "namespace:maybe-foreign maybe-foreign"},
-		"one that is noted":           {steps(nothingElse, bare, noted(sample.AllocDir)), "namespace:+forgotten"},
-		"one noted for another agent": {steps(nothingElse, bare, noted("/opt/second")), "namespace:maybe-foreign maybe-foreign"},
-		"one that is forced":          {steps(nothingElse, bare, forced), "namespace:+forgotten"},
-		"one that the client tracks":  {steps(nothingElse, bare, noted(sample.AllocDir), tracked(inventory.Yes)), "namespace:tracked stale-client-state"},
-		"one with a process":          {steps(nothingElse, bare, noted(sample.AllocDir), user), "namespace:in-use"},
-		"one that rules may lead to":  {steps(nothingElse, bare, noted(sample.AllocDir), ruled), "rules:in-use leftover-firewall"},
-		"one with a network":          {steps(bare), "web:+forgotten pause:+forgotten network:+forgotten"},
-		"with the firewall unread":    {steps(nothingElse, bare, noted(sample.AllocDir), fail(inventory.SourceFirewall)), ""},
-		"an empty cgroup":             {steps(nothingElse, cgroup), "process:maybe-foreign maybe-foreign"},
-		"a cgroup that is noted":      {steps(nothingElse, cgroup, noted(sample.AllocDir)), "process:+forgotten"},
-		"a cgroup ties no network":    {steps(without("web"), cgroup), "pause:maybe-foreign process:maybe-foreign network:maybe-foreign maybe-foreign"},
-		"a network that is noted":     {steps(without("web"), noted(sample.AllocDir)), "pause:+forgotten network:+forgotten"},
+		"a namespace":                  {steps(nothingElse, bare), "namespace:maybe-foreign maybe-foreign"},
+		"one that is noted":            {steps(nothingElse, bare, noted(sample.AllocDir)), "namespace:+forgotten"},
+		"one noted for another agent":  {steps(nothingElse, bare, noted("/opt/second")), "namespace:maybe-foreign maybe-foreign"},
+		"one that is forced":           {steps(nothingElse, bare, forced), "namespace:+forgotten"},
+		"one that the client tracks":   {steps(nothingElse, bare, noted(sample.AllocDir), tracked(inventory.Yes)), "namespace:tracked stale-client-state"},
+		"one with a process":           {steps(nothingElse, bare, noted(sample.AllocDir), user), "namespace:in-use"},
+		"one that rules may lead to":   {steps(nothingElse, bare, noted(sample.AllocDir), ruled), "rules:in-use leftover-firewall"},
+		"one with a network":           {steps(bare), "web:+forgotten pause:+forgotten network:+forgotten"},
+		"with the firewall unread":     {steps(nothingElse, bare, noted(sample.AllocDir), fail(inventory.SourceFirewall)), ""},
+		"an empty cgroup":              {steps(nothingElse, cgroup), "process:maybe-foreign maybe-foreign"},
+		"that of another agent's task": {steps(taskOnly, anothers, cgroup), "web:other-agent"},
+		"a cgroup that is noted":       {steps(nothingElse, cgroup, noted(sample.AllocDir)), "process:+forgotten"},
+		"a cgroup ties no network":     {steps(without("web"), cgroup), "pause:maybe-foreign process:maybe-foreign network:maybe-foreign maybe-foreign"},
+		"a network that is noted":      {steps(without("web"), noted(sample.AllocDir)), "pause:+forgotten network:+forgotten"},
 	}.check(t, fatesAndCodes)
+}
+
+func TestPrestartLeavesADeadNetworkThatMayBeAnotherAgents(t *testing.T) {
+	untracked := tracked(inventory.No)
+	noted := func(s *scene) {
+		s.inputs.Notes.Allocations = map[inventory.AllocID]inventory.Note{s.id: {AllocDir: sample.AllocDir, Proved: true}}
+	}
+	cases{
+		"tracked":      {steps(rebooted, without("web")), "pause:+unwired network:+unwired"},
+		"noted":        {steps(rebooted, without("web"), untracked, noted), "pause:+unwired network:+unwired"},
+		"with a task":  {steps(rebooted, untracked), "web:+untracked pause:+unwired network:+unwired"},
+		"with no sign": {steps(rebooted, without("web"), untracked), "pause:unverified network:unverified"},
+	}.check(t, (*scene).fates)
 }
 
 func TestFlowsToAnAddressCountOnlyOnALivePort(t *testing.T) {

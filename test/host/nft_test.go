@@ -40,6 +40,17 @@ func TestAHostWithOnlyNft(t *testing.T) {
 			expectWhole(h)
 		})
 	}
+	h.step("the advice for rules that stay needs no iptables", func(h *host) {
+		stranger := testhost.NewAllocID()
+		h.shell(`nft add rule ip cni_hostport hostports tcp dport 9000 dnat to 198.51.100.200:80 comment '"` + stranger + `"'`)
+		h.shell("ip netns add " + stranger)
+		h.undo("ip netns del " + stranger + "; reaper sweep --force " + stranger)
+		found := h.sweep(complete, "--force", stranger).Findings
+		if len(found) != 1 || found[0].Code != "leftover-firewall" {
+			h.t.Fatal(found)
+		}
+		h.expectText("what its command prints", h.shell(found[0].Next), "dport 9000")
+	})
 	h.step("a restart of Docker", func(h *host) {
 		h.loseNetworks(allocs[0])
 		h.repair(complete).expectRepair(repairEnded("repaired"), allocs[0].id)

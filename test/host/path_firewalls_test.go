@@ -175,7 +175,8 @@ func (f *fenced) underFirewalld(h *host) {
 
 func (f *fenced) afterAnOldRuleset(h *host) {
 	h.shell("nft flush ruleset; iptables -P FORWARD DROP")
-	h.mend(f.open, f.closed)
+	h.repair(complete, "--force", f.open.id, f.closed.id) // The last step's drop is not to come back.
+	h.repair(complete).expectSound()
 	spare := h.startOnPorts(ownNamespaceWeb("spare", "bridge", 8082))[0]
 	h.shell("iptables-save >/opt/saved")
 	old := []portAlloc{f.open, f.closed, spare}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/hashicorp/nomad/api"
+	"golang.org/x/sys/unix"
 
 	"reaper/internal/testhost"
 )
@@ -98,6 +100,25 @@ func (h *host) callOut(a portAlloc, address string) (conn net.Conn) {
 	h.t.Cleanup(func() { _ = conn.Close() })
 	h.expectEcho(conn)
 	return conn
+}
+
+// beginCall sends a SYN from the allocation, which the kernel repeats. It returns a check that the call has been answered.
+func (h *host) beginCall(a portAlloc, address string) (answered func() error) {
+	h.t.Helper()
+	var fd int
+	to := netip.MustParseAddrPort(address)
+	h.inside(a, func() (err error) {
+		fd, err = unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+		return err
+	})
+	h.t.Cleanup(func() { _ = unix.Close(fd) })
+	if err := unix.Connect(fd, &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}); !errors.Is(err, unix.EINPROGRESS) {
+		h.t.Fatal("the call is not under way:", err)
+	}
+	return func() error {
+		_, err := unix.Getpeername(fd)
+		return err
+	}
 }
 
 func (h *host) expectEcho(conn net.Conn) {

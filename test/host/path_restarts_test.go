@@ -55,7 +55,7 @@ func TestWhatRestartsAndReleasesLeaveWorks(t *testing.T) {
 		h.must(served.Close())
 		h.must(h.StopJob(h.ctx, bridged.job))
 		h.await("its network to go", func() error { return unless(len(h.traces(bridged.id).All()) == 0, "it is there") })
-		if out := h.reaper(complete, "sweep").stdout; strings.Contains(out, bridged.made.Address()) {
+		if out := h.reaper(complete, "sweep").Stdout; strings.Contains(out, bridged.made.Address()) {
 			h.t.Errorf("with nothing on the port, a sweep says:\n%s", out)
 		}
 
@@ -63,7 +63,7 @@ func TestWhatRestartsAndReleasesLeaveWorks(t *testing.T) {
 		job.TaskGroups[0].Networks = []*api.NetworkResource{{Mode: "host", ReservedPorts: []api.Port{{Label: "dns", Value: bridged.port}}}}
 		h.start(job)
 		served = h.listenUDP(func(open func() error) { h.must(h.InNamespace("/proc/1/ns/net", open)) }, fmt.Sprint(":", bridged.port))
-		h.expectText("the sweep", h.reaper(complete, "sweep").stdout, "address "+bridged.made.Address())
+		h.expectText("the sweep", h.reaper(complete, "sweep").Stdout, "address "+bridged.made.Address())
 		h.awaitDatagram(served, testhost.NeighbourAddress)
 	})
 

@@ -152,13 +152,15 @@ func (p *pathHost) freesStrayFlows(h *host) {
 	// A rule that asks about connections keeps the kernel tracking them, as any real firewall does.
 	h.shell("nft flush ruleset; iptables -t nat -A POSTROUTING -o elsewhere -j MASQUERADE; " + acceptNative)
 	var checks []func()
-	for i, a := range []portAlloc{p.bridged[0], p.native[0]} {
+	for i, a := range slices.Concat(p.bridged, p.native[:2]) {
+		called := h.beginCall(a, p.echo)
 		served, collector := h.listenUDP(h.within(a), ":80"), h.listenUDP(h.atNeighbour, fmt.Sprint(":", 5000+i))
 		h.stream(h.listenUDP(h.atNeighbour, ":0"), testhost.HostAddress, a.port)
 		h.stream(h.listenUDP(h.within(a), ":0"), testhost.NeighbourAddress, 5000+i)
 		checks = append(checks, func() {
 			h.awaitDatagram(served, testhost.NeighbourAddress)
 			h.awaitDatagram(collector, testhost.HostAddress)
+			h.await("the call to be answered", called)
 		})
 	}
 	h.mend(p.all...)
