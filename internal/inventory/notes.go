@@ -13,6 +13,9 @@ type Notes struct {
 	NodeIDs  map[string][]string `json:"node_ids,omitempty"`
 	Clock    Clock               `json:"clock,omitzero"`
 	Firewall FirewallNotes       `json:"firewall,omitzero"`
+	// ScanDue reports that an allocation may have ended before its services' names were noted, so that
+	// only a reading of the whole catalogue can find its rows.
+	ScanDue bool `json:"scan_due,omitempty"`
 	// Lost is when notes were last found damaged. Whatever is older may have had one.
 	Lost time.Time `json:"lost,omitzero"`
 	// Unsaved reports that they were pieced together from files that are damaged, or of an older format.

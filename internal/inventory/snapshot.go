@@ -25,6 +25,8 @@ type Snapshot struct {
 	Witnesses map[AllocID]Witnesses  `json:"witnesses"`
 	Traces    map[AllocID]Traces     `json:"traces"`
 
+	// ServicesScanned reports that Traces has every registration of this host's node IDs.
+	ServicesScanned bool `json:"services_scanned,omitempty"`
 	// AllocDirRead reports that alloc_dir was there, so that Traces has every directory in it.
 	AllocDirRead bool `json:"alloc_dir_read,omitempty"`
 	// LiveHelpersRead reports that Traces has the helpers of every live allocation.

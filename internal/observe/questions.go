@@ -51,6 +51,7 @@ func (ob *observation) answerQuestions(ctx context.Context) {
 func (ob *observation) scanRegistrations(ctx context.Context) error {
 	agent := ob.snapshot.Agent
 	rows, err := ob.Servers.NodeRegistrations(ctx, append(ob.Inputs.Notes.NodeIDsOf(agent), agent.NodeID))
+	ob.snapshot.ServicesScanned = err == nil
 	for _, row := range rows {
 		ob.trace(row.Alloc, func(t *inventory.Traces) { t.RegistrationsRead, t.Registrations = true, append(t.Registrations, row) })
 	}

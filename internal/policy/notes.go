@@ -67,11 +67,26 @@ func Remember(old inventory.Notes, s *inventory.Snapshot, in Inputs, plan Plan) 
 		maps.Copy(notes.NodeIDs, old.NodeIDs)
 		notes.NodeIDs[allocDir], changed = append(slices.Clone(old.NodeIDs[allocDir]), id), true
 	}
-	notes.Firewall = firewallNotes(old.Firewall, s)
-	changed = changed || !reflect.DeepEqual(notes.Firewall, old.Firewall)
+	notes.Firewall, notes.ScanDue = firewallNotes(old.Firewall, s), !s.ServicesScanned && (old.ScanDue || mayHaveMissedServices(old, notes, s))
+	changed = changed || notes.ScanDue != old.ScanDue || !reflect.DeepEqual(notes.Firewall, old.Firewall)
 	clockIsDue := waits && notes.Clock.Total-old.Clock.Total >= clockSaves
 	same := maps.EqualFunc(old.Allocations, notes.Allocations, func(a, b inventory.Note) bool { return reflect.DeepEqual(a, b) })
 	return notes, changed || clockIsDue || old.Unsaved || !same
+}
+
+// mayHaveMissedServices reports whether this pass has learnt of a loss of state, which can take allocations that no
+// pass has seen, or of an allocation that the servers have forgotten before they could be asked for its rows.
+func mayHaveMissedServices(old, now inventory.Notes, s *inventory.Snapshot) bool {
+	for id, note := range now.Allocations {
+		before := old.Allocations[id]
+		neverDescribed := note.Asked && !before.Asked && !note.Job.FromServers
+		neverNamed := note.Services.Cleared && !before.Services.Cleared && len(note.Services.Names) == 0
+		if neverDescribed || neverNamed && s.Listed[id].ID == "" && s.Witnesses[id].Servers != inventory.Found {
+			return true
+		}
+	}
+	ids := len(old.NodeIDsOf(s.Agent))
+	return ids > 0 && len(now.NodeIDsOf(s.Agent)) > ids
 }
 
 // notesOfWhatIsHere brings up to date the notes of the allocations that the host shows.

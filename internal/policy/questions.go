@@ -42,7 +42,7 @@ func Questions(s *inventory.Snapshot, in Inputs) (questions []Question) {
 		return nil
 	}
 	h := &hostView{Inputs: in, snapshot: s, now: s.Taken}
-	if in.ScanServices || in.Retiring {
+	if in.ScanServices || in.Retiring || in.Notes.ScanDue && in.KeepsNotes && !in.Prestart && len(in.Only) == 0 {
 		questions = append(questions, Question{Topic: AllRegistrations})
 	}
 	if len(in.Only) == 0 && len(UnofferedVolumes(s, in, inventory.Node{})) > 0 {
