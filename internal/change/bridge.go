@@ -56,6 +56,13 @@ func (r *repair) raiseBridge() (netlink.Link, error) {
 	case options.PromiscMode:
 		err = netlink.SetPromiscOn(bridge)
 	}
+	// Until its hardware address has been set, a bridge takes the lowest of its ports', and Nomad's check would fail.
+	if own := &bridge.Attrs().HardwareAddr; options.IsGateway {
+		if len(*own) == 0 { // Its last port has gone.
+			*own, _ = net.ParseMAC(r.entry.BridgeMAC(r.setup))
+		}
+		err = errors.Join(err, netlink.LinkSetHardwareAddr(bridge, *own))
+	}
 	if err := errors.Join(err, netlink.LinkSetUp(bridge)); err != nil {
 		return nil, err
 	}

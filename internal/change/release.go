@@ -70,7 +70,10 @@ func (w *Networks) detach(ctx context.Context, e cni.Entry, n inventory.Network)
 		}
 	}
 	if n.Namespace.Exists == inventory.Yes {
-		return w.delOwn(ctx, e, list, n.File, n.NamespacePath)
+		// After a flush, an older plugin deletes the interface and then fails on its masquerade rules.
+		if err := w.delOwn(ctx, e, list, n.File, n.NamespacePath); err == nil || !cni.Masquerades(list) {
+			return err
+		}
 	}
 	return w.delOwn(ctx, e, list, n.File, "")
 }

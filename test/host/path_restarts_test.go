@@ -67,6 +67,12 @@ func TestWhatRestartsAndReleasesLeaveWorks(t *testing.T) {
 		h.awaitDatagram(served, testhost.NeighbourAddress)
 	})
 
+	h.step("an orphan whose rules have been flushed", func(h *host) {
+		orphan := h.abandon(ownNamespaceWeb("flushed", "bridge", 8085))[0]
+		h.shell("iptables -t nat -F; iptables -t nat -X")
+		h.sweepEverything(complete, orphan).expectNetwork(released("forgotten"), orphan)
+	})
+
 	h.step("a namespace and a cgroup that nothing ties to an agent", func(h *host) {
 		id := testhost.NewAllocID()
 		cgroup := h.shell("[ -d /sys/fs/cgroup/freezer ] && echo /sys/fs/cgroup/freezer/nomad/" + id + ".main || echo /sys/fs/cgroup/nomad.slice/share.slice/" + id + ".main.scope")

@@ -139,6 +139,8 @@ func (p *pathHost) eachPartIsPutBack(h *host) {
 }
 
 func (p *pathHost) adoptsANewBridge(h *host) {
+	h.shell("ip link del nomad; ip link add nomad type bridge") // As an ADD leaves it that goes no further.
+	h.mend(p.bridged...)
 	h.run("ip", "link", "del", "nomad")
 	newcomer := h.startOnPorts(ownNamespaceWeb("newcomer", "bridge", 8090))[0]
 	h.mend(p.bridged...)
