@@ -1,11 +1,11 @@
 package cni
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/google/nftables"
@@ -16,20 +16,22 @@ import (
 
 const firewallTimeout = 5 * time.Second
 
-// firewall is one reading of the host's firewall. Only noStrayFlows ever changes.
+// firewall is one reading of the host's firewall. It is never changed.
 type firewall struct {
 	tables     []*table
 	namedRules []namedRule
 	// forwards are the port rules of every back end by port, in the order in which they match.
 	forwards map[int][]forward
 	// otherChains are the forward chains of nftables that iptables does not show.
-	otherChains  []*nftables.Chain
-	firewalld    bool
-	noStrayFlows atomic.Bool
+	otherChains []*nftables.Chain
+	firewalld   bool
+	// strayFlows is read only for a comparison with the networks.
+	strayFlows []Flow
 }
 
 // LastReading spares the daemon from reading a firewall that has not changed. The kernel counts the
-// changes to nftables, so it is never out of date. The zero value is ready.
+// changes to nftables, so it is never out of date. Only such a change leaves a flow astray, but a flow
+// can go without one, so a reading with stray flows is not used again. The zero value is ready.
 type LastReading struct {
 	mu         sync.Mutex
 	generation uint32
@@ -39,7 +41,7 @@ type LastReading struct {
 // Firewall reads the firewall and the host's links, and fills in the path of each network. It runs
 // no plugin, and fails if any table that exists cannot be read.
 func (c *Cache) Firewall(ctx context.Context, networks []inventory.Network) (inventory.Firewall, error) {
-	fw, err := c.readFirewall(ctx)
+	fw, err := c.recallFirewall(ctx)
 	if err != nil {
 		return inventory.Firewall{}, err
 	}
@@ -47,10 +49,7 @@ func (c *Cache) Firewall(ctx context.Context, networks []inventory.Network) (inv
 	if err != nil {
 		return inventory.Firewall{}, err
 	}
-	found := inventory.Firewall{Rules: fw.ruleSets()}
-	if found.Unleased, err = c.unleased(fw, files, networks); err != nil {
-		return inventory.Firewall{}, err
-	}
+	found := inventory.Firewall{Rules: fw.ruleSets(), Unleased: c.unleased(fw, files, networks)}
 	c.describe(found.Rules)
 	found.AdminRules, err = c.comparePaths(fw, files, networks)
 	return found, err
@@ -63,24 +62,58 @@ func (c *Cache) kernel() Kernel {
 	return c.Kernel
 }
 
-func (c *Cache) readFirewall(ctx context.Context) (*firewall, error) {
+func (c *Cache) recallFirewall(ctx context.Context) (*firewall, error) {
 	// The count comes first, so that a change during the reading outdates it.
 	generation := c.kernel().Generation()
+	listed, err := c.listTables()
+	if err != nil {
+		return nil, err
+	}
+	last := c.LastReading
+	if last == nil || generation == 0 || slices.ContainsFunc(listed, func(t Table) bool { return t.Legacy }) {
+		return c.readWithFlows(ctx, listed)
+	}
+	last.mu.Lock()
+	defer last.mu.Unlock()
+	if last.firewall == nil || last.generation != generation || len(last.firewall.strayFlows) > 0 {
+		last.firewall, err = c.readWithFlows(ctx, listed)
+		last.generation = generation
+	}
+	return last.firewall, err
+}
+
+func (c *Cache) listTables() ([]Table, error) {
 	listed, err := c.kernel().Tables()
 	if err != nil {
 		return nil, fmt.Errorf("list the firewall's tables: %w", err)
 	}
-	last := c.LastReading
-	if last == nil || generation == 0 || slices.ContainsFunc(listed, func(t Table) bool { return t.Legacy }) {
-		return c.readTables(ctx, listed)
+	return listed, nil
+}
+
+// readFirewall reads the rules afresh, and no flows.
+func (c *Cache) readFirewall(ctx context.Context) (*firewall, error) {
+	listed, err := c.listTables()
+	if err != nil {
+		return nil, err
 	}
-	last.mu.Lock()
-	defer last.mu.Unlock()
-	if last.firewall == nil || last.generation != generation {
-		last.firewall, err = c.readTables(ctx, listed)
-		last.generation = generation
+	return c.readTables(ctx, listed)
+}
+
+// readWithFlows reads the two side by side, since each takes the kernel some milliseconds.
+func (c *Cache) readWithFlows(ctx context.Context, listed []Table) (*firewall, error) {
+	var tracking errgroup.Group
+	var flows []Flow
+	pools := c.pools()
+	tracking.Go(func() (err error) {
+		flows, err = c.readFlows(pools)
+		return err
+	})
+	fw, err := c.readTables(ctx, listed)
+	if err := cmp.Or(err, tracking.Wait()); err != nil {
+		return nil, err
 	}
-	return last.firewall, err
+	fw.strayFlows = fw.stray(flows, pools)
+	return fw, nil
 }
 
 func (c *Cache) readTables(ctx context.Context, listed []Table) (*firewall, error) {

@@ -17,25 +17,27 @@ type Flow struct {
 	To   netip.Addr
 }
 
-// strayFlows lists the flows into the agent's networks that no rule would make now. Only a change to
-// the firewall leaves one, so the daemon does not look again at a firewall that had none.
-func (c *Cache) strayFlows(fw *firewall, pools []pool) ([]Flow, error) {
-	if fw.noStrayFlows.Load() || !slices.ContainsFunc(pools, func(p pool) bool { return len(c.LeaseLocks(p.network)) > 0 }) {
+// readFlows reads the flows, unless host-local has never run here.
+func (c *Cache) readFlows(pools []pool) ([]Flow, error) {
+	if !slices.ContainsFunc(pools, func(p pool) bool { return len(c.LeaseLocks(p.network)) > 0 }) {
 		return nil, nil
 	}
 	flows, err := c.kernel().Flows()
 	if err != nil {
 		return nil, fmt.Errorf("list the entries of connection tracking: %w", err)
 	}
-	flows = slices.DeleteFunc(flows, func(f Flow) bool {
+	return flows, nil
+}
+
+// stray picks the flows into the agent's networks that no rule would make now.
+func (fw *firewall) stray(flows []Flow, pools []pool) []Flow {
+	return slices.DeleteFunc(flows, func(f Flow) bool {
 		leadsThere := func(r *rule) bool { return r.to.Addr() == f.To && slices.Contains(r.ports, f.Port) }
 		// The first address is the gateway's, to which a REDIRECT leads.
 		i := poolOf(pools, f.To)
 		return i < 0 || !pools[i].mapsPorts || f.To == pools[i].subnet.Masked().Addr().Next() ||
 			slices.ContainsFunc(fw.tables, func(t *table) bool { return slices.ContainsFunc(t.rules, leadsThere) })
 	})
-	fw.noStrayFlows.Store(len(flows) == 0)
-	return flows, nil
 }
 
 // Flows reads the entries one at a time, since a busy host has hundreds of thousands. The netlink

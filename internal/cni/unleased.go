@@ -25,7 +25,7 @@ type pool struct {
 // have neither a lease nor a cache entry. A set-up takes its lease before it adds its rules, and
 // a teardown deletes them before it frees the lease. listed was read before the firewall, and so
 // still has an attachment that has been torn down since.
-func (c *Cache) unleased(fw *firewall, files []cachedFile, listed []inventory.Network) ([]inventory.Unleased, error) {
+func (c *Cache) unleased(fw *firewall, files []cachedFile, listed []inventory.Network) []inventory.Unleased {
 	taken := map[string]bool{}
 	for _, n := range listed {
 		for _, address := range n.Addresses {
@@ -34,13 +34,13 @@ func (c *Cache) unleased(fw *firewall, files []cachedFile, listed []inventory.Ne
 	}
 	for _, f := range files {
 		if f.err != nil && entryName.MatchString(filepath.Base(f.path)) { // It may have any address.
-			return nil, nil
+			return nil
 		}
 		for _, address := range f.entry.Addresses() {
 			taken[address] = true
 		}
 	}
-	pools, found := c.pools(), map[netip.Addr]inventory.Unleased{}
+	found := map[netip.Addr]inventory.Unleased{}
 	for _, t := range fw.tables {
 		for _, r := range t.chains[AcceptChain] {
 			if address, ok := acceptedAddress(r); ok && !t.aside && !taken[address.String()] && len(c.Missing("firewall")) == 0 {
@@ -48,13 +48,16 @@ func (c *Cache) unleased(fw *firewall, files []cachedFile, listed []inventory.Ne
 			}
 		}
 	}
-	flows, err := c.strayFlows(fw, pools)
-	for _, f := range flows {
+	for _, f := range fw.strayFlows {
 		if !taken[f.To.String()] {
 			found[f.To] = inventory.Unleased{Count: found[f.To].Count, Ports: union(found[f.To].Ports, []int{f.Port})}
 		}
 	}
+	if len(found) == 0 {
+		return nil
+	}
 	var all []inventory.Unleased
+	pools := c.pools()
 	for address, u := range found {
 		if i := poolOf(pools, address); i >= 0 && c.isFree(pools[i], address) {
 			u.Network, u.Address = pools[i].network, address.String()
@@ -62,7 +65,7 @@ func (c *Cache) unleased(fw *firewall, files []cachedFile, listed []inventory.Ne
 		}
 	}
 	slices.SortFunc(all, func(a, b inventory.Unleased) int { return cmp.Compare(a.Address, b.Address) })
-	return all, err
+	return all
 }
 
 func poolOf(pools []pool, address netip.Addr) int {
