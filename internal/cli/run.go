@@ -45,8 +45,9 @@ only logs and exports metrics, which suits a first roll-out.`,
 }
 
 func runDaemon(ctx context.Context, in invocation) error {
-	// A pass mostly waits. Further threads would only spin and take memory, more so on a large host.
-	runtime.GOMAXPROCS(1)
+	// With one thread, reading the host would hold up the requests to the engines. More than two
+	// would only spin and take memory.
+	runtime.GOMAXPROCS(2)
 	reloads := make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
 	defer signal.Stop(reloads)

@@ -32,6 +32,9 @@ type memory struct {
 	// records is keyed by the engine. Listing them takes as long again as listing the containers.
 	records readings[string, []inventory.Container]
 
+	// logPipes spares the allocations that collect no logs a look in every pass.
+	logPipes readings[inventory.AllocID, []string]
+
 	registrations readings[inventory.AllocID, []inventory.Registration]
 	jobs          readings[inventory.AllocID, inventory.JobState]
 	nodes         readings[string, inventory.Node]

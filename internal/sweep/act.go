@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"reaper/internal/inventory"
@@ -24,6 +25,8 @@ type actor struct {
 	agent     inventory.Agent
 	replanner *replanner
 	brake     *brake
+	// repairing counts the repairs that are under way.
+	repairing atomic.Int32
 	lock      *hostLock
 
 	mu     sync.Mutex

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"reaper/internal/inventory"
 	"reaper/internal/policy"
@@ -17,6 +16,7 @@ import (
 func (w *allocWork) repair(ctx context.Context, a policy.Allocation, repairs []policy.Item) {
 	var steps []Step
 	var err error
+	w.repairing.Add(1)
 	for _, it := range repairs {
 		step := Step{Action: it.Action, Allocation: a, Item: it}
 		w.Record(step)
@@ -25,7 +25,8 @@ func (w *allocWork) repair(ctx context.Context, a policy.Allocation, repairs []p
 			break
 		}
 	}
-	w.leaveLane() // The look that follows is shared by all who wait for one.
+	w.repairing.Add(-1)
+	w.leaveLane()
 	if err == nil || ctx.Err() == nil {
 		err = w.settleRepairs(ctx, repairs, err)
 	}
@@ -44,7 +45,7 @@ func (w *allocWork) settleRepairs(ctx context.Context, items []policy.Item, fail
 		repair, _ := it.Subject.(policy.Repair)
 		repairs = append(repairs, repair)
 	}
-	after := w.replanner.decide(ctx, w.planned.ID, time.Now())
+	after := w.replanner.decideTogether(ctx, w.planned.ID, func() bool { return w.repairing.Load() > 0 })
 	switch fate, why := policy.AfterRepair(after.Allocation, repairs, w.agent.NodeID, after.complete); {
 	case fate == policy.RepairUnwanted:
 		return w.undoRepairs(ctx, repairs, why, errors.Is(failure, inventory.ErrUndone))

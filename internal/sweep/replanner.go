@@ -14,6 +14,9 @@ import (
 // freshFor is how long after a snapshot was complete its decisions may be acted on.
 const freshFor = 5 * time.Second
 
+// lookGap is the time between the looks that follow many repairs. Each costs as much as a repair or two.
+const lookGap = 2 * time.Second
+
 // maxAhead bounds how far a look reaches ahead, so that it does not take longer than it stays fresh.
 const maxAhead = 256
 
@@ -39,6 +42,8 @@ type replanner struct {
 	waitingMu sync.Mutex
 	waiting   map[inventory.AllocID]bool
 	stopped   map[string]bool
+	// lookEnded is when the last look was complete.
+	lookEnded time.Time
 
 	mu    sync.Mutex
 	looks map[inventory.AllocID]look
@@ -55,7 +60,7 @@ type replanner struct {
 func newReplanner(p Pass, b *brake, first *Result, waited bool) *replanner {
 	r := &replanner{
 		pass: p, brake: b, waiting: map[inventory.AllocID]bool{}, stopped: map[string]bool{},
-		looks: map[inventory.AllocID]look{}, near: map[inventory.AllocID][]inventory.AllocID{},
+		looks: map[inventory.AllocID]look{}, near: map[inventory.AllocID][]inventory.AllocID{}, lookEnded: first.Observed,
 	}
 	maps.Copy(r.stopped, p.Request.Inputs.Stopped)
 	for _, a := range first.Plan.Allocations {
@@ -120,6 +125,19 @@ func (r *replanner) decide(ctx context.Context, id inventory.AllocID, since time
 	return r.looks[id]
 }
 
+// decideTogether is decide for one who can wait while others are at the same work, so that one look serves them all.
+func (r *replanner) decideTogether(ctx context.Context, id inventory.AllocID, othersAtWork func() bool) look {
+	since := time.Now()
+	r.setWaiting(id, true)
+	r.waitingMu.Lock()
+	due := r.lookEnded.Add(lookGap)
+	r.waitingMu.Unlock()
+	for othersAtWork() && time.Now().Before(due) && ctx.Err() == nil {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return r.decide(ctx, id, since)
+}
+
 func (r *replanner) setWaiting(id inventory.AllocID, waiting bool) {
 	r.waitingMu.Lock()
 	defer r.waitingMu.Unlock()
@@ -161,6 +179,9 @@ func (r *replanner) lookAgain(ctx context.Context, id inventory.AllocID) {
 		}
 	}
 	r.served, r.expiry = 0, time.Now().Add(freshFor)
+	r.waitingMu.Lock()
+	r.lookEnded = time.Now()
+	r.waitingMu.Unlock()
 	for _, seen := range in.Only {
 		a, _ := plan.Find(seen)
 		r.looks[seen] = look{a, s.Taken, r.expiry, complete}
