@@ -3,6 +3,7 @@
 ROOT := $(filter 0,$(shell id -u))
 SEED ?= 1
 FAULTS ?= 500
+HOSTS ?= 1
 FUZZTIME ?= 30s
 GOLANGCI_LINT ?= golangci-lint
 # Linting and the host tests compile as a release does, so that the dependencies are compiled once for all three.
@@ -36,12 +37,9 @@ test-vm:
 	go run ./test/vm
 
 # A row is Nomad/Podman/Docker/CNI plugins, and every version is in one. "system" is the machine's package.
-# Podman 6 needs pure cgroup v2.
 MATRIX ?= 1.5.6/3.4.4/system/1.3.0 1.9.7/4.8.1/system/1.3.0 1.11.3/system/system/1.3.0 1.11.3/5.8.2/system/1.3.0 \
-	1.11.3/5.8.6/28.5.2/1.9.1 1.11.3/5.8.6/29.6/1.10.0 \
-	$(if $(wildcard /sys/fs/cgroup/cgroup.controllers),1.11.3/6.1.1/29.6/1.10.0)
+	1.11.3/5.8.6/28.5.2/1.9.1 1.11.3/5.8.6/29.6/1.10.0 1.11.3/6.1.1/29.6/1.10.0
 test-matrix:
-	@test -e /sys/fs/cgroup/cgroup.controllers || echo "Podman 6.1.1 is left out: it needs pure cgroup v2."
 	@failed=; for row in $(MATRIX); do \
 		set -- $$(echo $$row | tr / ' '); \
 		echo "Nomad $$1, Podman $$2, Docker $${3:-system}, CNI plugins $${4:-1.3.0}"; \
@@ -56,7 +54,7 @@ example:
 	go run ./test/demo -record examples/snapshot.json
 
 chaos:
-	go run ./test/chaos -seed $(SEED) -faults $(FAULTS)
+	go run ./test/chaos -seed $(SEED) -faults $(FAULTS) -hosts $(HOSTS)
 
 fuzz:
 	for package in inventory replay nomad/agentconfig nomad/state; do \

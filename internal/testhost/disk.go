@@ -106,6 +106,10 @@ func (h *Host) writeEngines(d *diskWriter, view settings) {
 	if h.tools.podman != systemPodman {
 		d.render("/usr/local/bin/podman", "podman.sh", view, 0o755)
 	}
+	if refusesCgroups(h.opts.Podman) {
+		d.render("/usr/local/bin/podman", "podman-v2.sh", view, 0o755)
+		d.write("/etc/containers/containers.conf.d/v2.conf", "[containers]\npids_limit = 0\n", 0o644)
+	}
 	d.render("/etc/containers/containers.conf", "containers.conf", view, 0o644)
 	d.write("/etc/containers/policy.json", `{"default": [{"type": "insecureAcceptAnything"}]}`, 0o644)
 }

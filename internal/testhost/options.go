@@ -67,11 +67,12 @@ type Options struct {
 }
 
 // PodmanForJobs returns the version that TESTHOST_PODMAN asks for if Nomad's driver can start tasks
-// on it, else SystemPodman. conda-forge's Podman 5 needs a later crun than Debian 12 has.
+// on it, else SystemPodman. conda-forge's Podman 5 needs a later crun than Debian 12 has, and on
+// cgroup v1 Podman 6 has no controllers for a task's limits.
 func PodmanForJobs() string {
 	version := Options{}.withDefaults().Podman
 	_, hasOwnCrun := debianPodman(version)
-	if hasOwnCrun || strings.HasPrefix(version, "3.") || strings.HasPrefix(version, "4.") {
+	if hasOwnCrun && !refusesCgroups(version) || strings.HasPrefix(version, "3.") || strings.HasPrefix(version, "4.") {
 		return version
 	}
 	return SystemPodman
@@ -87,4 +88,12 @@ func (o Options) withDefaults() Options {
 	}
 	o.HeartbeatGrace = cmp.Or(o.HeartbeatGrace, time.Hour)
 	return o
+}
+
+// PodmanForRootless returns the version that TESTHOST_PODMAN asks for, or SystemPodman if only root can run that here.
+func PodmanForRootless() string {
+	if version := (Options{}).withDefaults().Podman; !refusesCgroups(version) {
+		return version
+	}
+	return SystemPodman
 }

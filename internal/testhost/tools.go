@@ -48,13 +48,15 @@ func Check(ctx context.Context, opts Options) error {
 }
 
 func checkPodman(ctx context.Context, version string) error {
-	if strings.HasPrefix(version, "6.") && !exists(cgroup.Root+"/cgroup.controllers") {
-		return fmt.Errorf("version %s of Podman refuses cgroup v1: use a machine with pure cgroup v2", version)
-	}
 	if _, fromDebian := debianPodman(version); fromDebian || isSystemPodman(ctx, version) || (condaPackage{"podman", version}).available() {
 		return nil
 	}
 	return fmt.Errorf("version %s of Podman comes from conda-forge: %s", version, installConda)
+}
+
+// refusesCgroups reports whether that version of Podman refuses the machine's cgroups, which are v1.
+func refusesCgroups(version string) bool {
+	return strings.HasPrefix(version, "6.") && !exists(cgroup.Root+"/cgroup.controllers")
 }
 
 // CheckPodmanDriver says why hosts on this machine lack Nomad's Podman driver. They still have Podman.
