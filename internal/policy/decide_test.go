@@ -82,6 +82,7 @@ func TestStuck(t *testing.T) {
 	cases{
 		"a wanted service":                {steps(wanted), "web:+stuck pause:live network:live"},
 		"a system job":                    {steps(taskOnly, wanted, kind("system")), "web:+stuck"},
+		"prestart beside a running agent": {steps(taskOnly, wanted, func(s *scene) { s.inputs.Prestart = true }), "web:live"},
 		"a sidecar":                       {steps(taskOnly, wanted, hook("prestart", true)), "web:+stuck"},
 		"stopping":                        {steps(stopping, tracked(yes)), "web:+stuck pause:tracked network:tracked"},
 		"stopping and pending":            {steps(taskOnly, servers("stop", "pending", "pending"), tracked(yes)), "web:+stuck"},

@@ -9,14 +9,15 @@ import (
 
 // stuckFrom reports whether, by the record a, Nomad waits on a container that has exited, and
 // from when that counts as stuck. The wait runs only while the agent is up, because a starting
-// agent is about to read the exit codes of all that ended in its absence.
+// agent is about to read the exit codes of all that ended in its absence. prestart never
+// takes an exit code away, even if systemd runs it beside an agent that is already up.
 func (v *allocView) stuckFrom(c Container, a inventory.Allocation) (time.Time, bool) {
 	agent := v.snapshot.Agent
 	task := a.Tasks[c.Identity.Task]
 	waits := task.State == inventory.TaskRunning || task.State == inventory.TaskPending && a.Stopping()
 	activeHere := a.Active() && a.NodeID == agent.NodeID
 	exited := c.Identity.Owner == inventory.Ours && c.State.Exited() && !c.Finished.IsZero()
-	return latest(c.Finished, agent.Started).Add(v.StuckAfter), waits && activeHere && exited && agent.Up()
+	return latest(c.Finished, agent.Started).Add(v.StuckAfter), waits && activeHere && exited && agent.Up() && !v.Prestart
 }
 
 // stuck reports whether, by the record a, the container is stuck now.

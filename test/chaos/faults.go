@@ -53,8 +53,12 @@ func kinds() []kind {
 	}...)
 }
 
-// startAgent runs prestart and starts the agent, which may find no server and no engine.
-func (r *run) startAgent(ctx context.Context) error { return r.host.Systemctl(ctx, "start", "nomad") }
+// startAgent runs prestart and starts the agent, which may find no server and no engine. systemd would
+// run prestart for an agent that is up too, and that could do the daemon's work.
+func (r *run) startAgent(ctx context.Context) error {
+	_, err := r.host.Shell(ctx, "systemctl is-active --quiet nomad || systemctl start nomad")
+	return err
+}
 
 // endAgent is kill -9 for an agent that may have exited by itself.
 func (r *run) endAgent(ctx context.Context) error {
