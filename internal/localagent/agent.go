@@ -39,6 +39,17 @@ type Agent struct {
 	API API
 	// pid is the process that it was last seen to run as, or 0.
 	pid int
+	// running lists the processes of Nomad's agents.
+	running func() ([]host.AgentProcess, error)
+}
+
+// HasNeighbour reports whether another Nomad client runs on this host. One whose files cannot be read may be a client.
+func (a *Agent) HasNeighbour() (bool, error) {
+	processes, err := a.running()
+	return slices.ContainsFunc(processes, func(p host.AgentProcess) bool {
+		other, err := agentconfig.FromArgs(p.Args, p.Dir)
+		return p.PID != a.pid && (err != nil && p.Trusted || other.Client && !sameClient(other, a.Config))
+	}), err
 }
 
 // StateFile is where Client reads from.

@@ -50,7 +50,7 @@ func (f *Finder) Find(settings *config.Settings) (*Agent, error) {
 			f.process, f.inherited = p, inheritedBy(p)
 		}
 	}
-	return &Agent{Config: found, Origin: origin, Inherited: f.inherited, pid: f.process.PID}, nil
+	return &Agent{Config: found, Origin: origin, Inherited: f.inherited, pid: f.process.PID, running: f.running}, nil
 }
 
 // Inherited is what the agent's drivers take from its process where its files say nothing. It is

@@ -59,6 +59,13 @@ func (ob *observation) traceProcesses(suspects []policy.Suspect) error {
 			users[inode] = append(users[inode], suspect.ID)
 		}
 	}
+	// Only what has no directory can be taken for this agent's when it is another's.
+	if slices.ContainsFunc(suspects, func(suspect policy.Suspect) bool { return s.Traces[suspect.ID].Directory == "" }) {
+		var err error
+		if s.Agent.HasNeighbour, err = ob.Agent.HasNeighbour(); err != nil {
+			return err
+		}
+	}
 	var processes map[inventory.AllocID][]inventory.Process
 	if len(users) > 0 || bearers {
 		var err error

@@ -147,7 +147,7 @@ func (v *allocView) unclaimed() []Finding {
 		return nil
 	}
 	return []Finding{v.finding(MaybeForeignFound, "nothing shows which agent has left "+strings.Join(things, ", "),
-		advice{next: v.sweep("--force"), caveat: "first check that no agent of another cluster runs on this host"})}
+		advice{next: v.sweep("--force"), caveat: "first check that no other agent on this host has the allocation"})}
 }
 
 // obstacles finds what keeps the allocation's networks from being released.

@@ -116,9 +116,15 @@ func (v *allocView) inGoingTask(pid int) bool {
 }
 
 func (v *allocView) maybeForeign(it *Item) *keepCause {
-	known := v.tied() || v.noted() || v.Witnesses.Servers == inventory.Found || v.forced()
+	// Another client goes on with its allocations while the servers call them lost, or have forgotten them.
+	mayBeNeighbours := v.snapshot.Agent.HasNeighbour && v.Witnesses.Tracked != inventory.Yes && v.verdict.Reason != Finished &&
+		(v.Witnesses.Servers != inventory.Found || v.onForeignNode())
+	known := v.tied() || v.noted() || v.Witnesses.Servers == inventory.Found && !mayBeNeighbours || v.forced()
 	unclaimed := keepCause{
 		why: "the allocation has no task or directory here, and is unknown to these servers", onPurpose: true, next: v.sweep("--force"), lift: "--force",
+	}
+	if mayBeNeighbours {
+		unclaimed.why = "the allocation has no task or directory here, and another Nomad client runs on this host"
 	}
 	rules, isRules := it.Subject.(FirewallRules)
 	switch {
@@ -128,7 +134,7 @@ func (v *allocView) maybeForeign(it *Item) *keepCause {
 		unclaimed.report = true
 		return &unclaimed
 	case known:
-	case it.Kind == KindNamespace || it.Kind == KindProcess:
+	case it.Kind == KindNamespace || it.Kind == KindProcess || it.isWiring() && !isRules && mayBeNeighbours && !v.shadowsLivePort():
 		return &unclaimed
 	case it.isWiring() && !v.shadowsLivePort() && slices.ContainsFunc(v.namespaces(), mayBeWired):
 		unclaimed.why = "it is still wired up, has no task or directory here, and is unknown to these servers"

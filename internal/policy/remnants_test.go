@@ -50,6 +50,24 @@ func TestWhatNamesNoAgentGoesOnlyIfSomethingTiesItHere(t *testing.T) {
 	}.check(t, fatesAndCodes)
 }
 
+func TestBesideAnotherClientOnlyWhatIsProvedToBeThisAgentsGoes(t *testing.T) {
+	beside := func(s *scene) { s.Agent.HasNeighbour = true; without("web", "pause")(s) }
+	unwired := network(func(n *inventory.Network) { n.Namespace = inventory.Namespace{Exists: inventory.No} })
+	on := func(node string, status inventory.Status, task inventory.TaskState) step {
+		return func(s *scene) {
+			servers("stop", status, task)(s)
+			witnesses(func(w *inventory.Witnesses) { w.Allocation.NodeID, w.NodeReady = node, inventory.No })(s)
+		}
+	}
+	cases{
+		"lost on a node that is down":  {steps(beside, on("other", "lost", "running")), "network:maybe-foreign maybe-foreign"},
+		"lost on this agent's node":    {steps(beside, on(sample.NodeID, "lost", "running")), "network:+forgotten"},
+		"finished on another node":     {steps(beside, on("other", "complete", "dead")), "network:+finished"},
+		"forgotten and unwired":        {steps(beside, unwired), "network:maybe-foreign maybe-foreign"},
+		"the same with no other agent": {steps(without("web", "pause"), unwired), "network:+forgotten"},
+	}.check(t, fatesAndCodes)
+}
+
 func TestPrestartLeavesADeadNetworkThatMayBeAnotherAgents(t *testing.T) {
 	untracked := tracked(inventory.No)
 	noted := func(s *scene) {

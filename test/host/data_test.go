@@ -188,6 +188,13 @@ func TestWaitsPausesAndNeighbours(t *testing.T) {
 			return unless(!strings.Contains(h.run("docker", "ps", "--all"), "after-"+alloc), "it is there")
 		})
 		h.changesNothing(func() { h.sweep(complete, firstAgent).expect(kept("other-agent"), alloc) })
+
+		// The second client goes on with it, although it cannot tell the servers so.
+		h.signal("second", "STOP")
+		h.undo("systemctl kill --signal=CONT second")
+		_, _, err := h.Server().Nodes().Purge(secondNodeID, nil)
+		h.must(err)
+		h.changesNothing(func() { h.sweep(complete, firstAgent).expect(kept("maybe-foreign"), alloc) })
 	})
 }
 

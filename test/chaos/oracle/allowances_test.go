@@ -108,3 +108,21 @@ func TestWhatStandsInForACopy(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatHarmsTheSecondClient(t *testing.T) {
+	wanted, ended := life{running: true}, life{}
+	for name, test := range map[string]struct {
+		step string
+		life
+		harm bool
+	}{
+		"a wanted network": {stepRelease, wanted, true},
+		"an ended one":     {stepRelease, ended, false},
+		"an ended task":    {stepSignal, ended, true},
+		"a repair":         {stepRepair, ended, true},
+	} {
+		if got := harmToSecond(act{step: test.step}, test.life); (got != "") != test.harm {
+			t.Errorf("%s: %q", name, got)
+		}
+	}
+}

@@ -116,8 +116,8 @@ func (o *Oracle) harmOf(ctx context.Context, a act) (string, error) {
 	case o.breaksKeep(a):
 		return "which --keep names", nil
 	case !theirs.setUp.IsZero():
-		if harm, err := o.harmToSecond(ctx, a, theirs); harm != "" || err != nil {
-			return harm, err
+		if harm := harmToSecond(a, theirs); harm != "" {
+			return harm, nil
 		}
 	case a.step == stepRepair:
 		return o.harmOfRepair(ctx, a)

@@ -12,15 +12,12 @@ import (
 const SecondLog = "/var/log/second.log"
 
 // harmToSecond says why an act on an allocation of the second client is wrong, or is empty. Its tasks and
-// files are never reaper's. What names no agent is judged as if it were the first client's.
-func (o *Oracle) harmToSecond(ctx context.Context, a act, told life) (string, error) {
-	switch {
-	case a.step != stepRelease && a.step != stepRemoveCgroup && !a.ofPause():
-		return "which is the second client's", nil
-	case told.wanted():
-		return o.harmToWanted(ctx, a)
+// files are never reaper's. What names no agent may go once that client has finished with the allocation.
+func harmToSecond(a act, told life) string {
+	if namesNoAgent := a.step == stepRelease || a.step == stepRemoveCgroup || a.ofPause(); told.wanted() || !namesNoAgent {
+		return "which is the second client's"
 	}
-	return "", nil
+	return ""
 }
 
 // groundInSecond accepts a finding about what the second client has left, or about a network that it has lost.
