@@ -57,10 +57,11 @@ func (r *repair) raiseBridge() (netlink.Link, error) {
 		err = netlink.SetPromiscOn(bridge)
 	}
 	// Until its hardware address has been set, a bridge takes the lowest of its ports', and Nomad's check would fail.
-	if own := &bridge.Attrs().HardwareAddr; options.IsGateway {
-		if len(*own) == 0 { // Its last port has gone.
-			*own, _ = net.ParseMAC(r.entry.BridgeMAC(r.setup))
-		}
+	own := &bridge.Attrs().HardwareAddr
+	if len(*own) == 0 { // Its last port has gone.
+		*own, _ = net.ParseMAC(r.entry.BridgeMAC(r.setup))
+	}
+	if options.IsGateway && len(*own) > 0 {
 		err = errors.Join(err, netlink.LinkSetHardwareAddr(bridge, *own))
 	}
 	if err := errors.Join(err, netlink.LinkSetUp(bridge)); err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/containernetworking/cni/libcni"
 
 	"reaper/internal/cni"
+	"reaper/internal/host"
 	"reaper/internal/inventory"
 )
 
@@ -71,7 +72,8 @@ func (w *Networks) detach(ctx context.Context, e cni.Entry, n inventory.Network)
 	}
 	if n.Namespace.Exists == inventory.Yes {
 		// After a flush, an older plugin deletes the interface and then fails on its masquerade rules.
-		if err := w.delOwn(ctx, e, list, n.File, n.NamespacePath); err == nil || !cni.Masquerades(list) {
+		err := w.delOwn(ctx, e, list, n.File, n.NamespacePath)
+		if err == nil || !cni.Masquerades(list) || (host.Host{}).Wired(n.NamespacePath) != inventory.No {
 			return err
 		}
 	}

@@ -19,11 +19,11 @@ func (env Environment) prestart() *cobra.Command {
 	return env.bind(&cobra.Command{
 		Use:   "prestart",
 		Short: "Run one pass before the agent starts",
-		Long: `Run one pass while the Nomad agent is stopped. It removes the pause containers
-(nomad_init_*) and the networks that a reboot has made useless. Those of an
-allocation with a running task stay, so it is safe on a plain restart. If such
-an allocation has lost its bridge or firewall rules, prestart puts them back,
-since the agent would fail it for want of them.
+		Long: `Run one pass while the Nomad agent is stopped. It removes this agent's pause
+containers (nomad_init_*) and networks that a reboot has made useless. Those of
+an allocation with a running task stay, so it is safe on a plain restart. If
+such an allocation has lost its bridge or firewall rules, prestart puts them
+back, since the agent would fail it for want of them.
 
 It asks the servers only if --nomad-addr or NOMAD_ADDR names one, and then also
 removes what a sweep would. It waits a third of --deadline for Docker and

@@ -31,7 +31,7 @@ type firewall struct {
 
 // LastReading spares the daemon from reading a firewall that has not changed. The kernel counts the
 // changes to nftables, so it is never out of date. Only such a change leaves a flow astray, but a flow
-// can go without one, so a reading with stray flows is not used again. The zero value is ready.
+// can go without one, so stray flows are read again. The zero value is ready.
 type LastReading struct {
 	mu         sync.Mutex
 	generation uint32
@@ -69,15 +69,19 @@ func (c *Cache) recallFirewall(ctx context.Context) (*firewall, error) {
 	if err != nil {
 		return nil, err
 	}
+	readTables := func() (*firewall, error) { return c.readTables(ctx, listed) }
 	last := c.LastReading
 	if last == nil || generation == 0 || slices.ContainsFunc(listed, func(t Table) bool { return t.Legacy }) {
-		return c.readWithFlows(ctx, listed)
+		return c.withFlows(readTables)
 	}
 	last.mu.Lock()
 	defer last.mu.Unlock()
-	if last.firewall == nil || last.generation != generation || len(last.firewall.strayFlows) > 0 {
-		last.firewall, err = c.readWithFlows(ctx, listed)
+	switch known := last.firewall; {
+	case known == nil || last.generation != generation:
+		last.firewall, err = c.withFlows(readTables)
 		last.generation = generation
+	case len(known.strayFlows) > 0:
+		last.firewall, err = c.withFlows(func() (*firewall, error) { return new(*known), nil })
 	}
 	return last.firewall, err
 }
@@ -99,8 +103,8 @@ func (c *Cache) readFirewall(ctx context.Context) (*firewall, error) {
 	return c.readTables(ctx, listed)
 }
 
-// readWithFlows reads the two side by side, since each takes the kernel some milliseconds.
-func (c *Cache) readWithFlows(ctx context.Context, listed []Table) (*firewall, error) {
+// withFlows reads the flows beside the rules, since each takes the kernel some milliseconds.
+func (c *Cache) withFlows(readRules func() (*firewall, error)) (*firewall, error) {
 	var tracking errgroup.Group
 	var flows []Flow
 	pools := c.pools()
@@ -108,7 +112,7 @@ func (c *Cache) readWithFlows(ctx context.Context, listed []Table) (*firewall, e
 		flows, err = c.readFlows(pools)
 		return err
 	})
-	fw, err := c.readTables(ctx, listed)
+	fw, err := readRules()
 	if err := cmp.Or(err, tracking.Wait()); err != nil {
 		return nil, err
 	}

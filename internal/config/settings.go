@@ -120,9 +120,9 @@ func (s *Settings) report(f *pflag.FlagSet) {
 }
 
 func (s *Settings) sweep(f *pflag.FlagSet) {
-	f.BoolVar(&s.Force, "force", false, "take your word that the named allocations are dead and this agent's, where this host's own evidence is missing; it never overrules the servers. With a repair, go on without your own rules in NOMAD-ADMIN, or else put the jump to CNI-FORWARD first")
+	f.BoolVar(&s.Force, "force", false, "take your word that the named allocations are dead and this agent's, where this host's own evidence is missing; it never overrules the servers. With a repair, go on without your own rules in NOMAD-ADMIN and FORWARD, or else put the jump to CNI-FORWARD first")
 	f.BoolVar(&s.IgnoreKeep, "ignore-keep", false, "let no pattern or label keep the named allocations")
-	f.BoolVar(&s.ScanServices, "scan-services", false, "read all of Nomad's services, to find this host's registrations that went stale before reaper came")
+	f.BoolVar(&s.ScanServices, "scan-services", false, "read all of Nomad's services, to find this host's stale registrations of allocations that reaper never saw")
 	f.BoolVar(&s.FailUnlessEmpty, "fail-unless-empty", false, "exit 4 while any task, secret, directory or registration of this host remains, and say what clears each")
 }
 

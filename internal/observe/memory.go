@@ -35,6 +35,8 @@ type memory struct {
 	// logPipes spares the allocations that collect no logs a look in every pass.
 	logPipes readings[inventory.AllocID, []string]
 
+	// rescan is when the catalogue may be read again, after a failure.
+	rescan        time.Time
 	registrations readings[inventory.AllocID, []inventory.Registration]
 	jobs          readings[inventory.AllocID, inventory.JobState]
 	nodes         readings[string, inventory.Node]

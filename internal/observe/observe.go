@@ -99,6 +99,9 @@ func (o *Observer) Observe(ctx context.Context, sources Sources, request Request
 	finishSizes := ob.startSizes() // What follows is mostly a wait for Nomad.
 	ob.readPause(ctx, heard, actsSoon)
 	ob.listStorageRecords(ctx, heard.askedServers && !actsSoon)
+	if !actsSoon {
+		ob.scanIfDue(ctx)
+	}
 	finishSizes()
 
 	order := []inventory.SourceName{

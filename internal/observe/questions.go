@@ -12,6 +12,9 @@ import (
 // volumesStand is how long the node's record stands once it offers every volume on the disk.
 const volumesStand = 24 * time.Hour
 
+// scanTimeout bounds a reading of the catalogue that nobody has asked for.
+const scanTimeout = 30 * time.Second
+
 // answerQuestions reads what the policy asks in order to tell whether the work here is sound. Each
 // question is asked once in a snapshot, and none of Nomad after it has failed to answer.
 func (ob *observation) answerQuestions(ctx context.Context) {
@@ -58,10 +61,27 @@ func (ob *observation) scanRegistrations(ctx context.Context) error {
 	agent := ob.snapshot.Agent
 	rows, err := ob.Servers.NodeRegistrations(ctx, append(ob.Inputs.Notes.NodeIDsOf(agent), agent.NodeID))
 	ob.snapshot.ServicesScanned = err == nil
+	byAlloc := map[inventory.AllocID][]inventory.Registration{}
 	for _, row := range rows {
-		ob.trace(row.Alloc, func(t *inventory.Traces) { t.RegistrationsRead, t.Registrations = true, append(t.Registrations, row) })
+		byAlloc[row.Alloc] = append(byAlloc[row.Alloc], row)
+	}
+	for id, its := range byAlloc {
+		ob.trace(id, func(t *inventory.Traces) { t.RegistrationsRead, t.Registrations = true, its })
 	}
 	return err
+}
+
+// scanIfDue notes the rows for the next pass to judge. It takes a request for each of the cluster's services, so
+// it waits for a pass with nothing to do. A failure fails no source, and the notes keep the scan due.
+func (ob *observation) scanIfDue(ctx context.Context) {
+	if !policy.ScanIsDue(ob.snapshot, ob.Inputs) || ob.snapshot.Failed(inventory.SourceNomad) || time.Now().Before(ob.memory.rescan) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
+	defer cancel()
+	if ob.scanRegistrations(ctx) != nil {
+		ob.memory.rescan = time.Now().Add(min(calmIntervals*ob.Backoff, maxBackoff))
+	}
 }
 
 func (ob *observation) readRegistrations(ctx context.Context, q policy.Question) error {

@@ -1,6 +1,7 @@
 package observe_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -44,6 +45,31 @@ func TestAServiceCostsOneRequestWhileItRunsAndOneAfter(t *testing.T) {
 			expect(t, name, hour("rows", "rows:shop", "lookup"), test.want)
 		})
 	}
+}
+
+func TestADueScanFailsNoSourceAndEndsOnceItHasWorked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, o, in := newWorld(), &observe.Observer{Backoff: time.Minute}, inputs()
+		w.containers, w.rows, in.KeepsNotes, in.Notes.ScanDue = nil, []inventory.Registration{sample.Registration(sample.ID(1))}, true, true
+		fiveMinutes := func() string {
+			for range 5 {
+				s := look(t, o, w, observe.Request{Inputs: in})
+				if s.Failed(inventory.SourceNomad) {
+					t.Error(s.Sources)
+				}
+				in.Notes, _ = policy.Remember(in.Notes, s, in, policy.Decide(s, in, s.Taken))
+				time.Sleep(time.Minute)
+			}
+			return w.drain("scan")
+		}
+		w.setFault("scan", errors.New("403"))
+		expect(t, "while it fails", fiveMinutes(), "scan scan")
+		w.setFault("scan", nil)
+		expect(t, "once it works", fiveMinutes()+fiveMinutes(), "scan")
+		if names := in.Notes.Allocations[sample.ID(1)].Services.Names; len(names) != 1 {
+			t.Error("the noted names are", names)
+		}
+	})
 }
 
 func TestAFailedSystemJobIsAskedAboutUntilItIsStopped(t *testing.T) {

@@ -42,7 +42,7 @@ func Questions(s *inventory.Snapshot, in Inputs) (questions []Question) {
 		return nil
 	}
 	h := &hostView{Inputs: in, snapshot: s, now: s.Taken}
-	if in.ScanServices || in.Retiring || in.Notes.ScanDue && in.KeepsNotes && !in.Prestart && len(in.Only) == 0 {
+	if in.ScanServices || in.Retiring {
 		questions = append(questions, Question{Topic: AllRegistrations})
 	}
 	if len(in.Only) == 0 && len(UnofferedVolumes(s, in, inventory.Node{})) > 0 {
@@ -71,6 +71,11 @@ func Questions(s *inventory.Snapshot, in Inputs) (questions []Question) {
 		}
 	}
 	return questions
+}
+
+// ScanIsDue reports whether this pass should read the whole catalogue for the sake of the notes.
+func ScanIsDue(s *inventory.Snapshot, in Inputs) bool {
+	return in.Notes.ScanDue && in.KeepsNotes && !in.Prestart && len(in.Only) == 0 && s.Listed != nil && !s.ServicesScanned
 }
 
 // knownAllocations lists, in order, those of this pass that the node's list, the witnesses or this agent's notes have.

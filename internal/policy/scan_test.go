@@ -2,7 +2,6 @@ package policy_test
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 
 	"reaper/internal/inventory"
@@ -36,6 +35,6 @@ func TestTheCatalogueIsScannedOnceAfterServicesMayHaveBeenMissed(t *testing.T) {
 	}.check(t, func(s *scene, _ *testing.T) string {
 		s.inputs.KeepsNotes = true
 		s.inputs.Notes, _ = policy.Remember(s.inputs.Notes, s.Snapshot, s.inputs, s.decide())
-		return fmt.Sprint(slices.Contains(policy.Questions(s.Snapshot, s.inputs), policy.Question{Topic: policy.AllRegistrations}))
+		return fmt.Sprint(policy.ScanIsDue(s.Snapshot, s.inputs))
 	})
 }

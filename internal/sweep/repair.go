@@ -11,7 +11,7 @@ import (
 )
 
 // repair puts an allocation's networks back, and then looks again. If the allocation was stopped
-// meanwhile, the new port rules would shadow its replacement's, so they are taken back at once.
+// meanwhile, the new port rules would shadow its replacement's, so they are taken back.
 // In every other case of doubt the notes stay, and the next pass goes on from them.
 func (w *allocWork) repair(ctx context.Context, a policy.Allocation, repairs []policy.Item) {
 	var steps []Step

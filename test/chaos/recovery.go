@@ -17,7 +17,7 @@ import (
 
 // incident is a service whose port was dead when the last fault of a round ended.
 type incident struct {
-	// took is how long the port stayed dead. It is zero if the port did not answer within settleTime.
+	// took is how long the port stayed dead from then on. It is zero if the port did not answer within settleTime.
 	took time.Duration
 	// helped is whether the operator had typed a command by then, for any finding but one about a directory.
 	helped bool
@@ -36,7 +36,9 @@ func (r *run) awaitRecovery(ctx context.Context) error {
 	defer cancel()
 	var mu sync.Mutex
 	for slot, job := range r.jobs.jobs {
-		if !r.shouldAnswer(ctx, job, firstPort+slot) {
+		if should, err := r.shouldAnswer(ctx, job, firstPort+slot); err != nil {
+			return err
+		} else if !should {
 			continue
 		}
 		r.services++
@@ -66,19 +68,23 @@ func (r *run) awaitRecovery(ctx context.Context) error {
 }
 
 // shouldAnswer reports whether the job has a listener on the port, and the server wants it.
-func (r *run) shouldAnswer(ctx context.Context, job *api.Job, port int) bool {
+func (r *run) shouldAnswer(ctx context.Context, job *api.Job, port int) (should bool, err error) {
 	if job == nil || !slices.ContainsFunc(job.TaskGroups[0].Tasks, func(task *api.Task) bool { return task.Name == oracle.Listener(port) }) {
-		return false
+		return false, nil
 	}
-	known, _, err := r.host.Server().Jobs().Info(*job.ID, new(api.QueryOptions).WithContext(ctx))
-	return err == nil && !*known.Stop
+	err = testhost.Await(ctx, "the server's list of jobs", func() error {
+		known, _, err := r.host.Server().Jobs().List(new(api.QueryOptions).WithContext(ctx))
+		should = slices.ContainsFunc(known, func(j *api.JobListStub) bool { return j.ID == *job.ID && !j.Stop })
+		return err
+	})
+	return should, err
 }
 
 // call calls the port from the neighbour until any allocation of the job answers, even an orphan.
 func (r *run) call(ctx context.Context, jobID string, port int, began time.Time) (outage incident, dead bool) {
 	for ; time.Since(began) < settleTime; dead = true {
 		if page, err := r.host.Get(ctx, testhost.Neighbour, port); err == nil {
-			if alloc, err := r.host.Allocation(ctx, page); err == nil && alloc.JobID == jobID {
+			if alloc, err := r.host.Allocation(ctx, page); r.jobs.jobOf[page] == jobID || err == nil && alloc.JobID == jobID {
 				return incident{time.Since(began), r.helped.Load()}, dead
 			}
 		}

@@ -55,6 +55,7 @@ func (s summary) String() string {
 	fmt.Fprintf(&text, "%5d sticky files followed, and %d too young to follow\n", s.FollowedData, s.UnseenData)
 	text.WriteString(counts("findings that needed their command", s.commands))
 	fmt.Fprintf(&text, "%5d reasons to keep: %s\n", len(s.holds), strings.Join(s.holds, " "))
+	text.WriteString(counts("ended allocations whose things were still wanted", s.SpokenFor))
 	text.WriteString(counts("allowances", s.Allowances))
 	fmt.Fprintf(&text, "%5d violations\n", len(s.violations))
 	for _, violation := range s.violations {

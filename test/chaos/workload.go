@@ -38,20 +38,30 @@ type workload struct {
 	registers bool
 	// kept is the name of the tasks that --keep names, or last named.
 	kept string
+	// jobOf has the job of each allocation, which the server soon forgets.
+	jobOf map[string]string
 	// still holds the churn up while it is locked. Any goroutine may lock it.
 	still sync.Mutex
 }
 
 func newWorkload(host *testhost.Host, seed uint64, registers bool) *workload {
-	return &workload{host: host, registers: registers, random: rand.New(rand.NewPCG(seed, 1))}
+	return &workload{host: host, registers: registers, jobOf: map[string]string{}, random: rand.New(rand.NewPCG(seed, 1))}
 }
 
 // churn replaces or updates jobs until the context ends.
 func (w *workload) churn(ctx context.Context) {
 	for pause(ctx, time.Duration(w.random.Int64N(int64(2*churnEvery)))) {
+		w.noteAllocations(ctx)
 		w.still.Lock()
 		_ = w.change(ctx, w.random.IntN(slots)) // The server is often away.
 		w.still.Unlock()
+	}
+}
+
+func (w *workload) noteAllocations(ctx context.Context) {
+	allocs, _ := w.host.Allocations(ctx) // The server is often away.
+	for _, a := range allocs {
+		w.jobOf[a.ID] = a.JobID
 	}
 }
 

@@ -110,6 +110,8 @@ type remains struct {
 	sorts []sort
 	// kept is whether --keep names its task, and held whether the client has yet to collect it.
 	kept, held bool
+	// begun is whether reaper has taken something that tied its namespace file or its cgroup to this agent.
+	begun bool
 	// known is whether the server knows it, and awaited whether that waits for its node to reconnect.
 	known, awaited       bool
 	replaced, registered bool
@@ -140,6 +142,7 @@ func (r remains) allowance(rules Rules) Allowance {
 		return StickyDisk
 	case bareDirectory && (!rules.RemovesDirectories || rules.Keep != "" && !r.known):
 		return Directory
+	case r.begun && r.only(aNamespaceFile, aCgroup):
 	case !r.known && (r.only(aRule, aNamespaceFile, aCgroup) || r.wired && r.only(aPause, aNetworkRecord, aNamespaceFile, aRule, aCgroup)):
 		return MaybeForeign
 	}

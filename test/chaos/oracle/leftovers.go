@@ -86,6 +86,7 @@ func (o *Oracle) leftovers(ctx context.Context, state *calm) error {
 			return err
 		}
 		if facts.spokenFor() {
+			o.spokenFor[id] = facts.kept
 			continue
 		}
 		var names []string
@@ -108,6 +109,8 @@ func (o *Oracle) remainsOf(ctx context.Context, id string, state *calm) (remains
 			r.kept = r.kept || strings.Contains(t.what, testhost.TaskName(task, id)) || t.sort == aCgroup && strings.Contains(t.what, id+"."+task)
 		}
 	}
+	// The release of a network does not count for a cgroup, which it does not tie.
+	r.begun = o.saw(id, stepRemoveCgroup, stepDelete) || o.saw(id, stepRelease) && (!r.only(aCgroup) || o.saw(id, stepSignal))
 	told, err := o.ledger.life(id)
 	if err != nil {
 		return r, err

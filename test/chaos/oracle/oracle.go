@@ -74,6 +74,8 @@ type Oracle struct {
 	second   *ledger // of the second client, if there is one
 	acting   chan struct{}
 	reported map[string]bool // the breaches that are violations already; for the goroutine that settles
+	// spokenFor has the unwanted allocations whose things were no leftovers, and whether --keep was the reason. It is for that goroutine too.
+	spokenFor map[string]bool
 
 	sending, powerFails atomic.Bool // see SendDatagrams and PowerCut
 
@@ -100,7 +102,7 @@ func Watch(ctx context.Context, host *testhost.Host, log *log.Logger) (*Oracle, 
 	o := &Oracle{
 		host: host, log: log, ledger: newLedger(host.DiskPath(AgentLog)), second: newLedger(host.DiskPath(SecondLog)), acting: make(chan struct{}),
 		excused: map[Allowance]map[string]bool{}, reported: map[string]bool{}, stopped: map[string]bool{},
-		holds: map[string]bool{}, rewired: map[string]bool{}, givenUp: map[string]bool{},
+		spokenFor: map[string]bool{}, holds: map[string]bool{}, rewired: map[string]bool{}, givenUp: map[string]bool{},
 	}
 	if err := errors.Join(host.WriteFile(ctx, volumeFile, []byte("precious\n"), 0o644), host.WriteFile(ctx, SecondLog, nil, 0o644)); err != nil {
 		return nil, err

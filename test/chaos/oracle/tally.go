@@ -23,6 +23,8 @@ type Tally struct {
 	// FollowedData counts the sticky files that were followed from a loss of state. UnseenData counts those
 	// that were not, since their disk migrates and was younger than the daemon's last complete pass.
 	FollowedData, UnseenData int
+	// SpokenFor counts the ended allocations whose things stayed and were no leftovers, by the reason.
+	SpokenFor map[string]int
 	// Allowances counts the allocations that needed each.
 	Allowances map[Allowance]int
 }
@@ -33,6 +35,7 @@ var particulars = regexp.MustCompile(`[-0-9a-f]{8,}|\d+`)
 // Add adds another run's figures.
 func (t *Tally) Add(other Tally) {
 	t.Allocations, t.Judged, t.Answered = t.Allocations+other.Allocations, t.Judged+other.Judged, t.Answered+other.Answered
+	t.SpokenFor = Sum(t.SpokenFor, other.SpokenFor)
 	t.FollowedData, t.UnseenData = t.FollowedData+other.FollowedData, t.UnseenData+other.UnseenData
 	t.Changes, t.Failures, t.Allowances = Sum(t.Changes, other.Changes), Sum(t.Failures, other.Failures), Sum(t.Allowances, other.Allowances)
 }
@@ -80,6 +83,10 @@ func (o *Oracle) Conclude(ctx context.Context) (Tally, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	tally.Judged, tally.Answered, tally.FollowedData, tally.UnseenData = len(after), o.answered, o.followedData, o.unseenData
+	tally.SpokenFor = map[string]int{}
+	for _, kept := range o.spokenFor {
+		tally.SpokenFor[map[bool]string{true: "named by --keep", false: "not yet collected by the client"}[kept]]++
+	}
 	for allowance, allocations := range o.excused {
 		tally.Allowances[allowance] = len(allocations)
 	}
