@@ -63,6 +63,9 @@ func TestHoldBacks(t *testing.T) {
 		dir := testhost.AllocDir + "/" + precious
 		h.run("mv", dir, "/opt/moved")
 		h.undo("mv /opt/moved " + dir)
+		h.expectText("the plan, while the notes have it", h.reaper(complete, "sweep", "--dry-run", "--grace=0s", precious).Stdout, "would remove 1 container")
+		h.run("mv", "/var/lib/reaper/notes.json", "/opt")
+		h.undo("mv /opt/notes.json /var/lib/reaper")
 		h.changesNothing(func() { h.sweep(complete).expect(kept("maybe-foreign"), testhost.PauseName(precious)) })
 	})
 	h.step("with no hold left, it goes", func(h *host) {
