@@ -27,7 +27,7 @@ func main() {
 
 	// Most passes then need no garbage collection. The daemon collects after each pass.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(300)
+		debug.SetGCPercent(400)
 	}
 	// Nothing reads the samples of allocations, whose table would grow to 1.4 MiB.
 	runtime.MemProfileRate = 0

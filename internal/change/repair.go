@@ -99,7 +99,7 @@ func (r *repair) checkAdminChains(ctx context.Context) error {
 	if len(r.Guarded) == 0 {
 		return nil
 	}
-	now, err := r.Cache.Firewall(ctx, []inventory.Network{r.Network})
+	now, err := r.Cache.Firewall(ctx, []inventory.Network{r.Network}, 0)
 	if err != nil {
 		return err
 	}

@@ -25,13 +25,10 @@ type firewall struct {
 	// otherChains are the forward chains of nftables that iptables does not show.
 	otherChains []*nftables.Chain
 	firewalld   bool
-	// strayFlows is read only for a comparison with the networks.
-	strayFlows []Flow
 }
 
 // LastReading spares the daemon from reading a firewall that has not changed. The kernel counts the
-// changes to nftables, so it is never out of date. Only such a change leaves a flow astray, but a flow
-// can go without one, so stray flows are read again. The zero value is ready.
+// changes to nftables, so it is never out of date. The zero value is ready.
 type LastReading struct {
 	mu         sync.Mutex
 	generation uint32
@@ -39,17 +36,34 @@ type LastReading struct {
 }
 
 // Firewall reads the firewall and the host's links, and fills in the path of each network. It runs
-// no plugin, and fails if any table that exists cannot be read.
-func (c *Cache) Firewall(ctx context.Context, networks []inventory.Network) (inventory.Firewall, error) {
-	fw, err := c.recallFirewall(ctx)
+// no plugin, and fails if any table that exists cannot be read. calm is the Calm of an earlier
+// reading in this boot, or 0. The flows are not read while that still holds.
+func (c *Cache) Firewall(ctx context.Context, networks []inventory.Network, calm uint32) (inventory.Firewall, error) {
+	listed, generation, err := c.listTables()
 	if err != nil {
+		return inventory.Firewall{}, err
+	}
+	var tracking errgroup.Group
+	var flows []Flow
+	if generation == 0 || generation != calm {
+		tracking.Go(func() (err error) {
+			flows, err = c.readFlows()
+			return err
+		})
+	}
+	fw, err := c.recallTables(ctx, listed, generation)
+	if err := cmp.Or(err, tracking.Wait()); err != nil {
 		return inventory.Firewall{}, err
 	}
 	files, err := c.files()
 	if err != nil {
 		return inventory.Firewall{}, err
 	}
-	found := inventory.Firewall{Rules: fw.ruleSets(), Unleased: c.unleased(fw, files, networks)}
+	flows = c.stray(fw, flows)
+	found := inventory.Firewall{Rules: fw.ruleSets(), Unleased: c.unleased(fw, flows, files, networks)}
+	if len(flows) == 0 {
+		found.Calm = generation
+	}
 	c.describe(found.Rules)
 	found.AdminRules, err = c.comparePaths(fw, files, networks)
 	return found, err
@@ -62,62 +76,39 @@ func (c *Cache) kernel() Kernel {
 	return c.Kernel
 }
 
-func (c *Cache) recallFirewall(ctx context.Context) (*firewall, error) {
+// listTables also returns the kernel's count of the changes to them, or 0 if it does not count all.
+func (c *Cache) listTables() (listed []Table, generation uint32, err error) {
 	// The count comes first, so that a change during the reading outdates it.
-	generation := c.kernel().Generation()
-	listed, err := c.listTables()
+	generation = c.kernel().Generation()
+	if listed, err = c.kernel().Tables(); err != nil {
+		return nil, 0, fmt.Errorf("list the firewall's tables: %w", err)
+	}
+	if slices.ContainsFunc(listed, func(t Table) bool { return t.Legacy }) {
+		generation = 0
+	}
+	return listed, generation, nil
+}
+
+func (c *Cache) readFirewall(ctx context.Context) (*firewall, error) {
+	listed, generation, err := c.listTables()
 	if err != nil {
 		return nil, err
 	}
-	readTables := func() (*firewall, error) { return c.readTables(ctx, listed) }
+	return c.recallTables(ctx, listed, generation)
+}
+
+func (c *Cache) recallTables(ctx context.Context, listed []Table, generation uint32) (_ *firewall, err error) {
 	last := c.LastReading
-	if last == nil || generation == 0 || slices.ContainsFunc(listed, func(t Table) bool { return t.Legacy }) {
-		return c.withFlows(readTables)
+	if last == nil || generation == 0 {
+		return c.readTables(ctx, listed)
 	}
 	last.mu.Lock()
 	defer last.mu.Unlock()
-	switch known := last.firewall; {
-	case known == nil || last.generation != generation:
-		last.firewall, err = c.withFlows(readTables)
+	if last.firewall == nil || last.generation != generation {
+		last.firewall, err = c.readTables(ctx, listed)
 		last.generation = generation
-	case len(known.strayFlows) > 0:
-		last.firewall, err = c.withFlows(func() (*firewall, error) { return new(*known), nil })
 	}
 	return last.firewall, err
-}
-
-func (c *Cache) listTables() ([]Table, error) {
-	listed, err := c.kernel().Tables()
-	if err != nil {
-		return nil, fmt.Errorf("list the firewall's tables: %w", err)
-	}
-	return listed, nil
-}
-
-// readFirewall reads the rules afresh, and no flows.
-func (c *Cache) readFirewall(ctx context.Context) (*firewall, error) {
-	listed, err := c.listTables()
-	if err != nil {
-		return nil, err
-	}
-	return c.readTables(ctx, listed)
-}
-
-// withFlows reads the flows beside the rules, since each takes the kernel some milliseconds.
-func (c *Cache) withFlows(readRules func() (*firewall, error)) (*firewall, error) {
-	var tracking errgroup.Group
-	var flows []Flow
-	pools := c.pools()
-	tracking.Go(func() (err error) {
-		flows, err = c.readFlows(pools)
-		return err
-	})
-	fw, err := readRules()
-	if err := cmp.Or(err, tracking.Wait()); err != nil {
-		return nil, err
-	}
-	fw.strayFlows = fw.stray(flows, pools)
-	return fw, nil
 }
 
 func (c *Cache) readTables(ctx context.Context, listed []Table) (*firewall, error) {

@@ -18,8 +18,8 @@ type Flow struct {
 }
 
 // readFlows reads the flows, unless host-local has never run here.
-func (c *Cache) readFlows(pools []pool) ([]Flow, error) {
-	if !slices.ContainsFunc(pools, func(p pool) bool { return len(c.LeaseLocks(p.network)) > 0 }) {
+func (c *Cache) readFlows() ([]Flow, error) {
+	if !slices.ContainsFunc(c.pools(), func(p pool) bool { return len(c.LeaseLocks(p.network)) > 0 }) {
 		return nil, nil
 	}
 	flows, err := c.kernel().Flows()
@@ -30,7 +30,11 @@ func (c *Cache) readFlows(pools []pool) ([]Flow, error) {
 }
 
 // stray picks the flows into the agent's networks that no rule would make now.
-func (fw *firewall) stray(flows []Flow, pools []pool) []Flow {
+func (c *Cache) stray(fw *firewall, flows []Flow) []Flow {
+	if len(flows) == 0 {
+		return nil
+	}
+	pools := c.pools()
 	return slices.DeleteFunc(flows, func(f Flow) bool {
 		leadsThere := func(r *rule) bool { return r.to.Addr() == f.To && slices.Contains(r.ports, f.Port) }
 		// The first address is the gateway's, to which a REDIRECT leads.

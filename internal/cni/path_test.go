@@ -50,10 +50,11 @@ type wiredHost struct {
 	cnitest.Fixture
 	t              *testing.T
 	plugins, rules string
+	calm           uint32
 }
 
 func newWiredHost(t *testing.T) *wiredHost {
-	h := &wiredHost{cnitest.New(t), t, nomadsPlugins, wholeRules}
+	h := &wiredHost{cnitest.New(t), t, nomadsPlugins, wholeRules, 0}
 	h.UseIPTables()
 	h.Write("old/nomad/lock", "")
 	h.Firewall.Interfaces = map[string]cni.Link{
@@ -73,7 +74,8 @@ func (h *wiredHost) read() (inventory.Firewall, inventory.Path) {
 			"ips": [{"address": "172.26.64.2/20", "gateway": "172.26.64.1"}]}}`, id, config))
 	h.Write("rules", strings.ReplaceAll(h.rules, `"ID\"`, `"`+id+`\"`))
 	networks := h.List()
-	firewall, err := h.Cache.Firewall(h.t.Context(), networks)
+	firewall, err := h.Cache.Firewall(h.t.Context(), networks, h.calm)
+	h.calm = firewall.Calm
 	if err != nil || !networks[0].Path.Read {
 		h.t.Fatal(networks, err)
 	}
@@ -235,7 +237,6 @@ func TestWhichFlowsAreStray(t *testing.T) {
 
 func TestFlowsAreReadAgainWhileAnyIsStray(t *testing.T) {
 	h := newWiredHost(t)
-	h.LastReading, h.Firewall.Count = new(cni.LastReading), 1
 	stray := []cni.Flow{{Port: 53, To: netip.MustParseAddr("172.26.64.9")}}
 	for i, step := range []struct {
 		flows      []cni.Flow

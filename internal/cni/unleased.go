@@ -25,7 +25,7 @@ type pool struct {
 // have neither a lease nor a cache entry. A set-up takes its lease before it adds its rules, and
 // a teardown deletes them before it frees the lease. listed was read before the firewall, and so
 // still has an attachment that has been torn down since.
-func (c *Cache) unleased(fw *firewall, files []cachedFile, listed []inventory.Network) []inventory.Unleased {
+func (c *Cache) unleased(fw *firewall, stray []Flow, files []cachedFile, listed []inventory.Network) []inventory.Unleased {
 	taken := map[string]bool{}
 	for _, n := range listed {
 		for _, address := range n.Addresses {
@@ -48,7 +48,7 @@ func (c *Cache) unleased(fw *firewall, files []cachedFile, listed []inventory.Ne
 			}
 		}
 	}
-	for _, f := range fw.strayFlows {
+	for _, f := range stray {
 		if !taken[f.To.String()] {
 			found[f.To] = inventory.Unleased{Count: found[f.To].Count, Ports: union(found[f.To].Ports, []int{f.Port})}
 		}
@@ -136,6 +136,6 @@ func (c *Cache) LeaseLocks(network string) []string {
 
 // Unleased reads afresh which of the addresses have accept rules or stray flows, and no holder.
 func (c *Cache) Unleased(ctx context.Context, addresses ...string) ([]inventory.Unleased, error) {
-	found, err := c.Firewall(ctx, nil)
+	found, err := c.Firewall(ctx, nil, 0)
 	return slices.DeleteFunc(found.Unleased, func(set inventory.Unleased) bool { return !slices.Contains(addresses, set.Address) }), err
 }

@@ -115,6 +115,8 @@ type Task struct {
 	Killing bool `json:"killing,omitempty"`
 	// Readopted reports that the client has received the task again since it last started it, as after a loss of state.db.
 	Readopted bool `json:"readopted,omitempty"`
+	// LogsOff reports that the job has Nomad collect none of its output.
+	LogsOff bool `json:"logs_off,omitempty"`
 	// KillSignal and KillTimeout are how the job asks to be stopped.
 	KillSignal  string        `json:"kill_signal,omitempty"`
 	KillTimeout time.Duration `json:"kill_timeout_ns,omitempty"`

@@ -26,6 +26,8 @@ type Notes struct {
 type FirewallNotes struct {
 	// AdminRules is Firewall.AdminRules, for the chains that had any.
 	AdminRules map[string][]string `json:"admin_rules,omitempty"`
+	// Calm has Firewall.Calm under the ID of the boot.
+	Calm map[string]uint32 `json:"calm,omitempty"`
 	// NativeMasquerade is Path.NativeMasquerade, by the network's name.
 	NativeMasquerade map[string]Fact `json:"native_masquerade,omitempty"`
 }

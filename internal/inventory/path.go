@@ -94,6 +94,9 @@ type Firewall struct {
 	// their drops that each network's packets may meet in FORWARD before the plugin's rules.
 	AdminRules map[string][]string `json:"admin_rules,omitempty"`
 	Unleased   []Unleased          `json:"unleased,omitempty"`
+	// Calm is the kernel's count of changes to the firewall, if it has one and no flow is astray. Only a
+	// change can leave one, and reading the flows of a busy host takes long.
+	Calm uint32 `json:"calm,omitempty"`
 }
 
 // Unleased is an address of the agent's networks that nobody has, and that the kernel has not forgotten.

@@ -117,6 +117,7 @@ type allocation struct {
 				KillSignal   string
 				KillTimeout  time.Duration
 				Templates    []struct{ DestPath string }
+				LogConfig    struct{ Disabled bool }
 				Services     []service
 				Lifecycle    struct {
 					Hook    string
@@ -201,7 +202,7 @@ func (a allocation) plain() inventory.Allocation {
 			}
 			plain.Tasks[task.Name] = inventory.Task{
 				Driver: task.Driver, Hook: task.Lifecycle.Hook, Sidecar: task.Lifecycle.Sidecar,
-				KillSignal: task.KillSignal, KillTimeout: task.KillTimeout, Templates: templates,
+				KillSignal: task.KillSignal, KillTimeout: task.KillTimeout, Templates: templates, LogsOff: task.LogConfig.Disabled,
 			}
 		}
 	}

@@ -164,7 +164,7 @@ func (ob *observation) dropGoneRules(ctx context.Context, asked []policy.Suspect
 		return
 	}
 	start := time.Now()
-	firewall, err := ob.Networks.Firewall(ctx, nil)
+	firewall, err := ob.Networks.Firewall(ctx, nil, 0)
 	ob.record(inventory.Source{Name: inventory.SourceFirewall}, start, err)
 	for _, suspect := range asked {
 		if err == nil && alone(suspect) {

@@ -32,9 +32,6 @@ type memory struct {
 	// records is keyed by the engine. Listing them takes as long again as listing the containers.
 	records readings[string, []inventory.Container]
 
-	// logPipes spares the allocations that collect no logs a look in every pass.
-	logPipes readings[inventory.AllocID, []string]
-
 	// rescan is when the catalogue may be read again, after a failure.
 	rescan        time.Time
 	registrations readings[inventory.AllocID, []inventory.Registration]

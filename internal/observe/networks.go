@@ -19,7 +19,7 @@ func (ob *observation) listNetworks(ctx context.Context) {
 	// The firewall is read after the cache. Nomad writes an entry after its rules and deletes it after
 	// them, so an entry that was listed has had all its rules, and rules with no entry are not in mid-release.
 	start = time.Now()
-	firewall, err := ob.Networks.Firewall(ctx, networks)
+	firewall, err := ob.Networks.Firewall(ctx, networks, ob.Inputs.Notes.Firewall.Calm[s.Uptime.Boot])
 	ob.record(inventory.Source{Name: inventory.SourceFirewall}, start, err)
 	for id, sets := range firewall.Rules {
 		ob.trace(id, func(t *inventory.Traces) { t.Rules = sets })
@@ -35,7 +35,7 @@ func (ob *observation) listNetworks(ctx context.Context) {
 		}
 	}
 	ob.record(ob.cacheSource(), start, nil)
-	s.Networks, s.Firewall = networks, inventory.Firewall{AdminRules: firewall.AdminRules, Unleased: firewall.Unleased}
+	s.Networks, s.Firewall = networks, inventory.Firewall{AdminRules: firewall.AdminRules, Unleased: firewall.Unleased, Calm: firewall.Calm}
 }
 
 // namespaceOf takes a veth's carrier for the sign that its namespace is wired, since entering one

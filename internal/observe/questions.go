@@ -41,13 +41,7 @@ func (ob *observation) answerQuestions(ctx context.Context) {
 			askServers(func() error { return ob.readNode(ctx, q) })
 		case policy.LogPipes:
 			ob.readHost(func() error {
-				tasks, err := ob.memory.logPipes.get(q.Alloc, func() ([]string, time.Duration, error) {
-					tasks, err := ob.Host.LogPipes(s.Traces[q.Alloc].Directory)
-					if len(tasks) > 0 {
-						return tasks, 0, err
-					}
-					return nil, maxBackoff, err
-				})
+				tasks, err := ob.Host.LogPipes(s.Traces[q.Alloc].Directory)
 				ob.trace(q.Alloc, func(t *inventory.Traces) { t.LogPipes = tasks })
 				return err
 			})

@@ -86,7 +86,7 @@ type Networks interface {
 	List() ([]inventory.Network, error)
 	CheckRepair(n *inventory.Network)
 	// Firewall also fills in the path of each of the networks.
-	Firewall(ctx context.Context, networks []inventory.Network) (inventory.Firewall, error)
+	Firewall(ctx context.Context, networks []inventory.Network, calm uint32) (inventory.Firewall, error)
 }
 
 // Host is the machine.

@@ -211,7 +211,7 @@ func (n networks) List() ([]inventory.Network, error) {
 
 func (networks) CheckRepair(n *inventory.Network) { n.Leased = inventory.Yes }
 
-func (n networks) Firewall(context.Context, []inventory.Network) (inventory.Firewall, error) {
+func (n networks) Firewall(context.Context, []inventory.Network, uint32) (inventory.Firewall, error) {
 	return inventory.Firewall{Rules: n.rules, Unleased: n.unleased}, n.call("firewall")
 }
 

@@ -75,7 +75,7 @@ func (v *allocView) checkTaskNames() {
 
 // judge gives the allocation its verdict, and each item its decision.
 func (v *allocView) judge(table []hold) {
-	v.verdict = v.weighWitnesses()
+	v.verdict, v.Items = v.weighWitnesses(), slices.Grow(v.Items, len(v.containers)+len(v.networks))
 	for i := range v.kinds {
 		for _, subject := range v.kinds[i].subjects(v) {
 			it := NewItem(v.ID, subject, Decision{})

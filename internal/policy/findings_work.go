@@ -91,7 +91,7 @@ func (h *hostView) countHelpers(id inventory.AllocID, task string, program inven
 // missingLogHelper names the helper that a task would need, if its logs are collected, and does not have.
 func (h *hostView) missingLogHelper(a inventory.Allocation, task string) inventory.Program {
 	switch {
-	case !h.snapshot.LiveHelpersRead:
+	case !h.snapshot.LiveHelpersRead || a.Tasks[task].LogsOff:
 	case h.countHelpers(a.ID, task, inventory.Logmon) == 0:
 		return inventory.Logmon
 	case a.Tasks[task].Driver == string(inventory.Docker) && h.countHelpers(a.ID, task, inventory.DockerLogger) == 0:

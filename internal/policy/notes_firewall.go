@@ -10,6 +10,9 @@ import (
 // firewallNotes brings the notes up to date with what the snapshot shows of the firewall.
 func firewallNotes(old inventory.FirewallNotes, s *inventory.Snapshot) inventory.FirewallNotes {
 	notes := inventory.FirewallNotes{AdminRules: maps.Clone(old.AdminRules), NativeMasquerade: maps.Clone(old.NativeMasquerade)}
+	if s.Firewall.Calm != 0 && s.Uptime.Boot != "" {
+		notes.Calm = map[string]uint32{s.Uptime.Boot: s.Firewall.Calm}
+	}
 	for chain, rules := range s.Firewall.AdminRules {
 		// Rules that went while the plugins' own stayed were taken away on purpose.
 		wiped := func(n inventory.Network) bool { return lostWithChain(n, chain) }

@@ -61,7 +61,7 @@ func (f *Firewall) Forwards(sysctl string) inventory.Fact {
 
 // Rules reads the rules that name an allocation.
 func (f Fixture) Rules(ctx context.Context) (map[inventory.AllocID][]inventory.RuleSet, error) {
-	found, err := f.Cache.Firewall(ctx, nil)
+	found, err := f.Cache.Firewall(ctx, nil, 0)
 	return found.Rules, err
 }
 
