@@ -138,6 +138,14 @@ func (r *repair) restoreAccepts(ctx context.Context) error {
 // restoreNomadsRule appends the rule that Nomad writes outside CNI, behind any of the operator's.
 func (r *repair) restoreNomadsRule(context.Context) error {
 	return r.eachAddress(func(ipt *iptables.IPTables, address netip.Prefix) error {
-		return ipt.AppendUnique(filter, cni.NomadChain, "-o", r.setup.Bridge(), "-d", address.Masked().String(), "-j", "ACCEPT")
+		subnet := address.Masked()
+		if slices.Contains(r.nomadsRules, subnet) {
+			return nil
+		}
+		err := ipt.AppendUnique(filter, cni.NomadChain, "-o", r.setup.Bridge(), "-d", subnet.String(), "-j", "ACCEPT")
+		if err == nil {
+			r.nomadsRules = append(r.nomadsRules, subnet)
+		}
+		return err
 	})
 }

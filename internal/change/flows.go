@@ -2,10 +2,13 @@ package change
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/containernetworking/plugins/pkg/netlinksafe"
 	"github.com/vishvananda/netlink"
@@ -51,9 +54,45 @@ func forgetFlowsTo(addresses []string, ports []int) error {
 	}, unix.AF_INET, unix.AF_INET6)
 }
 
+// flowGap is how often flows are forgotten while repairs go on. Each time reads all the host's flows.
+const flowGap = time.Second
+
+// mendedPaths collects the repairs whose stray flows are yet to be forgotten.
+type mendedPaths struct {
+	mu        sync.Mutex
+	underWay  int
+	waiting   []*repair
+	forgotten time.Time
+}
+
+func (m *mendedPaths) begin() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.underWay++
+}
+
+func (r *repair) queueStrayFlows(context.Context) error {
+	r.paths.mu.Lock()
+	defer r.paths.mu.Unlock()
+	r.paths.waiting = append(r.paths.waiting, new(*r)) // A copy, since the repair has yet to replace its entry.
+	return nil
+}
+
+// end forgets the stray flows of all who wait, unless it can leave that to a repair that is still under way.
+func (m *mendedPaths) end() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.underWay--; len(m.waiting) == 0 || m.underWay > 0 && time.Since(m.forgotten) < flowGap {
+		return nil
+	}
+	err := forgetStrayFlows(m.waiting)
+	m.waiting, m.forgotten = nil, time.Now()
+	return err
+}
+
 // forgetStrayFlows deletes the entries that were made while a rule was missing. No connection that
 // works is among them.
-func (r *repair) forgetStrayFlows(context.Context) error {
+func forgetStrayFlows(repairs []*repair) error {
 	listed, err := netlinksafe.AddrList(nil, netlink.FAMILY_ALL)
 	if err != nil {
 		return err
@@ -61,21 +100,27 @@ func (r *repair) forgetStrayFlows(context.Context) error {
 	isHosts := func(a netip.Addr) bool {
 		return a.IsLoopback() || slices.ContainsFunc(listed, func(own netlink.Addr) bool { return addrOf(own.IP) == a })
 	}
-	for _, address := range r.entry.Prefixes() {
-		family := netlink.InetFamily(unix.AF_INET)
-		if address.Addr().Is6() {
-			family = unix.AF_INET6
-		}
-		if err := forgetFlows(func(flow *netlink.ConntrackFlow) bool {
-			if isHosts(addrOf(flow.Forward.DstIP)) {
-				return r.missesPort(flow)
+	stray := map[netlink.InetFamily][]flowFilter{}
+	for _, r := range repairs {
+		for _, address := range r.entry.Prefixes() {
+			family := netlink.InetFamily(unix.AF_INET)
+			if address.Addr().Is6() {
+				family = unix.AF_INET6
 			}
-			return r.missesMasquerade(flow, address)
-		}, family); err != nil {
-			return err
+			stray[family] = append(stray[family], func(flow *netlink.ConntrackFlow) bool {
+				if isHosts(addrOf(flow.Forward.DstIP)) {
+					return r.missesPort(flow)
+				}
+				return r.missesMasquerade(flow, address)
+			})
 		}
 	}
-	return nil
+	for family, filters := range stray {
+		err = errors.Join(err, forgetFlows(func(flow *netlink.ConntrackFlow) bool {
+			return slices.ContainsFunc(filters, func(matches flowFilter) bool { return matches(flow) })
+		}, family))
+	}
+	return err
 }
 
 // missesPort picks UDP to one of the allocation's ports that leads elsewhere.

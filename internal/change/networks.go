@@ -3,6 +3,7 @@ package change
 import (
 	"errors"
 	"io/fs"
+	"net/netip"
 	"os"
 	"strings"
 	"sync"
@@ -31,6 +32,9 @@ type Networks struct {
 	// shared is held while something that all attachments share is changed.
 	shared   sync.Mutex
 	iptables [2]*iptables.IPTables
+	// nomadsRules has the subnets for which this pass has put Nomad's accept rule back.
+	nomadsRules []netip.Prefix
+	paths       mendedPaths
 	// firstRuns guards hasRun, which says for which configurations a plugin has run.
 	firstRuns sync.Mutex
 	hasRun    map[string]bool

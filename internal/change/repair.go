@@ -2,6 +2,7 @@ package change
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +22,8 @@ var errTornDown = errors.New("its network was torn down")
 // If Nomad has torn the network down, it returns inventory.ErrUndone, or with nothing to undo inventory.ErrGone.
 func (w *Networks) Repair(ctx context.Context, m inventory.Mend) error {
 	defer w.lockAddresses(m.Addresses)()
-	err := w.mend(ctx, m)
+	w.paths.begin()
+	err := cmp.Or(w.mend(ctx, m), w.paths.end())
 	if !errors.Is(err, errTornDown) && !errors.Is(err, errAttachedAfresh) {
 		return err
 	}
@@ -75,7 +77,7 @@ func (w *Networks) mend(ctx context.Context, m inventory.Mend) error {
 		{r.Mends(inventory.PartForward), "put back the accept rules", r.restoreAccepts},
 		{r.Mends(inventory.PartAdmin), "put back Nomad's accept rule", r.restoreNomadsRule},
 		{r.Mends(inventory.PartReached), "move the jump from FORWARD", r.restoreJumps},
-		{true, "forget the connections that lead nowhere", r.forgetStrayFlows},
+		{true, "forget the connections that lead nowhere", r.queueStrayFlows},
 		// This comes last, so that the allocation answers even while the disk is full.
 		{true, "replace the cache entry", r.replaceEntry},
 	} {

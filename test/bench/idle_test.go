@@ -47,7 +47,7 @@ func (h host) againstBaseline() {
 			return 1000 * since("reaper_pass_duration_seconds_sum") / since("reaper_pass_duration_seconds_count")
 		}
 	}
-	took = medians(3, daemon(programs[0]), daemon(programs[1]))
+	took = medians(5, daemon(programs[0]), daemon(programs[1]))
 	h.b.ReportMetric(took[0], "daemon-pass-ms")
 	h.b.ReportMetric(took[0]/took[1], "daemon-pass/baseline")
 }

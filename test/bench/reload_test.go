@@ -59,7 +59,7 @@ client { gc_max_allocs = 1000 }`})
 			}
 		}
 		// Plugins that start together on an empty firewall race for the chains that they share.
-		took := medians(3, afterReload(`set -- /opt/rules/*; sh -e $1; shift; echo "$@" | xargs -n 1 -P 8 sh -e
+		took := medians(7, afterReload(`set -- /opt/rules/*; sh -e $1; shift; echo "$@" | xargs -n 1 -P 8 sh -e
 			iptables -A NOMAD-ADMIN -o nomad -d 172.26.64.0/20 -j ACCEPT`), afterReload("reaper sweep"))
 		b.ReportMetric(0, "ns/op")
 		b.ReportMetric(took[0], "bare-ms")
