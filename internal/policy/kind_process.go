@@ -20,7 +20,7 @@ type Process struct {
 // isItem is false for an empty cgroup that is not to go, since it does no harm. Nomad makes one for a
 // container's task too, so an untied one may be that of another agent's container.
 func (v *allocView) isItem(task inventory.ProcessTask) bool {
-	anothers := task.Untied && v.hasContainer(func(c Container) bool { return !c.candidate() })
+	anothers := task.Untied && (v.snapshot.EngineSilent() || v.hasContainer(func(c Container) bool { return !c.candidate() }))
 	return len(task.Members) > 0 || v.StopProcesses && task.Cgroup != "" && !anothers
 }
 
