@@ -203,5 +203,5 @@ func (f *fenced) onLegacy(h *host) {
 	h.shell(`nft flush ruleset; for program in iptables iptables-save iptables-restore; do ln -sf /usr/sbin/xtables-legacy-multi /etc/alternatives/$program; done`)
 	h.expectText("the version", h.run("iptables", "--version"), "legacy")
 	s := h.startService()
-	f.survives(s, "iptables -P FORWARD DROP; iptables -F; iptables -A FORWARD -d "+f.closed.made.Address()+" -j DROP; iptables -t nat -F")
+	f.survives(s, "iptables --wait -P FORWARD DROP; iptables --wait -F; iptables --wait -A FORWARD -d "+f.closed.made.Address()+" -j DROP; iptables --wait -t nat -F")
 }

@@ -62,7 +62,7 @@ func TestRepairOtherNetworks(t *testing.T) {
 // describeNetworks lists the allocations' addresses, sizes of packet and routes, and the IPv6 firewall.
 func (h *host) describeNetworks(allocs []string) []string {
 	h.t.Helper()
-	described := []string{h.shell("ip6tables -S; ip6tables -t nat -S")}
+	described := []string{h.shell("{ ip6tables -S; ip6tables -t nat -S; } | grep -v DOCKER")} // Docker 28 moves its own rules as it restarts.
 	for _, alloc := range allocs {
 		described = append(described, h.inPauseNamespace(alloc,
 			`ip -oneline address show scope global | awk '{print $2, $4}'; ip link show up | grep -o 'mtu [0-9]*'; ip route; ip -6 route | grep -v ^fe80`+" || true"))
