@@ -98,6 +98,15 @@ func TestTheEntryOutlastsEveryFailure(t *testing.T) {
 	}
 }
 
+func TestAnEntryFromBeforeARebootHidesNoHalfMadeNetwork(t *testing.T) {
+	f := cnitest.New(t)
+	f.Attach(string(sample.ID(1)), "172.26.64.9")
+	f.Write("old/nomad/172.26.64.9", string(sample.ID(2))+"\r\neth0")
+	if networks := f.List(); len(networks) != 2 || !networks[1].HalfMade || networks[1].Alloc != sample.ID(2) {
+		t.Errorf("%+v", networks)
+	}
+}
+
 func TestALeaseWithoutAnEntryIsAHalfMadeNetwork(t *testing.T) {
 	if !inOwnNamespaces(t) {
 		return

@@ -1,7 +1,6 @@
 package cni
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -43,16 +42,20 @@ func (c *Cache) Firewall(ctx context.Context, networks []inventory.Network, calm
 	if err != nil {
 		return inventory.Firewall{}, err
 	}
-	var tracking errgroup.Group
+	// The flows come before the tables, so that the rule of a new flow is never missed.
 	var flows []Flow
 	if generation == 0 || generation != calm {
-		tracking.Go(func() (err error) {
-			flows, err = c.readFlows()
-			return err
-		})
+		if flows, err = c.readFlows(); err != nil {
+			return inventory.Firewall{}, err
+		}
 	}
-	fw, err := c.recallTables(ctx, listed, generation)
-	if err := cmp.Or(err, tracking.Wait()); err != nil {
+	var fw *firewall
+	if len(flows) == 0 {
+		fw, err = c.recallTables(ctx, listed, generation)
+	} else {
+		fw, err = c.readFirewall(ctx)
+	}
+	if err != nil {
 		return inventory.Firewall{}, err
 	}
 	files, err := c.files()

@@ -17,6 +17,11 @@ type Flow struct {
 	To   netip.Addr
 }
 
+// mappedBy reports whether the attachment has the flow's address, and is meant to get its port.
+func (f Flow) mappedBy(e Entry) bool {
+	return slices.Contains(e.Addresses(), f.To.String()) && slices.ContainsFunc(e.Mappings, func(m Mapping) bool { return m.Host().Port == f.Port })
+}
+
 // readFlows reads the flows, unless host-local has never run here.
 func (c *Cache) readFlows() ([]Flow, error) {
 	if !slices.ContainsFunc(c.pools(), func(p pool) bool { return len(c.LeaseLocks(p.network)) > 0 }) {

@@ -16,14 +16,11 @@ const BridgeNetwork = "nomad"
 
 // halfMade finds the bridge networks that have a lease but no cache entry. libcni writes the entry
 // only after the last plugin, so an agent that dies during the set-up leaves the lease and the
-// port rules with nothing else to show for them.
+// port rules with nothing else to show for them. An entry from before a reboot may have the same address.
 func (c *Cache) halfMade(cached []inventory.Network) []inventory.Network {
 	accounted := map[string]bool{}
 	for _, n := range cached {
 		accounted[string(n.Alloc)] = true
-		for _, address := range n.Addresses {
-			accounted[address] = true
-		}
 	}
 	var networks []inventory.Network
 	for _, dir := range c.LeaseDirs {
@@ -31,7 +28,7 @@ func (c *Cache) halfMade(cached []inventory.Network) []inventory.Network {
 		position := map[inventory.AllocID]int{}
 		for _, lease := range leases {
 			path := filepath.Join(dir, BridgeNetwork, lease.Name())
-			if _, err := netip.ParseAddr(lease.Name()); err != nil || accounted[lease.Name()] {
+			if _, err := netip.ParseAddr(lease.Name()); err != nil {
 				continue
 			}
 			holder, ifName, _ := readLease(path)

@@ -218,17 +218,19 @@ func TestWhichDropsGuardTheNetwork(t *testing.T) {
 func TestWhichFlowsAreStray(t *testing.T) {
 	const dockers = "-A DOCKER -p udp -m udp --dport 53 -j DNAT --to-destination 172.26.64.9:53\n"
 	for name, test := range map[string]struct {
+		port           int
 		to, rule, want string
 	}{
-		"nobody has the address":     {"172.26.64.9", "", "[{nomad 172.26.64.9 0 [53]}]"},
-		"an allocation has it":       {"172.26.64.2", "", "[]"},
-		"it is of another's network": {"10.88.0.2", "", "[]"},
-		"it is the gateway's":        {"172.26.64.1", "", "[]"},
-		"a rule leads there":         {"172.26.64.9", dockers, "[]"},
+		"nobody has the address":       {53, "172.26.64.9", "", "[{nomad 172.26.64.9 0 [53]}]"},
+		"an allocation has it now":     {53, "172.26.64.2", "", "[{nomad 172.26.64.2 0 [53]}]"},
+		"and has lost the port's rule": {8080, "172.26.64.2", "", "[]"},
+		"it is of another's network":   {53, "10.88.0.2", "", "[]"},
+		"it is the gateway's":          {53, "172.26.64.1", "", "[]"},
+		"a rule leads there":           {53, "172.26.64.9", dockers, "[]"},
 	} {
 		h := newWiredHost(t)
-		h.rules += test.rule
-		h.Firewall.Tracked = []cni.Flow{{Port: 53, To: netip.MustParseAddr(test.to)}}
+		h.rules = strings.ReplaceAll(h.rules, "8080", "8081") + test.rule
+		h.Firewall.Tracked = []cni.Flow{{Port: test.port, To: netip.MustParseAddr(test.to)}}
 		if firewall, _ := h.read(); fmt.Sprint(firewall.Unleased) != test.want {
 			t.Errorf("%s: %v", name, firewall.Unleased)
 		}

@@ -21,10 +21,11 @@ type pool struct {
 	mapsPorts bool
 }
 
-// unleased finds the accept rules and the stray flows for addresses of the agent's networks that
-// have neither a lease nor a cache entry. A set-up takes its lease before it adds its rules, and
-// a teardown deletes them before it frees the lease. listed was read before the firewall, and so
-// still has an attachment that has been torn down since.
+// unleased finds the accept rules for addresses of the agent's networks that have neither a lease nor a
+// cache entry. A set-up takes its lease before it adds its rules, and a teardown deletes them before it
+// frees the lease. listed was read before the firewall, and so still has an attachment that has been torn down since.
+//
+// It also finds the stray flows that no cache entry maps. Their address may be anyone's by now.
 func (c *Cache) unleased(fw *firewall, stray []Flow, files []cachedFile, listed []inventory.Network) []inventory.Unleased {
 	taken := map[string]bool{}
 	for _, n := range listed {
@@ -49,7 +50,7 @@ func (c *Cache) unleased(fw *firewall, stray []Flow, files []cachedFile, listed 
 		}
 	}
 	for _, f := range stray {
-		if !taken[f.To.String()] {
+		if !slices.ContainsFunc(files, func(file cachedFile) bool { return f.mappedBy(file.entry) }) {
 			found[f.To] = inventory.Unleased{Count: found[f.To].Count, Ports: union(found[f.To].Ports, []int{f.Port})}
 		}
 	}
@@ -59,7 +60,15 @@ func (c *Cache) unleased(fw *firewall, stray []Flow, files []cachedFile, listed 
 	var all []inventory.Unleased
 	pools := c.pools()
 	for address, u := range found {
-		if i := poolOf(pools, address); i >= 0 && c.isFree(pools[i], address) {
+		i := poolOf(pools, address)
+		// Only host-local's lock can keep an address from being given out, and there is none until that has run.
+		if i < 0 || len(c.LeaseLocks(pools[i].network)) == 0 {
+			continue
+		}
+		if holders, err := leaseHolders(c.dataDirs(pools[i]), address.String()); err != nil || len(holders) > 0 {
+			u.Count = 0
+		}
+		if u.Count > 0 || len(u.Ports) > 0 {
 			u.Network, u.Address = pools[i].network, address.String()
 			all = append(all, u)
 		}
@@ -111,12 +120,6 @@ func (c *Cache) dataDirs(p pool) []string {
 	return append([]string{p.dataDir}, c.LeaseDirs...)
 }
 
-// isFree is false until host-local has run, since only its lock can keep the address from being given out.
-func (c *Cache) isFree(p pool, address netip.Addr) bool {
-	holders, err := leaseHolders(c.dataDirs(p), address.String())
-	return err == nil && len(holders) == 0 && len(c.LeaseLocks(p.network)) > 0
-}
-
 // LeaseLocks lists the files that host-local may lock while it gives out one of the network's addresses.
 func (c *Cache) LeaseLocks(network string) []string {
 	dirs := slices.Clone(c.LeaseDirs)
@@ -134,7 +137,7 @@ func (c *Cache) LeaseLocks(network string) []string {
 	return union(nil, locks)
 }
 
-// Unleased reads afresh which of the addresses have accept rules or stray flows, and no holder.
+// Unleased reads afresh which of the addresses have accept rules and no holder, or stray flows.
 func (c *Cache) Unleased(ctx context.Context, addresses ...string) ([]inventory.Unleased, error) {
 	found, err := c.Firewall(ctx, nil, 0)
 	return slices.DeleteFunc(found.Unleased, func(set inventory.Unleased) bool { return !slices.Contains(addresses, set.Address) }), err

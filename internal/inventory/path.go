@@ -99,13 +99,13 @@ type Firewall struct {
 	Calm uint32 `json:"calm,omitempty"`
 }
 
-// Unleased is an address of the agent's networks that nobody has, and that the kernel has not forgotten.
+// Unleased is what the kernel still has for an address of the agent's networks, from an allocation that has given it up.
 type Unleased struct {
 	Network string `json:"network"`
 	Address string `json:"address"`
-	// Count is the number of the firewall plugin's accept rules for it. They name no allocation.
+	// Count is the number of the firewall plugin's accept rules for it. They name no allocation, so they count only while nobody has the address.
 	Count int `json:"count"`
-	// Ports are those of the host from which UDP flows lead to it, although no rule does.
+	// Ports are those of the host from which UDP flows lead to it, although no rule does and no network is meant to get them.
 	Ports []int `json:"ports,omitempty"`
 }
 

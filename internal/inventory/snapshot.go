@@ -59,8 +59,6 @@ type Agent struct {
 	VolumesInAllocDir bool      `json:"volumes_in_alloc_dir,omitempty"`
 	Running           Fact      `json:"running,omitempty"`
 	Started           time.Time `json:"started,omitzero"`
-	// HasNeighbour reports that another Nomad client runs on this host. It is read along with Traces.Processes.
-	HasNeighbour bool `json:"has_neighbour,omitempty"`
 	// KeepsExited lists the drivers configured with gc { container = false }.
 	KeepsExited []Engine `json:"keeps_exited,omitempty"`
 	// UID is the user that it runs as.

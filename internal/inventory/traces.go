@@ -21,6 +21,8 @@ type Traces struct {
 	// Scanned reports that every process was looked at, so that Processes is whole.
 	Scanned   bool      `json:"scanned,omitempty"`
 	Processes []Process `json:"processes,omitempty"`
+	// MaybeNeighbours reports that another Nomad client of this host may have the allocation. It is read along with Processes.
+	MaybeNeighbours bool `json:"maybe_neighbours,omitempty"`
 
 	// UsersRead reports that every process, mount namespace and container was looked at, so that
 	// Users is whole. That is done only when something below the directory is about to go.

@@ -43,19 +43,6 @@ type Agent struct {
 	running func() ([]host.AgentProcess, error)
 }
 
-// HasNeighbour reports whether another Nomad client runs on this host. One whose files cannot be read may be a client.
-// A process that is neither trusted nor of the agent's user does not count, and its files are not opened.
-func (a *Agent) HasNeighbour() (bool, error) {
-	processes, err := a.running()
-	return slices.ContainsFunc(processes, func(p host.AgentProcess) bool {
-		if p.PID == a.pid || !p.Trusted && p.UID != a.Inherited.UID {
-			return false
-		}
-		other, err := agentconfig.FromArgs(p.Args, p.Dir)
-		return err != nil || other.Client && (a.pid != 0 || !sameClient(other, a.Config))
-	}), err
-}
-
 // StateFile is where Client reads from.
 func (a *Agent) StateFile() string {
 	if a.Config.Dev {

@@ -61,9 +61,12 @@ func (ob *observation) traceProcesses(suspects []policy.Suspect) error {
 	}
 	// Only what has no directory can be taken for this agent's when it is another's.
 	if slices.ContainsFunc(suspects, func(suspect policy.Suspect) bool { return s.Traces[suspect.ID].Directory == "" }) {
-		var err error
-		if s.Agent.HasNeighbour, err = ob.Agent.HasNeighbour(); err != nil {
+		mayHave, err := ob.Agent.Neighbours()
+		if err != nil {
 			return err
+		}
+		for _, suspect := range suspects {
+			ob.trace(suspect.ID, func(t *inventory.Traces) { t.MaybeNeighbours = mayHave(suspect.ID) })
 		}
 	}
 	var processes map[inventory.AllocID][]inventory.Process

@@ -31,8 +31,8 @@ type Agent interface {
 	// Client reads the allocations that the client tracks, and the node's metadata. With an
 	// error, the metadata is that of the configuration alone.
 	Client(ctx context.Context, agent inventory.Agent) (tracked map[inventory.AllocID]bool, meta map[string]string, err error)
-	// HasNeighbour reports whether another Nomad client runs on this host.
-	HasNeighbour() (bool, error)
+	// Neighbours returns a function that reports whether another Nomad client of this host may have an allocation.
+	Neighbours() (mayHave func(inventory.AllocID) bool, err error)
 	// StateFile is where Client reads from.
 	StateFile() string
 	// StateChanged is when that was last written to, or zero.

@@ -94,8 +94,10 @@ func (w *world) drain(names ...string) string {
 
 func (w *world) Describe(context.Context) (inventory.Agent, error) { return w.agent, w.call("agent") }
 func (w *world) StateFile() string                                 { return "state.db" }
-func (w *world) HasNeighbour() (bool, error)                       { return false, nil }
-func (w *world) PauseFile() (inventory.Fact, string)               { return w.pauseFile, "paused" }
+func (w *world) Neighbours() (func(inventory.AllocID) bool, error) {
+	return func(inventory.AllocID) bool { return false }, nil
+}
+func (w *world) PauseFile() (inventory.Fact, string) { return w.pauseFile, "paused" }
 
 func (w *world) Client(context.Context, inventory.Agent) (map[inventory.AllocID]bool, map[string]string, error) {
 	if w.whileClientIsRead != nil {

@@ -89,7 +89,7 @@ func (v *allocView) namespaceInUse(it *Item) *keepCause {
 		}
 	}
 	releasesNamespace := firstOf(v, func(n *Item, _ Network) bool { return n.Acts() }) != nil
-	if isRules && v.traces.NamespaceFile == inventory.Yes && !releasesNamespace {
+	if isRules && v.traces.NamespaceFile == inventory.Yes && v.traces.BareNamespace.Wired != inventory.No && !releasesNamespace {
 		return &keepCause{why: "its namespace is still there", report: true}
 	}
 	return nil
@@ -117,14 +117,14 @@ func (v *allocView) inGoingTask(pid int) bool {
 
 func (v *allocView) maybeForeign(it *Item) *keepCause {
 	// Another client goes on with its allocations while the servers call them lost, or have forgotten them.
-	mayBeNeighbours := v.snapshot.Agent.HasNeighbour && v.Witnesses.Tracked != inventory.Yes && v.verdict.Reason != Finished &&
+	mayBeNeighbours := v.traces.MaybeNeighbours && v.Witnesses.Tracked != inventory.Yes && v.verdict.Reason != Finished &&
 		(v.Witnesses.Servers != inventory.Found || v.onForeignNode())
 	known := v.tied() || v.noted() || v.Witnesses.Servers == inventory.Found && !mayBeNeighbours || v.forced()
 	unclaimed := keepCause{
 		why: "the allocation has no task or directory here, and is unknown to these servers", onPurpose: true, next: v.sweep("--force"), lift: "--force",
 	}
 	if mayBeNeighbours {
-		unclaimed.why = "the allocation has no task or directory here, and another Nomad client runs on this host"
+		unclaimed.why = "the allocation has no task or directory here, and another Nomad client on this host may have it"
 	}
 	rules, isRules := it.Subject.(FirewallRules)
 	switch {

@@ -9,7 +9,7 @@ import (
 	"reaper/internal/inventory"
 )
 
-// Address is an address that nobody has, and for which the kernel still has accept rules or UDP flows.
+// Address is an address for which the kernel still has the accept rules or UDP flows of an allocation that has given it up.
 type Address struct{ inventory.Unleased }
 
 // addressSubjects lists them with the containers that claim no allocation. Flows count only if they take
@@ -31,7 +31,7 @@ func (a Address) item(inventory.AllocID) Item {
 }
 
 func (a Address) propose(*allocView, *Item) Decision {
-	return remove(Unleased, "no lease and no CNI cache entry has the address "+a.Address+" of network "+a.Network+", which still has "+a.remains())
+	return remove(Unleased, "the address "+a.Address+" of network "+a.Network+" still has "+a.remains()+", which no lease or CNI cache entry accounts for")
 }
 
 func (a Address) remains() string {

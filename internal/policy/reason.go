@@ -76,7 +76,7 @@ func Catalogue() []ReasonInfo {
 		{Untracked, true, "Before the agent starts: a stopped task container of an allocation that the client does not track.", toKeep},
 		{Superseded, true, "The servers call the allocation unknown, on a node ID that this agent no longer has; or it is a system job's, pending on such a node, and they have missed that node. The client does not track it, and the main tasks of its replacement have run on this node for the grace.", toKeep},
 		{StateLost, true, "Before the agent starts: its `client-id` is gone, and the allocation's disk has `migrate = true`. The directory is moved to `reaper-saved` in `alloc_dir`, where Nomad does not delete it.", "Only `--dry-run`. No pattern or pause prevents it, since the data would be lost."},
-		{Unleased, true, "An address of the agent's networks has neither a lease nor a CNI cache entry. Yet the `firewall` plugin's accept rules name it, or UDP flows lead to it from a live allocation's port. Those are deleted.", "Only the pause."},
+		{Unleased, true, "The `firewall` plugin's accept rules name an address of the agent's networks that has neither a lease nor a CNI cache entry. Or UDP flows lead from a live allocation's port to an address that no rule and no cache entry gives that port to. Those are deleted.", "Only the pause."},
 		{Disconnected, true, "The pause container of a live allocation has been restarted without its network, as after a restart of Docker. The network is put back.", toLeave},
 		{LostPath, true, "A task of a live allocation runs, and the host has lost the bridge or firewall rules of its network. What is missing is put back.", toLeave},
 

@@ -30,6 +30,7 @@ func TestWhatNamesNoAgentGoesOnlyIfSomethingTiesItHere(t *testing.T) {
 	ruled := traces(func(t *inventory.Traces) {
 		t.NamespaceFile, t.Rules = inventory.Yes, []inventory.RuleSet{{Network: "nomad", Count: 3, AgentsNetwork: true}}
 	})
+	unwired := traces(func(t *inventory.Traces) { t.BareNamespace.Wired = inventory.No })
 	anothers := func(s *scene) { s.Agent.AllocDirs = []string{"/opt/first"} }
 	user := process(inventory.Process{PID: 9, MountNS: 9, InNamespace: true})
 	cases{
@@ -40,6 +41,7 @@ func TestWhatNamesNoAgentGoesOnlyIfSomethingTiesItHere(t *testing.T) {
 		"one that the client tracks":   {steps(nothingElse, bare, noted(sample.AllocDir), tracked(inventory.Yes)), "namespace:tracked stale-client-state"},
 		"one with a process":           {steps(nothingElse, bare, noted(sample.AllocDir), user), "namespace:in-use"},
 		"one that rules may lead to":   {steps(nothingElse, bare, noted(sample.AllocDir), ruled), "rules:in-use leftover-firewall"},
+		"one that they cannot lead to": {steps(nothingElse, bare, noted(sample.AllocDir), ruled, unwired), "rules:+forgotten"},
 		"one with a network":           {steps(bare), "web:+forgotten pause:+forgotten network:+forgotten"},
 		"with the firewall unread":     {steps(nothingElse, bare, noted(sample.AllocDir), fail(inventory.SourceFirewall)), ""},
 		"an empty cgroup":              {steps(nothingElse, cgroup), "process:maybe-foreign maybe-foreign"},
@@ -51,7 +53,10 @@ func TestWhatNamesNoAgentGoesOnlyIfSomethingTiesItHere(t *testing.T) {
 }
 
 func TestBesideAnotherClientOnlyWhatIsProvedToBeThisAgentsGoes(t *testing.T) {
-	beside := func(s *scene) { s.Agent.HasNeighbour = true; without("web", "pause")(s) }
+	beside := func(s *scene) {
+		without("web", "pause")(s)
+		traces(func(t *inventory.Traces) { t.MaybeNeighbours = true })(s)
+	}
 	unwired := network(func(n *inventory.Network) { n.Namespace = inventory.Namespace{Exists: inventory.No} })
 	on := func(node string, status inventory.Status, task inventory.TaskState) step {
 		return func(s *scene) {

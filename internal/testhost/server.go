@@ -55,17 +55,15 @@ func (h *Host) startServer(ctx context.Context, failoverTTL time.Duration) error
 	if err := os.WriteFile(config, []byte(text), 0o600); err != nil {
 		return err
 	}
-	server, err := spawn(h.serverNet, 0, filepath.Join(h.dir, "server.log"),
+	server, err := spawn(h.serverNet, 0, h.ServerLog(),
 		h.tools.nomad, "agent", "-config", config, "-data-dir", filepath.Join(h.dir, "server"))
 	if err != nil {
 		return err
 	}
 	h.server.Store(server)
 	err = Await(ctx, "the server to lead", func() error {
-		select {
-		case <-server.exited:
+		if h.ServerHasExited() {
 			return GiveUp(errors.New("it exited"))
-		default:
 		}
 		// Any read is held until the leader has caught up. Before ACLs have a token, a refusal
 		// says as much.
@@ -77,6 +75,23 @@ func (h *Host) startServer(ctx context.Context, failoverTTL time.Duration) error
 	})
 	return errors.Join(err, h.relink())
 }
+
+// ServerHasExited reports whether the server has ended without StopServer, which must come before its next start.
+func (h *Host) ServerHasExited() bool {
+	server := h.server.Load()
+	if server == nil {
+		return false
+	}
+	select {
+	case <-server.exited:
+		return true
+	default:
+		return false
+	}
+}
+
+// ServerLog is the path of the server's output, on the machine.
+func (h *Host) ServerLog() string { return filepath.Join(h.dir, "server.log") }
 
 // StopServer kills the server. Its state stays, and it marks nothing lost for the time it was away.
 func (h *Host) StopServer() error {

@@ -202,7 +202,18 @@ func (r *run) wipe(name string) error {
 	return os.RemoveAll(r.host.DiskPath(name))
 }
 
+// superviseServer starts the server again whenever it crashes, as its unit would, until the context ends.
+func (r *run) superviseServer(ctx context.Context) {
+	for pause(ctx, time.Second) {
+		if r.host.ServerHasExited() {
+			r.log.Print("the server has crashed, and is started again; error: ", r.restartServer(ctx, fault{}))
+		}
+	}
+}
+
 func (r *run) restartServer(ctx context.Context, f fault) error {
+	r.restartingServer.Lock()
+	defer r.restartingServer.Unlock()
 	if err := r.host.StopServer(); err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ func exitCode() int {
 		}
 		return nil
 	})
-	flag.StringVar(&opts.logDir, "logs", "", "`directory` in which to save the agent's log and the journal")
+	flag.StringVar(&opts.logDir, "logs", "", "`directory` in which to save Nomad's logs and the journal")
 	flag.Parse()
 	if flag.NArg() > 0 || opts.faults < 0 || *hosts < 1 {
 		flag.Usage()

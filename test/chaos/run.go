@@ -48,6 +48,8 @@ type run struct {
 	keepRounds  int         // how often --keep has changed
 	configuring sync.Mutex  // guards the settings, and reaper.env
 	settings    settings
+
+	restartingServer sync.Mutex
 }
 
 // play makes one run, and logs its timeline. With an error, the summary covers what came before it.
@@ -88,6 +90,11 @@ func play(ctx context.Context, opts options, log *log.Logger) (result summary, e
 }
 
 func (r *run) perform(ctx context.Context, start time.Time) error {
+	supervised, stop := context.WithCancel(ctx)
+	var supervisor sync.WaitGroup
+	defer supervisor.Wait()
+	defer stop()
+	supervisor.Go(func() { r.superviseServer(supervised) })
 	if len(r.mutants) > 0 {
 		return r.catchMutants(ctx)
 	}
@@ -152,13 +159,15 @@ func (r *run) saveLogs(ctx context.Context) error {
 	if err := os.MkdirAll(r.logDir, 0o755); err != nil {
 		return err
 	}
-	agent, agentErr := os.ReadFile(r.host.DiskPath(oracle.AgentLog))
-	second, secondErr := os.ReadFile(r.host.DiskPath(oracle.SecondLog))
-	journal, journalErr := r.host.Run(ctx, "journalctl", "--no-hostname", "--output=short-precise")
-	return errors.Join(agentErr, secondErr, journalErr,
-		os.WriteFile(filepath.Join(r.logDir, "second.log"), second, 0o644),
-		os.WriteFile(filepath.Join(r.logDir, "agent.log"), agent, 0o644),
-		os.WriteFile(filepath.Join(r.logDir, "journal.log"), []byte(journal+"\n"), 0o644))
+	journal, err := r.host.Run(ctx, "journalctl", "--no-hostname", "--output=short-precise")
+	err = errors.Join(err, os.WriteFile(filepath.Join(r.logDir, "journal.log"), []byte(journal+"\n"), 0o644))
+	for name, source := range map[string]string{
+		"agent.log": r.host.DiskPath(oracle.AgentLog), "second.log": r.host.DiskPath(oracle.SecondLog), "server.log": r.host.ServerLog(),
+	} {
+		text, readErr := os.ReadFile(source)
+		err = errors.Join(err, readErr, os.WriteFile(filepath.Join(r.logDir, name), text, 0o644))
+	}
+	return err
 }
 
 // pause waits for the time to pass, and reports whether the context has lasted that long.
