@@ -4,8 +4,13 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/netip"
+	"slices"
+	"strings"
 
 	"github.com/containernetworking/plugins/pkg/ip"
+	"github.com/containernetworking/plugins/pkg/utils"
+	"github.com/coreos/go-iptables/iptables"
 
 	"reaper/internal/inventory"
 )
@@ -37,11 +42,11 @@ func (r *repair) restoreMasquerade(ctx context.Context) error {
 	}
 }
 
-// restorePorts runs portmap alone.
+// restorePorts runs portmap alone. In iptables, a port that still answers does so throughout.
 func (r *repair) restorePorts(ctx context.Context) error {
 	portmap := r.setup.Portmap
 	// The nftables back end appends its rules without looking for them.
-	if r.Path.PortRulesInTheWay || portmap.Backend == "nftables" {
+	if r.Path.NativePorts || portmap.Backend == "nftables" {
 		list, err := r.entry.Plugins()
 		if err != nil {
 			return err
@@ -50,5 +55,35 @@ func (r *repair) restorePorts(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.addAlone(ctx, portmap.Config)
+	if err := r.addAlone(ctx, portmap.Config); err != nil || !r.Path.PortRulesInTheWay {
+		return err
+	}
+	return r.eachAddress(r.orderPortRules)
+}
+
+// orderPortRules moves the attachment's DNAT rules behind those that portmap has appended, and deletes any for an older address.
+func (r *repair) orderPortRules(ipt *iptables.IPTables, _ netip.Prefix) error {
+	chain := utils.MustFormatChainNameWithPrefix(r.entry.NetworkName, r.entry.ContainerID, "DN-")
+	listed, err := ipt.List("nat", chain)
+	if err != nil {
+		return err
+	}
+	for _, line := range listed {
+		_, target, _ := strings.Cut(line, " -j DNAT --to-destination ")
+		to, err := netip.ParseAddrPort(target)
+		if err != nil {
+			continue
+		}
+		rule := strings.Fields(line)[2:] // after "-A CHAIN"
+		if slices.Contains(r.entry.Addresses(), to.Addr().String()) {
+			if err := ipt.Append("nat", chain, rule...); err != nil {
+				return err
+			}
+		}
+		// Of two that are alike, this deletes the first.
+		if err := ipt.Delete("nat", chain, rule...); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -20,7 +20,8 @@ const (
 // forward is one of portmap's DNAT rules.
 type forward struct {
 	inventory.HostPort
-	to netip.AddrPort
+	destination netip.Prefix
+	to          netip.AddrPort
 	// owner is the ID of a container, which need not be an allocation. The nftables back end names no network.
 	owner, network string
 	table          *table
@@ -35,7 +36,7 @@ func listForwards(tables []*table) map[int][]forward {
 			if r.destination.IsValid() {
 				port.Address = r.destination.Addr().String()
 			}
-			forwards[port.Port] = append(forwards[port.Port], forward{port, r.to, owner, network, t, r.chain})
+			forwards[port.Port] = append(forwards[port.Port], forward{port, r.destination, r.to, owner, network, t, r.chain})
 		}
 	}
 	for _, t := range tables {
@@ -89,11 +90,11 @@ func (p *comparison) comparePorts(address netip.Addr) {
 			entered := p.setup.Portmap.Backend == "nftables" || p.anyTable(natTable, familyOf(address), p.isEntered)
 			p.path.SharedRulesGone = p.path.SharedRulesGone || !entered
 		}
-		if own != nil && (!whole || own.table.native()) {
-			p.path.PortRulesInTheWay = true
+		if own != nil {
+			p.path.NativePorts = p.path.NativePorts || own.table.native()
+			p.path.PortRulesInTheWay = p.path.PortRulesInTheWay || !whole && !own.table.native()
 		}
 	}
-	p.path.PortRulesInTheWay = p.path.PortRulesInTheWay && p.path.Lacks(inventory.PartPorts)
 }
 
 // inTheWay notes another's rule, unless the attachment's own comes first. Between two back ends
@@ -125,6 +126,9 @@ func (p *comparison) isMasked(f forward) bool {
 		chain, masks = "masquerading", func(r *rule) bool { return r.comment == f.owner }
 	}
 	for _, r := range f.table.chains[chain] {
+		if r.target == "DNAT" && r.protocol == f.Protocol && slices.Contains(r.ports, f.Port) && r.destination == f.destination {
+			break // No packet gets any further.
+		}
 		if masks(r) {
 			wanted--
 		}

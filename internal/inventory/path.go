@@ -59,8 +59,9 @@ type Path struct {
 	NativeMasquerade Fact `json:"native_masquerade,omitempty"`
 	// SharedRulesGone reports that rules which all attachments share are among those that are missing.
 	SharedRulesGone bool `json:"shared_rules_gone,omitempty"`
-	// PortRulesInTheWay reports that portmap's DEL must come before its ADD, which would otherwise
-	// double its own rules or append behind wrong ones.
+	// NativePorts reports that it has port rules in portmap's own nftables table, which an ADD would double.
+	NativePorts bool `json:"native_ports,omitempty"`
+	// PortRulesInTheWay reports that it has port rules in iptables behind which an ADD would append the missing ones.
 	PortRulesInTheWay bool `json:"port_rules_in_the_way,omitempty"`
 }
 

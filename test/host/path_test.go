@@ -49,6 +49,7 @@ func TestThePathToALiveAllocation(t *testing.T) {
 	p := startPathHost(h)
 	h.step("a healthy host has no finding", func(h *host) { h.repair(complete, "--fail-on-findings").expectSound() })
 	h.step("each part is put back", p.eachPartIsPutBack)
+	h.step("port rules are mended in place", p.mendsPortRulesInPlace)
 	h.step("a new allocation has made the bridge again", p.adoptsANewBridge)
 	h.step("flows that began in the gap", p.freesStrayFlows)
 	h.step("forwarding is switched off", p.leavesForwardingOff)
@@ -135,6 +136,25 @@ func (p *pathHost) eachPartIsPutBack(h *host) {
 				h.expectEcho(call)
 			}
 		})
+	}
+}
+
+// mendsPortRulesInPlace starts from what a flush in the middle of a set-up leaves, and from a restored older address.
+func (p *pathHost) mendsPortRulesInPlace(h *host) {
+	a := p.bridged[0]
+	chain := h.shell(`iptables -t nat -S CNI-HOSTPORT-DNAT | sed -n '/` + a.id + `/{s/.* -j //p;q}'`)
+	whole := h.run("iptables", "-t", "nat", "-S", chain)
+	// portmap's DEL would take the chain away, and the port with it. Another reference makes that fail.
+	h.shell("iptables -t nat -N HOLDER; iptables -t nat -A HOLDER -j " + chain)
+	defer h.shell("iptables -t nat -F HOLDER; iptables -t nat -X HOLDER")
+	for _, fault := range []string{"-D " + chain + " 1", fmt.Sprintf("-I %s -p tcp --dport %d -j DNAT --to-destination 172.26.64.99:80", chain, a.port)} {
+		h.shell("iptables -t nat " + fault)
+		h.mend(a)
+		h.expectAnswers(a)
+		h.repair(complete, "--fail-on-findings").expectSound()
+		if now := h.run("iptables", "-t", "nat", "-S", chain); !slices.Equal(slices.Sorted(strings.Lines(now+"\n")), slices.Sorted(strings.Lines(whole+"\n"))) {
+			h.t.Errorf("after %s the chain is\n%s\nand was\n%s", fault, now, whole)
+		}
 	}
 }
 
