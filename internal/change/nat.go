@@ -9,9 +9,10 @@ import (
 	"strings"
 
 	"github.com/containernetworking/plugins/pkg/ip"
-	"github.com/containernetworking/plugins/pkg/utils"
+
 	"github.com/coreos/go-iptables/iptables"
 
+	"reaper/internal/cni"
 	"reaper/internal/inventory"
 )
 
@@ -61,9 +62,9 @@ func (r *repair) restorePorts(ctx context.Context) error {
 	return r.eachAddress(r.orderPortRules)
 }
 
-// orderPortRules moves the attachment's DNAT rules behind those that portmap has appended, and deletes any for an older address.
+// orderPortRules moves the attachment's DNAT rules behind those that portmap has appended, and deletes any that lead astray.
 func (r *repair) orderPortRules(ipt *iptables.IPTables, _ netip.Prefix) error {
-	chain := utils.MustFormatChainNameWithPrefix(r.entry.NetworkName, r.entry.ContainerID, "DN-")
+	chain := r.entry.PortChain()
 	listed, err := ipt.List("nat", chain)
 	if err != nil {
 		return err
@@ -75,7 +76,10 @@ func (r *repair) orderPortRules(ipt *iptables.IPTables, _ netip.Prefix) error {
 			continue
 		}
 		rule := strings.Fields(line)[2:] // after "-A CHAIN"
-		if slices.Contains(r.entry.Addresses(), to.Addr().String()) {
+		isFor := func(m cni.Mapping) bool {
+			return m.ContainerPort == to.Port() && strings.Contains(line, fmt.Sprintf(" --dport %d ", m.Host().Port))
+		}
+		if slices.Contains(r.entry.Addresses(), to.Addr().String()) && slices.ContainsFunc(r.entry.Mappings, isFor) {
 			if err := ipt.Append("nat", chain, rule...); err != nil {
 				return err
 			}

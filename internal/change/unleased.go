@@ -12,8 +12,8 @@ import (
 	"reaper/internal/inventory"
 )
 
-// ReleaseUnleased deletes the firewall plugin's accept rules and the UDP flows for those of the network's
-// addresses that nobody has. The rules name only an address, so it holds host-local's lock meanwhile: an
+// ReleaseUnleased deletes the stray UDP flows to those addresses of the network, and the firewall plugin's
+// accept rules for any that nobody has. The rules name only an address, so it holds host-local's lock meanwhile: an
 // allocation that took the address in between would be cut off from every other machine.
 func (w *Networks) ReleaseUnleased(ctx context.Context, network string, addresses ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, networkTimeout)

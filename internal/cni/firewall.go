@@ -21,6 +21,8 @@ type firewall struct {
 	namedRules []namedRule
 	// forwards are the port rules of every back end by port, in the order in which they match.
 	forwards map[int][]forward
+	// hasOthers reports that nftables has tables whose rules are not read.
+	hasOthers bool
 	// otherChains are the forward chains of nftables that iptables does not show.
 	otherChains []*nftables.Chain
 	firewalld   bool
@@ -139,7 +141,7 @@ func (c *Cache) readTables(ctx context.Context, listed []Table) (*firewall, erro
 			fw.tables = append(fw.tables, native)
 		}
 	}
-	if slices.ContainsFunc(listed, isOthers) {
+	if fw.hasOthers = slices.ContainsFunc(listed, isOthers); fw.hasOthers {
 		chains, err := c.kernel().ForwardChains()
 		if err != nil {
 			return nil, fmt.Errorf("list the chains of nftables: %w", err)

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/containernetworking/plugins/pkg/utils"
+
 	"reaper/internal/inventory"
 )
 
@@ -90,11 +92,16 @@ func (p *comparison) comparePorts(address netip.Addr) {
 			entered := p.setup.Portmap.Backend == "nftables" || p.anyTable(natTable, familyOf(address), p.isEntered)
 			p.path.SharedRulesGone = p.path.SharedRulesGone || !entered
 		}
-		if own != nil {
-			p.path.NativePorts = p.path.NativePorts || own.table.native()
-			p.path.PortRulesInTheWay = p.path.PortRulesInTheWay || !whole && !own.table.native()
-		}
+		p.path.NativePorts = p.path.NativePorts || own != nil && own.table.native()
 	}
+	if p.path.Lacks(inventory.PartPorts) && !p.path.PortRulesInTheWay {
+		p.path.PortRulesInTheWay = p.anyTable(natTable, familyOf(address), func(t *table) bool { return len(t.chains[p.entry.PortChain()]) > 0 })
+	}
+}
+
+// PortChain names the chain of iptables that has the attachment's port rules.
+func (e Entry) PortChain() string {
+	return utils.MustFormatChainNameWithPrefix(e.NetworkName, e.ContainerID, "DN-")
 }
 
 // inTheWay notes another's rule, unless the attachment's own comes first. Between two back ends

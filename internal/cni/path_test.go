@@ -238,6 +238,18 @@ func TestWhichFlowsAreStray(t *testing.T) {
 	}
 }
 
+func TestATableOfTheOperatorsMayLeadAFlowToALeasedAddress(t *testing.T) {
+	h := newWiredHost(t)
+	h.Write("old/nomad/172.26.64.2", string(sample.ID(1))+"\r\neth0")
+	h.Firewall.Tracked = []cni.Flow{{Port: 53, To: netip.MustParseAddr("172.26.64.2")}, {Port: 53, To: netip.MustParseAddr("172.26.64.9")}}
+	for _, want := range []int{2, 1} {
+		if firewall, _ := h.read(); len(firewall.Unleased) != want {
+			t.Errorf("with the tables %v: %v", h.Firewall.Listed, firewall.Unleased)
+		}
+		h.Firewall.Listed = append(h.Firewall.Listed, cni.Table{Name: "own"})
+	}
+}
+
 func TestFlowsAreReadAgainWhileAnyIsStray(t *testing.T) {
 	h := newWiredHost(t)
 	stray := []cni.Flow{{Port: 53, To: netip.MustParseAddr("172.26.64.9")}}

@@ -67,6 +67,9 @@ func (c *Cache) unleased(fw *firewall, stray []Flow, files []cachedFile, listed 
 		}
 		if holders, err := leaseHolders(c.dataDirs(pools[i]), address.String()); err != nil || len(holders) > 0 {
 			u.Count = 0
+			if fw.hasOthers { // The operator may forward a port to the holder there.
+				u.Ports = nil
+			}
 		}
 		if u.Count > 0 || len(u.Ports) > 0 {
 			u.Network, u.Address = pools[i].network, address.String()

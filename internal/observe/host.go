@@ -95,6 +95,9 @@ func (ob *observation) traceBareNamespaces() error {
 	for id := range files {
 		if !s.Listed[id].Live() {
 			namespace := ob.Host.Namespace(id.NamespaceFile())
+			if namespace.Exists == inventory.Yes {
+				namespace.Wired = ob.Host.Wired(id.NamespaceFile())
+			}
 			ob.trace(id, func(t *inventory.Traces) { t.BareNamespace = namespace })
 		}
 	}

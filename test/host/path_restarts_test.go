@@ -73,6 +73,16 @@ func TestWhatRestartsAndReleasesLeaveWorks(t *testing.T) {
 		h.sweepEverything(complete, orphan).expectNetwork(released("forgotten"), orphan)
 	})
 
+	h.step("restored rules, and a namespace that has lost its interface", func(h *host) {
+		orphan := h.abandon(ownNamespaceWeb("restored", "bridge", 8086))[0]
+		h.shell("ip -n " + orphan + " link del eth0; grep -rl " + orphan + " /var/lib/cni /run/cni 2>/dev/null | xargs rm")
+		h.sweepEverything(complete, orphan)
+		h.sweepEverything(complete, orphan)
+		if left := h.shell("(iptables-save; ip netns list) | grep " + orphan + " || true"); left != "" {
+			h.t.Errorf("it still has:\n%s", left)
+		}
+	})
+
 	h.step("a namespace and a cgroup that nothing ties to an agent", func(h *host) {
 		id := testhost.NewAllocID()
 		cgroup := h.shell("[ -d /sys/fs/cgroup/freezer ] && echo /sys/fs/cgroup/freezer/nomad/" + id + ".main || echo /sys/fs/cgroup/nomad.slice/share.slice/" + id + ".main.scope")

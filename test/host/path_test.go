@@ -147,7 +147,9 @@ func (p *pathHost) mendsPortRulesInPlace(h *host) {
 	// portmap's DEL would take the chain away, and the port with it. Another reference makes that fail.
 	h.shell("iptables -t nat -N HOLDER; iptables -t nat -A HOLDER -j " + chain)
 	defer h.shell("iptables -t nat -F HOLDER; iptables -t nat -X HOLDER")
-	for _, fault := range []string{"-D " + chain + " 1", fmt.Sprintf("-I %s -p tcp --dport %d -j DNAT --to-destination 172.26.64.99:80", chain, a.port)} {
+	astray := fmt.Sprintf("-I %s -p tcp --dport %d -j DNAT --to-destination ", chain, a.port)
+	unmarked := "-D " + chain + " 1"
+	for _, fault := range []string{unmarked, astray + "172.26.64.99:80", astray + a.made.Address() + ":81"} {
 		h.shell("iptables -t nat " + fault)
 		h.mend(a)
 		h.expectAnswers(a)
