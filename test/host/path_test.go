@@ -148,8 +148,8 @@ func (p *pathHost) mendsPortRulesInPlace(h *host) {
 	h.shell("iptables -t nat -N HOLDER; iptables -t nat -A HOLDER -j " + chain)
 	defer h.shell("iptables -t nat -F HOLDER; iptables -t nat -X HOLDER")
 	astray := fmt.Sprintf("-I %s -p tcp --dport %d -j DNAT --to-destination ", chain, a.port)
-	unmarked := "-D " + chain + " 1"
-	for _, fault := range []string{unmarked, astray + "172.26.64.99:80", astray + a.made.Address() + ":81"} {
+	unmarked, own := "-D "+chain+" 1", regexp.MustCompile(`[\d.]+:`).FindString(whole)
+	for _, fault := range []string{unmarked, astray + "172.26.64.99:80", astray + own + "81"} {
 		h.shell("iptables -t nat " + fault)
 		h.mend(a)
 		h.expectAnswers(a)
