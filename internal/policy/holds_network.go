@@ -52,7 +52,7 @@ func (v *allocView) namespaceUnseen(it *Item) *keepCause {
 		gap = "its network namespace could not be found"
 	case !v.traces.Scanned || it.Kind == KindRules && v.traces.NamespaceFile == inventory.Unknown:
 		gap = "the host's processes and namespaces could not be read"
-	case v.namespaceNameless() && !v.traces.TasksRead && v.snapshot.Failed(inventory.SourceHost) && !v.atRest():
+	case !v.traces.TasksRead && v.snapshot.Failed(inventory.SourceHost) && !v.atRest():
 		gap = "the host's processes could not all be read"
 	case silent && !v.tied():
 		gap = "nothing ties it to this agent, and an engine that did not answer may have another agent's task in it"
@@ -83,8 +83,10 @@ func (v *allocView) namespaceInUse(it *Item) *keepCause {
 			return &keepCause{why: fmt.Sprintf("process %d (%s) stays, and may be using its namespace", p.PID, p.Command), report: isRules}
 		}
 	}
+	// A namespace that has lost its path, as at a restart of Docker or when Nomad makes the network afresh,
+	// lives on with its address for as long as a process is in it. No scan can find that process.
 	for _, task := range v.traces.Tasks {
-		if len(task.Members) > 0 && v.namespaceNameless() && !v.inGoingTask(task.Members[0].PID) {
+		if len(task.Members) > 0 && !v.inGoingTask(task.Members[0].PID) {
 			return &keepCause{why: "task " + task.Name + " stays, and may be using its namespace"}
 		}
 	}
@@ -93,12 +95,6 @@ func (v *allocView) namespaceInUse(it *Item) *keepCause {
 		return &keepCause{why: "its namespace is still there", report: true}
 	}
 	return nil
-}
-
-// namespaceNameless reports whether a network's namespace has lost its path, as at a restart of
-// Docker. It lives on with its address for as long as a process is in it, and no scan can find that process.
-func (v *allocView) namespaceNameless() bool {
-	return slices.ContainsFunc(v.networks, func(n inventory.Network) bool { return n.Namespace.Exists == inventory.No })
 }
 
 // endsWithTasks reports whether the process is the pause container's own, or belongs to a task that goes.
