@@ -37,8 +37,11 @@ func (c *Client) Registrations(ctx context.Context, id inventory.AllocID, namesp
 	return c.rowsNamed(ctx, namespace, names, fmt.Sprintf("AllocID == %q", id), its)
 }
 
-// NodeRegistrations reads every service, since there is no listing by node, and returns the rows of those nodes.
-func (c *Client) NodeRegistrations(ctx context.Context, nodeIDs []string) (all []inventory.Registration, err error) {
+// maxFilters bounds the alternatives in one filter. With more, the servers are asked for every row.
+const maxFilters = 100
+
+// HostRegistrations reads every service, since there is no listing by node, and returns the rows of those nodes and allocations.
+func (c *Client) HostRegistrations(ctx context.Context, nodeIDs []string, allocs []inventory.AllocID) (all []inventory.Registration, err error) {
 	var catalogue []namespaceServices
 	if r, err := c.get(ctx, "/v1/services", api.QueryOptions{Namespace: api.AllNamespacesNamespace}, into(&catalogue)); err != nil || !r.leader {
 		return nil, fmt.Errorf("list the services: %w", cmp.Or(err, errNoLeader))
@@ -47,7 +50,15 @@ func (c *Client) NodeRegistrations(ctx context.Context, nodeIDs []string) (all [
 	for _, id := range nodeIDs {
 		filters = append(filters, fmt.Sprintf("NodeID == %q", id))
 	}
-	theirs := func(r inventory.Registration) bool { return slices.Contains(nodeIDs, r.NodeID) }
+	for _, id := range allocs {
+		filters = append(filters, fmt.Sprintf("AllocID == %q", id))
+	}
+	if len(filters) > maxFilters {
+		filters = nil
+	}
+	theirs := func(r inventory.Registration) bool {
+		return slices.Contains(nodeIDs, r.NodeID) || slices.Contains(allocs, r.Alloc)
+	}
 	for _, namespace := range catalogue {
 		var names []string
 		for _, service := range namespace.Services {

@@ -74,7 +74,8 @@ type Catalogue interface {
 	Job(ctx context.Context, job inventory.Job) (inventory.JobState, error)
 	// Registrations asks by the allocation's ID if there are no names.
 	Registrations(ctx context.Context, id inventory.AllocID, namespace string, names []string) ([]inventory.Registration, error)
-	NodeRegistrations(ctx context.Context, nodeIDs []string) ([]inventory.Registration, error)
+	// HostRegistrations returns the rows of the nodes, and those of the allocations.
+	HostRegistrations(ctx context.Context, nodeIDs []string, allocs []inventory.AllocID) ([]inventory.Registration, error)
 }
 
 // PauseWatcher is Servers that also follow the pause variable, and so can tell without a request.

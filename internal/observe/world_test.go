@@ -201,7 +201,7 @@ func (w *world) Registrations(_ context.Context, _ inventory.AllocID, _ string, 
 	return w.rows, w.call(strings.Join(append([]string{"rows"}, names...), ":"))
 }
 
-func (w *world) NodeRegistrations(context.Context, []string) ([]inventory.Registration, error) {
+func (w *world) HostRegistrations(_ context.Context, _ []string, _ []inventory.AllocID) ([]inventory.Registration, error) {
 	return w.rows, w.call("scan")
 }
 

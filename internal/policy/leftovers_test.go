@@ -124,10 +124,14 @@ func TestAProcessTaskKeepsANetworkWhoseNamespaceHasNoName(t *testing.T) {
 		s.Networks[0].Namespace = inventory.Namespace{Exists: no}
 	}
 	unread := traces(func(t *inventory.Traces) { t.TasksRead = false })
+	renewed := network(func(n *inventory.Network) {
+		n.Namespace = inventory.Namespace{Exists: inventory.Yes, Inode: 78, Wired: no}
+	})
 	cases{
-		"the task stays": {steps(nameless, rawExec), "process:switched-off network:in-use helper:tasks-kept " + filesStay},
-		"the task goes":  {steps(nameless, rawExec, switchedOn), "process:+forgotten network:+forgotten helper:+forgotten " + filesGo},
-		"tasks unread":   {steps(nameless, noDirectory, unread, fail(inventory.SourceHost)), "network:unverified"},
+		"a new namespace has the name": {steps(nameless, renewed, rawExec), "process:switched-off network:in-use helper:tasks-kept " + filesStay},
+		"the task stays":               {steps(nameless, rawExec), "process:switched-off network:in-use helper:tasks-kept " + filesStay},
+		"the task goes":                {steps(nameless, rawExec, switchedOn), "process:+forgotten network:+forgotten helper:+forgotten " + filesGo},
+		"tasks unread":                 {steps(nameless, noDirectory, unread, fail(inventory.SourceHost)), "network:unverified"},
 	}.check(t, (*scene).fates)
 }
 

@@ -12,7 +12,7 @@ type Topic int
 
 // The topics.
 const (
-	// AllRegistrations is every row that this host's node IDs have in the service catalogue.
+	// AllRegistrations is every row in the service catalogue of this host's node IDs, and of the Undescribed.
 	AllRegistrations Topic = iota + 1
 	// Registrations is one allocation's rows.
 	Registrations
@@ -76,6 +76,24 @@ func Questions(s *inventory.Snapshot, in Inputs) (questions []Question) {
 // ScanIsDue reports whether this pass should read the whole catalogue for the sake of the notes.
 func ScanIsDue(s *inventory.Snapshot, in Inputs) bool {
 	return in.Notes.ScanDue && in.KeepsNotes && !in.Prestart && len(in.Only) == 0 && s.Listed != nil && !s.ServicesScanned
+}
+
+// Undescribed lists this agent's allocations that the servers have never described. One may be of a node ID that no pass has seen.
+func Undescribed(s *inventory.Snapshot, in Inputs) (ids []inventory.AllocID) {
+	for id, note := range in.Notes.Allocations {
+		if isFor(note, s.Agent) {
+			ids = append(ids, id)
+		}
+	}
+	for id, traces := range s.Traces {
+		if traces.Directory != "" {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return slices.DeleteFunc(slices.Compact(ids), func(id inventory.AllocID) bool {
+		return in.Notes.Allocations[id].Job.FromServers || s.Listed[id].ID != ""
+	})
 }
 
 // knownAllocations lists, in order, those of this pass that the node's list, the witnesses or this agent's notes have.

@@ -52,7 +52,7 @@ func dropNotes(store Store, steps []Step) error {
 	}
 	return store.UpdateNotes(func(notes inventory.Notes) inventory.Notes {
 		for _, step := range deleted {
-			if note := notes.Allocations[step.Allocation.ID]; !note.Services.MayRemain() && !note.Failure.Open() {
+			if note := notes.Allocations[step.Allocation.ID]; !notes.ScanDue && !note.Services.MayRemain() && !note.Failure.Open() {
 				delete(notes.Allocations, step.Allocation.ID)
 			}
 		}

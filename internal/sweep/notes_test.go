@@ -58,8 +58,19 @@ func TestADirectoryWaitsFromWhenNothingRan(t *testing.T) {
 			t.Fatalf("the client tracks it again, and the note is %+v", b.note())
 		}
 		b.notes, b.host.Witnesses[sample.ID(1)] = waiting, inventory.Witnesses{Servers: inventory.Gone, Tracked: inventory.No}
+		b.host.ServicesScanned = true
 		if left(0) || len(b.notes.Allocations) != 0 || b.unlockedWrites > 0 {
 			t.Errorf("after the wait: %+v, with %d writes outside the lock", b.notes, b.unlockedWrites)
+		}
+	})
+}
+
+func TestANoteOutlastsItsDirectoryUntilTheCatalogueIsScanned(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := onlyDirectories(1)
+		b.in.RemoveDirsAfter = new(time.Duration(0))
+		if b.run(t.Context()); b.host.Traces[sample.ID(1)].Directory != "" || !b.notes.ScanDue || len(b.notes.Allocations) != 1 {
+			t.Errorf("%+v", b.notes)
 		}
 	})
 }

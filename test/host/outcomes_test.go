@@ -341,6 +341,20 @@ func TestOutcomesUnderACLs(t *testing.T) {
 			}
 		}
 	})
+	h.step("a row of a node ID that no pass has seen", func(h *host) {
+		alloc := h.start(published("unseen"))[0]
+		h.expectPublished("unseen", alloc)
+		h.purgeUnseen("unseen", alloc)
+		id := h.shell("cat " + testhost.StateDir + "/client-id")
+		h.must(h.StopAgent(h.ctx))
+		h.shell("rm -rf /var/lib/reaper; mkdir -p " + testhost.AllocDir + "/" + alloc + "/alloc/logs")
+		defer h.shell("rm -rf " + testhost.AllocDir + "/" + alloc)
+		h.must(h.StartAgent(h.ctx))
+		h.write(testhost.StateDir+"/client-id", testhost.NewAllocID()) // Only reaper reads it while the agent runs.
+		defer h.write(testhost.StateDir+"/client-id", id)
+		h.shell("export NOMAD_TOKEN=" + h.Token() + "; " + h.awaitFinding("stale-registration", alloc, "--scan-services").Next)
+		h.expectPublished("unseen", "")
+	})
 	h.step("a host volume is stranded", func(h *host) {
 		created, _, err := h.Server().HostVolumes().Create(&api.HostVolumeCreateRequest{Volume: &api.HostVolume{
 			Name: "data", Namespace: "default", PluginID: "mkdir",
