@@ -345,15 +345,16 @@ func TestOutcomesUnderACLs(t *testing.T) {
 		alloc := h.start(published("unseen"))[0]
 		h.expectPublished("unseen", alloc)
 		h.purgeUnseen("unseen", alloc)
-		id := h.shell("cat " + testhost.StateDir + "/client-id")
+		old, err := h.NodeID(h.ctx)
+		h.must(err)
 		h.must(h.StopAgent(h.ctx))
-		h.shell("rm -rf /var/lib/reaper; mkdir -p " + testhost.AllocDir + "/" + alloc + "/alloc/logs")
+		h.shell("rm -rf /var/lib/reaper " + testhost.StateDir + "/client-id; mkdir -p " + testhost.AllocDir + "/" + alloc + "/alloc/logs")
 		defer h.shell("rm -rf " + testhost.AllocDir + "/" + alloc)
 		h.must(h.StartAgent(h.ctx))
-		h.write(testhost.StateDir+"/client-id", testhost.NewAllocID()) // Only reaper reads it while the agent runs.
-		defer h.write(testhost.StateDir+"/client-id", id)
 		h.shell("export NOMAD_TOKEN=" + h.Token() + "; " + h.awaitFinding("stale-registration", alloc, "--scan-services").Next)
 		h.expectPublished("unseen", "")
+		_, _, err = h.Server().Nodes().Purge(old, nil)
+		h.must(err)
 	})
 	h.step("a host volume is stranded", func(h *host) {
 		created, _, err := h.Server().HostVolumes().Create(&api.HostVolumeCreateRequest{Volume: &api.HostVolume{
