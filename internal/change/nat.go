@@ -62,15 +62,15 @@ func (r *repair) restorePorts(ctx context.Context) error {
 	return r.eachAddress(r.orderPortRules)
 }
 
-// orderPortRules moves the attachment's DNAT rules behind those that portmap has appended, and deletes any that lead astray.
+// orderPortRules moves each of the attachment's DNAT rules behind the marks that portmap has appended for its port, and deletes any that leads astray.
 func (r *repair) orderPortRules(ipt *iptables.IPTables, _ netip.Prefix) error {
 	chain := r.entry.PortChain()
 	listed, err := ipt.List("nat", chain)
 	if err != nil {
 		return err
 	}
-	for _, line := range listed {
-		_, target, _ := strings.Cut(line, " -j DNAT --to-destination ")
+	for i, line := range listed {
+		match, target, _ := strings.Cut(line, " -j DNAT --to-destination ")
 		to, err := netip.ParseAddrPort(target)
 		if err != nil {
 			continue
@@ -80,6 +80,13 @@ func (r *repair) orderPortRules(ipt *iptables.IPTables, _ netip.Prefix) error {
 			return m.ContainerPort == to.Port() && strings.Contains(line, fmt.Sprintf(" --dport %d ", m.Host().Port))
 		}
 		if slices.Contains(r.entry.Addresses(), to.Addr().String()) && slices.ContainsFunc(r.entry.Mappings, isFor) {
+			_, port, _ := strings.Cut(match, " -p ")
+			marks := func(later string) bool {
+				return strings.Contains(later, port+" -j ") && !strings.Contains(later, " -j DNAT ")
+			}
+			if !slices.ContainsFunc(listed[i:], marks) {
+				continue
+			}
 			if err := ipt.Append("nat", chain, rule...); err != nil {
 				return err
 			}

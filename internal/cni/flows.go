@@ -11,7 +11,7 @@ import (
 )
 
 // Flow stands for the UDP entries of connection tracking that lead from a port of the host to an address.
-// An entry outlasts the rule that made it for as long as its sender does not pause, and no plugin's DEL deletes it.
+// An entry outlasts the rule that made it for as long as its sender does not pause, and before 1.10 no plugin's DEL deletes it.
 type Flow struct {
 	Port int
 	To   netip.Addr

@@ -158,7 +158,7 @@ func TestWaitsPausesAndNeighbours(t *testing.T) {
 		h.sweepEverything(complete).expectIn(directoryEntries, removed("forgotten"), alloc)
 	})
 	h.step("a container that a task starts is no task", func(h *host) {
-		script := "/usr/bin/podman run -d --network=none --name worker-$NOMAD_ALLOC_ID -v $NOMAD_ALLOC_DIR:/out " + testhost.Image
+		script := h.shell("command -v podman") + " run -d --network=none --name worker-$NOMAD_ALLOC_ID -v $NOMAD_ALLOC_DIR:/out " + testhost.Image
 		task := testhost.ProcessTask("main", testhost.RawExec, script)
 		h.must(h.Submit(h.ctx, testhost.Batch("launcher", task)))
 		alloc := h.allocationOf("launcher")

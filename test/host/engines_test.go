@@ -39,10 +39,14 @@ func stalledContainerGoes(h *host) {
 	c := h.plant(testhost.Seed{Engine: podman, State: "running", Script: `trap "" TERM; while :; do sleep 1; done`})
 	processes := h.run("podman", "inspect", "--format={{.State.ConmonPid}} {{.State.Pid}}", c.ID)
 	h.run("systemd-run", "--unit=stop", "podman", "stop", "--time=3600", c.ID)
-	h.awaitContainer(c.Name, "stopping")
+	stopping := func() error { // Podman 6 calls it running in its Docker API.
+		state := h.run("podman", "ps", "--all", "--filter=id="+c.ID, "--format={{.State}}")
+		return unless(strings.EqualFold(state, "stopping"), "it is "+state)
+	}
+	h.await("it to be stopping", stopping)
 	h.signal("stop", "KILL")
 	h.shell("kill -KILL " + processes)
-	h.awaitContainer(c.Name, "stopping")
+	h.await("it to stay so", stopping)
 
 	h.removesOnly([]string{c.Name}, func() { h.sweep(complete).expect(removed("forgotten"), c.Name) })
 }

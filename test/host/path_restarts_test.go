@@ -46,7 +46,7 @@ func TestWhatRestartsAndReleasesLeaveWorks(t *testing.T) {
 		h.awaitDatagram(served, testhost.NeighbourAddress)
 	})
 
-	// No plugin's DEL deletes a flow, and only an ADD for the same port would.
+	// Before 1.10 no plugin's DEL deletes a flow, and only an ADD for the same port would.
 	h.step("and from a bridged allocation that Nomad has stopped to one on the host's network", func(h *host) {
 		bridged := h.startOnPorts(ownNamespaceWeb("bridged", "bridge", 8084))[0]
 		served := h.listenUDP(h.within(bridged), ":80")
@@ -63,7 +63,9 @@ func TestWhatRestartsAndReleasesLeaveWorks(t *testing.T) {
 		job.TaskGroups[0].Networks = []*api.NetworkResource{{Mode: "host", ReservedPorts: []api.Port{{Label: "dns", Value: bridged.port}}}}
 		h.start(job)
 		served = h.listenUDP(func(open func() error) { h.must(h.InNamespace("/proc/1/ns/net", open)) }, fmt.Sprint(":", bridged.port))
-		h.expectText("the sweep", h.reaper(complete, "sweep").Stdout, "address "+bridged.made.Address())
+		if out := h.reaper(complete, "sweep").Stdout; h.Options().CNI != "1.10.0" {
+			h.expectText("the sweep", out, "address "+bridged.made.Address())
+		}
 		h.awaitDatagram(served, testhost.NeighbourAddress)
 	})
 
