@@ -101,6 +101,7 @@ func (g *guest) cutPower() {
 func (g *guest) await(ctx context.Context, what string, check func() error) error {
 	deadline := time.Now().Add(g.patience)
 	for {
+		began := time.Now()
 		err := check()
 		if err == nil {
 			return nil
@@ -113,7 +114,8 @@ func (g *guest) await(ctx context.Context, what string, check func() error) erro
 			return ctx.Err()
 		case <-g.qemu.ended:
 			return fmt.Errorf("wait for %s: QEMU has ended; see the console", what)
-		case <-time.After(2 * time.Second): // Asking costs an emulated guest much of its CPU.
+		// An emulated guest's clock hardly moves while it is being asked, so it is left alone for as long again.
+		case <-time.After(max(2*time.Second, time.Since(began))):
 		}
 	}
 }
