@@ -68,6 +68,12 @@ func TestAnAllocationThatNomadHasNotStoppedIsReported(t *testing.T) {
 		r.expectFindingSays("port-held", old, "port 8080", newer[:8])
 		h.startService("REAPER_STUCK_AFTER=1s").awaitMetric(`reaper_findings{code="port-held"}`, 1)
 	})
+	if h.Options().Nomad == oldNomad { // Its client does not hear of the command, so the finding must stay.
+		h.shell(h.awaitFinding("port-held", old).Next)
+		h.awaitFinding("port-held", old)
+		h.expectServing(8080, old)
+		return
+	}
 	h.follow("port-held", old)
 	h.expectServing(8080, newer)
 }
