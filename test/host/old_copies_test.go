@@ -68,7 +68,7 @@ func TestAnAllocationThatNomadHasNotStoppedIsReported(t *testing.T) {
 		r.expectFindingSays("port-held", old, "port 8080", newer[:8])
 		h.startService("REAPER_STUCK_AFTER=1s").awaitMetric(`reaper_findings{code="port-held"}`, 1)
 	})
-	if h.Options().Nomad == oldNomad { // Its client does not hear of the command, so the finding must stay.
+	if version := h.Options().Nomad; version == oldNomad || version == "1.9.7" { // The command ends no delay there, so the finding must stay.
 		h.shell(h.awaitFinding("port-held", old).Next)
 		h.awaitFinding("port-held", old)
 		h.expectServing(8080, old)
