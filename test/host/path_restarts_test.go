@@ -71,7 +71,7 @@ func TestWhatRestartsAndReleasesLeaveWorks(t *testing.T) {
 
 	h.step("an orphan whose rules have been flushed", func(h *host) {
 		orphan := h.abandon(ownNamespaceWeb("flushed", "bridge", 8085))[0]
-		h.shell("iptables -t nat -F; iptables -t nat -X")
+		h.shell(`printf '*nat\nCOMMIT\n' | iptables-restore`) // In one step, since Nomad may be setting up a replacement.
 		h.sweepEverything(complete, orphan).expectNetwork(released("forgotten"), orphan)
 	})
 
