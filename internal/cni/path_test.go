@@ -250,6 +250,31 @@ func TestATableOfTheOperatorsMayLeadAFlowToALeasedAddress(t *testing.T) {
 	}
 }
 
+// busyKernel lets something happen while the flows are read.
+type busyKernel struct {
+	cni.Kernel
+	meanwhile func()
+}
+
+func (k busyKernel) Flows() ([]cni.Flow, error) {
+	k.meanwhile()
+	return k.Kernel.Flows()
+}
+
+func TestAFlowIsNotStrayIfItsRuleCameDuringTheReading(t *testing.T) {
+	h := newWiredHost(t)
+	h.LastReading, h.Firewall.Count = &cni.LastReading{}, 1
+	h.read()
+	h.calm, h.Firewall.Tracked = 0, []cni.Flow{{Port: 53, To: netip.MustParseAddr("172.26.64.9")}}
+	h.Kernel = busyKernel{h.Kernel, func() {
+		h.Write("rules", h.Read("rules")+"-A CNI-DN-2f -p udp -m udp --dport 53 -j DNAT --to-destination 172.26.64.9:53\n")
+		h.Firewall.Count++
+	}}
+	if firewall, _ := h.read(); len(firewall.Unleased) > 0 {
+		t.Error(firewall.Unleased)
+	}
+}
+
 func TestFlowsAreReadAgainWhileAnyIsStray(t *testing.T) {
 	h := newWiredHost(t)
 	stray := []cni.Flow{{Port: 53, To: netip.MustParseAddr("172.26.64.9")}}

@@ -129,6 +129,7 @@ func TestAProcessTaskKeepsANetworkWhoseNamespaceHasNoName(t *testing.T) {
 	})
 	cases{
 		"a new namespace has the name": {steps(nameless, renewed, rawExec), "process:switched-off network:in-use helper:tasks-kept " + filesStay},
+		"that, and tasks unread":       {steps(nameless, renewed, noDirectory, unread, fail(inventory.SourceHost)), "network:unverified"},
 		"the task stays":               {steps(nameless, rawExec), "process:switched-off network:in-use helper:tasks-kept " + filesStay},
 		"the task goes":                {steps(nameless, rawExec, switchedOn), "process:+forgotten network:+forgotten helper:+forgotten " + filesGo},
 		"tasks unread":                 {steps(nameless, noDirectory, unread, fail(inventory.SourceHost)), "network:unverified"},
