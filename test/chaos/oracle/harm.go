@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -171,15 +172,12 @@ func (o *Oracle) harmOfRepair(ctx context.Context, a act) (string, error) {
 	if a.plugin != "bridge" {
 		return "", nil
 	}
-	// Docker alone is asked, since the daemon may act with Podman away.
-	pause, err := o.inspect(ctx, testhost.Docker, testhost.PauseName(a.allocID))
-	if errors.Is(err, errNoContainer) {
-		return "", nil
-	}
-	if err != nil {
+	// No engine is asked. One that has just gone would fail a repair that reaper has begun.
+	namespace, err := pauseNamespace(os.DirFS(o.host.DiskPath("/var/lib/docker/containers")), a.allocID)
+	if namespace == "" {
 		return "", err
 	}
-	if wired, err := o.wired(ctx, pause.namespace()); !wired {
+	if wired, err := o.wired(ctx, namespace); !wired {
 		return "", err
 	}
 	return "whose network has its interface", nil

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"path"
 	"regexp"
@@ -62,6 +63,35 @@ func (o *Oracle) inspect(ctx context.Context, engine testhost.Engine, id string)
 		id: reply.ID, name: strings.TrimPrefix(reply.Name, "/"),
 		state: reply.State.Status, pid: reply.State.Pid, finished: reply.State.FinishedAt,
 	}, err
+}
+
+// pauseNamespace finds the file of a pause container's network namespace in Docker's directory of
+// containers. It is "" if the allocation has no pause container.
+func pauseNamespace(containers fs.FS, allocID string) (string, error) {
+	files, err := fs.Glob(containers, "*/config.v2.json")
+	if err != nil {
+		return "", err
+	}
+	for _, file := range files {
+		var config struct {
+			Name            string
+			NetworkSettings struct{ SandboxKey string }
+		}
+		text, err := fs.ReadFile(containers, file)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err == nil {
+			err = json.Unmarshal(text, &config)
+		}
+		if err != nil {
+			return "", err
+		}
+		if config.Name == "/"+testhost.PauseName(allocID) {
+			return config.NetworkSettings.SandboxKey, nil
+		}
+	}
+	return "", nil
 }
 
 // signsOfLife is what an allocation has that works.
