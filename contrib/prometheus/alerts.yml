@@ -125,7 +125,7 @@ groups:
           runbook: *finding
 
       - alert: ReaperTaskUnmanaged
-        expr: reaper_findings{code=~"disconnected-copy|leftover-process|unmanaged-task|logs-lost|registered-copy"} > 0
+        expr: reaper_findings{code=~"disconnected-copy|leftover-process|unmanaged-task|not-stopped|logs-lost|registered-copy"} > 0
         for: 15m
         labels:
           severity: warning

@@ -120,6 +120,8 @@ type Task struct {
 	// KillSignal and KillTimeout are how the job asks to be stopped.
 	KillSignal  string        `json:"kill_signal,omitempty"`
 	KillTimeout time.Duration `json:"kill_timeout_ns,omitempty"`
+	// ShutdownDelay is how long the client waits before that: its own delay, and its group's.
+	ShutdownDelay time.Duration `json:"shutdown_delay_ns,omitempty"`
 	// Templates are the files that its templates render, named from the allocation's directory.
 	Templates []string `json:"templates,omitempty"`
 }

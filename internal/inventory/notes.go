@@ -60,6 +60,8 @@ type Note struct {
 	Failure  Failure  `json:"failure,omitzero"`
 	// Asked reports that the servers have answered about it, if only that they do not know it.
 	Asked bool `json:"asked,omitempty"`
+	// Forgotten is when they were first found not to know it, while the client still tracked it.
+	Forgotten time.Time `json:"forgotten,omitzero"`
 	// Proved reports that its directory has been shown to be an allocation's, and no volume.
 	Proved bool `json:"proved,omitempty"`
 	// Used reports that something outside the allocation has been seen to use its directory.
@@ -118,7 +120,10 @@ func (n Note) With(a Allocation) Note {
 	tasks := map[string]Task{}
 	for name, task := range a.Tasks {
 		if task.Driver != "" {
-			tasks[name] = Task{Driver: task.Driver, KillSignal: task.KillSignal, KillTimeout: task.KillTimeout, Templates: task.Templates}
+			tasks[name] = Task{
+				Driver: task.Driver, Hook: task.Hook, Templates: task.Templates,
+				KillSignal: task.KillSignal, KillTimeout: task.KillTimeout, ShutdownDelay: task.ShutdownDelay,
+			}
 		}
 	}
 	if len(tasks) > 0 {

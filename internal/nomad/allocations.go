@@ -113,14 +113,16 @@ type allocation struct {
 			Networks      []struct{ Mode string }
 			EphemeralDisk struct{ Sticky, Migrate bool }
 			Services      []service
+			ShutdownDelay time.Duration
 			Tasks         []struct {
-				Name, Driver string
-				KillSignal   string
-				KillTimeout  time.Duration
-				Templates    []struct{ DestPath string }
-				LogConfig    struct{ Disabled bool }
-				Services     []service
-				Lifecycle    struct {
+				Name, Driver  string
+				KillSignal    string
+				KillTimeout   time.Duration
+				ShutdownDelay time.Duration
+				Templates     []struct{ DestPath string }
+				LogConfig     struct{ Disabled bool }
+				Services      []service
+				Lifecycle     struct {
 					Hook    string
 					Sidecar bool
 				}
@@ -208,7 +210,7 @@ func (a allocation) plain() inventory.Allocation {
 				templates = append(templates, inAllocDir(task.Name, template.DestPath))
 			}
 			plain.Tasks[task.Name] = inventory.Task{
-				Driver: task.Driver, Hook: task.Lifecycle.Hook, Sidecar: task.Lifecycle.Sidecar,
+				Driver: task.Driver, Hook: task.Lifecycle.Hook, Sidecar: task.Lifecycle.Sidecar, ShutdownDelay: group.ShutdownDelay + task.ShutdownDelay,
 				KillSignal: task.KillSignal, KillTimeout: task.KillTimeout, Templates: templates, LogsOff: task.LogConfig.Disabled,
 			}
 		}

@@ -151,18 +151,18 @@ func TestLookupKeepsNothingOfTheJobsSpecification(t *testing.T) {
 		"TaskStates": {"web": {"State": "running", "StartedAt": "2000-01-01T00:00:00Z", "FinishedAt": null, "Events": [{"Type": "Killing"}]}},
 		"Job": {"Name": "Shop", "Type": "service", "TaskGroups": [
 			{"Name": "a", "Tasks": [{"Name": "other"}]},
-			{"Name": "b", "EphemeralDisk": {"Migrate": true}, "Networks": [{"Mode": "cni/x"}], "Tasks": [
+			{"Name": "b", "ShutdownDelay": 2000000000, "EphemeralDisk": {"Migrate": true}, "Networks": [{"Mode": "cni/x"}], "Tasks": [
 				{"Name": "web", "Driver": "docker", "Lifecycle": null, "KillSignal": "SIGHUP", "KillTimeout": 1000000000, "Env": {"PASSWORD": "secret"},
 					"Templates": [{"DestPath": "${NOMAD_TASK_DIR}/a", "EmbeddedTmpl": "secret"}, {"DestPath": "../alloc/data/b"}]},
-				{"Name": "flush", "Driver": "exec", "Lifecycle": {"Hook": "poststop"}}]}]}}`, id, sample.ID(2))}).Lookup(t.Context(), id)
+				{"Name": "flush", "Driver": "exec", "ShutdownDelay": 1000000000, "Lifecycle": {"Hook": "poststop"}}]}]}}`, id, sample.ID(2))}).Lookup(t.Context(), id)
 	want := inventory.Allocation{
 		ID: id, NodeID: "n", Job: inventory.Job{ID: "shop", Name: "Shop", Namespace: "prod"}, JobType: "service",
 		Desired: "run", Status: "running", Attached: true, Modified: time.Unix(1, 0),
 		Name: "shop.b[0]", CreateIndex: 12, Previous: sample.ID(2), KeepsDisk: true, Migrates: true, Ports: []int{53, 8080, 20001},
 		// A task with no state yet is there too, so that "every task is dead" cannot overlook it.
-		Tasks: map[string]inventory.Task{"flush": {Driver: "exec", Hook: "poststop"}, "web": {
+		Tasks: map[string]inventory.Task{"flush": {Driver: "exec", Hook: "poststop", ShutdownDelay: 3 * time.Second}, "web": {
 			Driver: "docker", State: "running", Started: sample.Now(), Killing: true, KillSignal: "SIGHUP", KillTimeout: time.Second,
-			Templates: []string{"web/local/a", "alloc/data/b"},
+			Templates: []string{"web/local/a", "alloc/data/b"}, ShutdownDelay: 2 * time.Second,
 		}},
 	}
 	if diff := cmp.Diff(want, got); diff != "" || err != nil {

@@ -36,6 +36,9 @@ func (v *allocView) describe() {
 	v.Note.Proved = v.Note.Proved || runsHere || v.traces.Contents.LikeAllocation && !v.snapshot.Agent.VolumesInAllocDir
 	v.Note.Asked = v.Note.Asked || v.Witnesses.Servers == inventory.Gone
 	v.Note.Used = v.Note.Used || v.usedByStranger()
+	if v.Witnesses.Servers == inventory.Gone && v.Witnesses.Tracked == inventory.Yes && v.Note.Forgotten.IsZero() {
+		v.Note.Forgotten = v.now.UTC().Round(0)
+	}
 
 	jobs := []inventory.Job{v.Witnesses.Allocation.Job, v.listed.Job, v.Note.Job}
 	for _, c := range v.containers {
@@ -171,6 +174,12 @@ func (v *allocView) listeningPorts() (ports []int) {
 }
 
 func (v *allocView) runsTask() bool { return v.first((*Item).RunningTask) != nil }
+
+// runsTaskThat reports whether a task runs whose note matches. One that has no note is the zero Task.
+func (v *allocView) runsTaskThat(match func(inventory.Task) bool) bool {
+	return v.hasContainer(func(c Container) bool { return c.RunningTask() && match(v.Note.Tasks[c.Identity.Task]) }) ||
+		slices.ContainsFunc(v.traces.Tasks, func(p inventory.ProcessTask) bool { return len(p.Members) > 0 && match(v.Note.Tasks[p.Name]) })
+}
 
 func (v *allocView) hasContainer(match func(Container) bool) bool {
 	return slices.ContainsFunc(v.containers, match)

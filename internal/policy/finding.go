@@ -26,6 +26,7 @@ const (
 	SystemJobDown        Code = "system-job-down"
 	ReplacementWaits     Code = "replacement-waits"
 	UnmanagedTask        Code = "unmanaged-task"
+	NotStopped           Code = "not-stopped"
 	LogsLost             Code = "logs-lost"
 	StrandedVolume       Code = "stranded-volume"
 	DiskFilling          Code = "disk-filling"
@@ -65,7 +66,7 @@ func Alerts() []Alert {
 		{"ReaperTaskNotRunning", true, []Code{ContainerMissing, StuckTask, SystemJobDown}},
 		{"ReaperReplacementBlocked", true, []Code{PortHeld, StorageRecord, ReplacementWaits, DiskFull}},
 		{"ReaperDeadAddressPublished", true, []Code{StaleRegistration}},
-		{"ReaperTaskUnmanaged", false, []Code{DisconnectedCopy, LeftoverProcess, UnmanagedTask, LogsLost, RegisteredCopy}},
+		{"ReaperTaskUnmanaged", false, []Code{DisconnectedCopy, LeftoverProcess, UnmanagedTask, NotStopped, LogsLost, RegisteredCopy}},
 		{"ReaperDataStranded", false, []Code{StickyDiskFound, StrandedVolume}},
 		{"ReaperDiskFilling", false, []Code{DiskFilling}},
 		{"ReaperCleanupBlocked", false, []Code{

@@ -39,7 +39,7 @@ func (v *allocView) findings() []Finding {
 			"the servers have no such allocation and its directory is gone, but the client's state still lists it", advice{next: v.sweep("--force")}))
 	}
 	found = slices.Concat(found, v.heldPort(), v.staleRegistrations(), v.systemJobDown(), v.strandedMounts(), v.obstacles(), v.leftovers(), v.unclaimed())
-	return append(found, v.remains(found)...)
+	return slices.Concat(found, v.unstopped(found), v.remains(found))
 }
 
 // hostFindings lists the trouble that belongs to no allocation in the plan.

@@ -42,7 +42,5 @@ func hasStarted(a inventory.Allocation) bool {
 }
 
 func (v *allocView) runsMoreThanPoststop() bool {
-	tasks := v.Witnesses.Allocation.Tasks
-	return v.hasContainer(func(c Container) bool { return c.RunningTask() && !tasks[c.Identity.Task].Poststop() }) ||
-		slices.ContainsFunc(v.traces.Tasks, func(p inventory.ProcessTask) bool { return len(p.Members) > 0 && !tasks[p.Name].Poststop() })
+	return v.runsTaskThat(func(task inventory.Task) bool { return !task.Poststop() })
 }

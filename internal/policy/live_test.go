@@ -93,7 +93,7 @@ func TestOldCopiesThatStayAreReported(t *testing.T) {
 	exited := web(func(c *inventory.Container) { c.State, c.Finished = inventory.StateExited, sample.Now() })
 	bridged := record(func(a *inventory.Allocation) { a.Attached = true })
 	unlisted := record(func(a *inventory.Allocation) { a.Ports = nil })
-	poststop := record(func(a *inventory.Allocation) { a.Tasks["web"] = inventory.Task{Hook: "poststop", State: "running"} })
+	poststop := task(func(t *inventory.Task) { t.Hook = "poststop" })
 	asProcess := func(ports ...int) step {
 		return func(s *scene) {
 			without("network")(s)
@@ -130,19 +130,19 @@ func TestOldCopiesThatStayAreReported(t *testing.T) {
 		"not tracked, until it has gone":     {unstopped(tracked(no)), "port-held"},
 		"of a client that cannot be read":    {unstopped(tracked(unknown)), "port-held"},
 		"its tasks have ended":               {unstopped(exited), "port-held"},
-		"a reboot has taken its rules":       {unstopped(exited, network(func(n *inventory.Network) { n.HasRules = false })), ""},
-		"the newer one has another port":     {unstopped(replacement(func(a *inventory.Allocation) { a.Ports = []int{9090} })), ""},
-		"the newer one waits for it":         {unstopped(newerIsPending(time.Time{})), ""},
+		"a reboot has taken its rules":       {unstopped(exited, network(func(n *inventory.Network) { n.HasRules = false })), "not-stopped"},
+		"the newer one has another port":     {unstopped(replacement(func(a *inventory.Allocation) { a.Ports = []int{9090} })), "not-stopped"},
+		"the newer one waits for it":         {unstopped(newerIsPending(time.Time{})), "not-stopped"},
 		"the newer one fails on the port":    {unstopped(newerIsPending(sample.Now())), "port-held"},
 		"a port that only its network has":   {unstopped(bridged, unlisted), "port-held"},
-		"its network is released":            {unstopped(bridged, without("network")), ""},
+		"its network is released":            {unstopped(bridged, without("network")), "not-stopped"},
 		"a poststop task":                    {unstopped(poststop, without("network")), ""},
 		"a poststop task in its network":     {unstopped(poststop, bridged), "port-held"},
 		"a process that was given the port":  {unstopped(asProcess()), "port-held"},
 		"a poststop process":                 {unstopped(asProcess(), poststop), ""},
 		"a process that listens":             {unstopped(asProcess(8080), unlisted), "port-held"},
-		"one that listens in its network":    {unstopped(asProcess(8080), bridged), ""},
-		"the newer one is told to stop too":  {unstopped(replacement(func(a *inventory.Allocation) { a.Desired = "stop" })), ""},
+		"one that listens in its network":    {unstopped(asProcess(8080), bridged), "not-stopped"},
+		"the newer one is told to stop too":  {unstopped(replacement(func(a *inventory.Allocation) { a.Desired = "stop" })), "not-stopped"},
 	}.check(t, (*scene).codes)
 }
 

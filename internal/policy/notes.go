@@ -122,6 +122,7 @@ func notesOfWhatIsHere(old inventory.Notes, s *inventory.Snapshot, plan Plan, no
 			note.Job = a.Job
 		}
 		note.Asked, note.Proved, note.Used = note.Asked || a.Note.Asked, note.Proved || a.Note.Proved, note.Used || a.Note.Used
+		note.Forgotten = a.Note.Forgotten
 		switch {
 		case a.Idle == inventory.No || s.Listed[a.ID].Live():
 			note.Idle = inventory.Moment{}

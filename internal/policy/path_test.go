@@ -113,7 +113,7 @@ func TestPath(t *testing.T) {
 
 		"being torn down":          {steps(reloaded, taskEnded), ""},
 		"only the pause is in it":  {steps(reloaded, taskEnded, process(inventory.Process{PID: 7, MountNS: 1, InNamespace: true})), ""},
-		"told to stop":             {steps(reloaded, record(func(a *inventory.Allocation) { a.Desired = "stop" }), listed), ""},
+		"told to stop":             {steps(reloaded, record(func(a *inventory.Allocation) { a.Desired = "stop" }), listed), "not-stopped"},
 		"stopped since the list":   {steps(reloaded, record(func(a *inventory.Allocation) { a.Desired = "stop" })), unsure},
 		"untracked":                {steps(reloaded, tracked(no)), unsure},
 		"with no servers":          {steps(reloaded, answer(inventory.NoAnswer), func(s *scene) { s.Listed = nil }), unsure + found},
