@@ -26,7 +26,7 @@ const nomadVariables = "/root/nomad.env"
 
 var (
 	// looksOnly matches the commands that only show the trouble.
-	looksOnly      = regexp.MustCompile(`^(reaper explain|nomad alloc (status|logs)) `)
+	looksOnly      = regexp.MustCompile(`^(reaper explain|journalctl|nomad alloc (status|logs)) `)
 	forcedDeletion = regexp.MustCompile(`reaper sweep --force [-\w ]+? [-0-9a-f]{36}`)
 	// disrupts matches those that end or restart work.
 	disrupts = regexp.MustCompile(`^nomad (alloc|operator) `)

@@ -46,6 +46,8 @@ const (
 	OnlyCopy Allowance = "only copy"
 	// RegisteredCopy is for such a one with a running replacement, if a service's registration leads to it.
 	RegisteredCopy Allowance = "registered copy"
+	// Unstopped is for one that the client tracks, while it retries a failed kill or after it has failed to take running tasks on.
+	Unstopped Allowance = "unstopped"
 	// StickyDisk is for a directory, without secrets, that has data.
 	StickyDisk Allowance = "sticky disk"
 	// Directory is for any other without secrets, if --remove-dirs-after is off, or --keep is set and
@@ -66,6 +68,7 @@ func (a Allowance) demands() []string {
 		BehindCopy:     {"port-held", "disconnected-copy"},
 		OnlyCopy:       {"disconnected-copy"},
 		RegisteredCopy: {"registered-copy"},
+		Unstopped:      {"not-stopped", "container-missing", "stuck-task", "port-held"},
 		StickyDisk:     {"sticky-disk"},
 		Directory:      {"leftover-directory"},
 		MaybeForeign:   {"leftover-firewall", "maybe-foreign"},
@@ -105,6 +108,8 @@ type remains struct {
 	kept, held bool
 	// begun is whether reaper has taken something that tied its namespace file or its cgroup to this agent.
 	begun bool
+	// retried is whether the client is between two attempts to kill it, and refused whether it has failed to take it on.
+	retried, refused bool
 	// known is whether the server knows it, and awaited whether that waits for its node to reconnect.
 	known, awaited       bool
 	replaced, registered bool
@@ -131,6 +136,8 @@ func (r remains) allowance(rules Rules) Allowance {
 		return OnlyCopy
 	case r.awaited && r.registered && r.has(aTask):
 		return RegisteredCopy
+	case r.retried || r.refused && r.has(aTask):
+		return Unstopped
 	case bareDirectory && r.hasData:
 		return StickyDisk
 	case bareDirectory && (!rules.RemovesDirectories || rules.Keep != "" && !r.known):

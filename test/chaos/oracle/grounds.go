@@ -65,6 +65,10 @@ func (o *Oracle) needsPerson(ctx context.Context, f Finding, state *calm) (bool,
 			return o.serverHasStopped(ctx, id)
 		}
 		return slices.ContainsFunc(state.troubles, func(t trouble) bool { return t.allocID == id && t.isCopy() }) && state.has(id, aTask, aRule), nil
+	case "not-stopped":
+		if wanted {
+			return o.serverHasStopped(ctx, id)
+		}
 	case "network-lost": // Of an allocation with no listener.
 		return o.splitNetwork(ctx, id)
 	case "replacement-waits":

@@ -11,9 +11,9 @@ import (
 // longestKillPause is the longest time between two of those attempts.
 const longestKillPause = 2 * time.Minute
 
-// retriesKill reports whether the client is between two attempts.
+// retriesKill reports whether the client is between two attempts. It may call the task dead already.
 func (l *life) retriesKill(now time.Time) bool {
-	return l.wanted() && now.Sub(l.killFailed) < longestKillPause
+	return l.running && now.Sub(l.killFailed) < longestKillPause
 }
 
 // awaitsKill reports whether the patience with a silent port has yet to begin. Nobody needs an answer from an allocation

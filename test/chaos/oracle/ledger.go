@@ -44,6 +44,8 @@ type life struct {
 	waiting bool
 	// held holds from the client's recording the allocation until its deleting the directory.
 	held bool
+	// refused holds from the client's failing to take the allocation on until its next attempt.
+	refused bool
 	// collected holds once the client has begun to delete the directory.
 	collected bool
 	// readopted holds if the client has set it up afresh, after it had once lost it with its state.
@@ -179,9 +181,9 @@ func (l *ledger) apply(line *logLine) {
 	case "client":
 		switch {
 		case strings.HasPrefix(line.Message, "found an alloc without any local state"):
-			alloc.running, alloc.held = false, false
+			alloc.running, alloc.held, alloc.refused = false, false, false
 		case line.Message == "error restoring alloc", line.Message == "error adding alloc":
-			alloc.running, alloc.held = false, true
+			alloc.running, alloc.held, alloc.refused = false, true, true
 		}
 	case "client.alloc_migrator":
 		alloc.waiting = alloc.waiting || line.Message == "waiting for remote previous alloc to terminate"
@@ -193,14 +195,14 @@ func (l *ledger) apply(line *logLine) {
 			if alloc.setUp.IsZero() {
 				alloc.setUp, alloc.readopted = line.Time, l.setUp[line.AllocID]
 			}
-			alloc.running, alloc.held, l.setUp[line.AllocID] = true, true, true
+			alloc.running, alloc.held, alloc.refused, l.setUp[line.AllocID] = true, true, false, true
 		case "running destroy hooks":
 			alloc.collected = true
 		case "finished destroy hooks":
 			alloc.held = false
 		case "running post-run hooks":
 			// A client that starts runs these for every finished allocation that it takes on.
-			alloc.running, alloc.held, l.ended[line.AllocID] = false, true, true
+			alloc.running, alloc.held, alloc.refused, l.ended[line.AllocID] = false, true, false, true
 		}
 	case "client.alloc_runner.task_runner":
 		task := alloc.tasks[line.Task]

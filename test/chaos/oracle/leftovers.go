@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"reaper/internal/testhost"
 )
@@ -109,7 +110,7 @@ func (o *Oracle) remainsOf(ctx context.Context, id string, state *calm) (remains
 	}
 	// The client never collects a saved directory, but only what is in that one's old place.
 	saved := o.isSaved(id)
-	r.held = told.held && !saved
+	r.held, r.retried, r.refused = told.held && !saved, told.retriesKill(time.Now()), told.refused
 	for _, t := range state.left[id] {
 		if inOldPlace := (t.sort == aDirectory || t.sort == aSecret) && !strings.Contains(t.what, savedDir); !inOldPlace || !told.held || !saved {
 			r.sorts = append(r.sorts, t.sort)

@@ -60,14 +60,34 @@ func (c *calm) has(allocID string, sorts ...sort) bool {
 	return slices.ContainsFunc(c.left[allocID], func(t thing) bool { return slices.Contains(sorts, t.sort) })
 }
 
+// durations adds up how long each breach has lasted. The time between two of its spells does not count.
+type durations struct {
+	total map[string]time.Duration
+	// last is the latest look, and seen its breaches.
+	last time.Time
+	seen map[string]Violation
+}
+
+func (d *durations) see(now time.Time, breaches map[string]Violation, deferred map[string]bool) {
+	for key := range d.seen {
+		d.total[key] += now.Sub(d.last)
+	}
+	for key := range breaches {
+		if deferred[key] {
+			d.total[key] = 0
+		}
+	}
+	d.last, d.seen = now, breaches
+}
+
 // noStorage matches Podman's error about a container whose files are gone. One such fails its whole list.
 var noStorage = regexp.MustCompile(`(container|layer) not known`)
 
 // AwaitSettled waits until every wanted allocation answers a neighbour, nothing is left of the others,
 // and the findings say no more and no less than what remains. Jobs go on ending and starting by themselves, so each
-// breach has the patience from when it is first seen. After that it is a violation, once. It is for one goroutine at a time.
+// breach may last for the patience, all its spells together. After that it is a violation, once. It is for one goroutine at a time.
 func (o *Oracle) AwaitSettled(ctx context.Context, patience time.Duration, person Person) error {
-	since := map[string]time.Time{}
+	lasted := durations{total: map[string]time.Duration{}}
 	for lastLook := time.Now(); ; time.Sleep(time.Second) {
 		state := &calm{left: map[string][]thing{}, seconds: map[string]bool{}, deferred: map[string]bool{}}
 		breaches, err := o.look(ctx, state, person)
@@ -79,13 +99,11 @@ func (o *Oracle) AwaitSettled(ctx context.Context, patience time.Duration, perso
 		}
 		lastLook = time.Now()
 		settled := true
+		lasted.see(lastLook, breaches, state.deferred)
 		for key, breach := range breaches {
-			if since[key].IsZero() || state.deferred[key] {
-				since[key] = lastLook
-			}
 			switch {
 			case o.reported[key]:
-			case lastLook.Sub(since[key]) > patience:
+			case lasted.total[key] > patience:
 				o.violate(breach.Kind, breach.Detail)
 				o.reported[key] = true
 			default:
