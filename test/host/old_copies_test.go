@@ -77,3 +77,28 @@ func TestAnAllocationThatNomadHasNotStoppedIsReported(t *testing.T) {
 	h.follow("port-held", old)
 	h.expectServing(8080, newer)
 }
+
+func TestAnAllocationThatItsDriverDoesNotStopIsReported(t *testing.T) {
+	h := bootForPodmanJobs(t, testhost.Options{})
+	job := testhost.Web("web", podman, 8080)
+	task := job.TaskGroups[0].Tasks[0]
+	task.ShutdownDelay, task.KillTimeout = time.Second, new(time.Second)
+	alloc := h.start(job)[0]
+	const series = `reaper_findings{code="not-stopped"}`
+	daemon := h.startService("REAPER_STUCK_AFTER=1s")
+
+	h.shell("kill -STOP $(pidof nomad-driver-podman)")
+	h.changesNothing(func() {
+		h.must(h.StopJob(h.ctx, "web"))
+		daemon.awaitMetric(series, 1)
+		h.expectText("the finding", h.awaitFinding("not-stopped", alloc).Evidence, "the servers say stop", "web-"+alloc)
+		h.must(h.Forget(h.ctx, alloc))
+		forgotten := h.awaitFinding("not-stopped", alloc)
+		h.expectText("the finding", forgotten.Evidence, "the servers have no such allocation")
+		h.expectText("its command", h.shell(forgotten.Next), alloc)
+	})
+	h.expectServing(8080, alloc)
+
+	h.shell("kill -CONT $(pidof nomad-driver-podman)")
+	daemon.awaitMetric(series, 0)
+}
