@@ -21,7 +21,8 @@ func (v *allocView) unstopped(others []Finding) []Finding {
 	if v.Witnesses.Servers == inventory.Gone {
 		since = v.Note.Forgotten
 	}
-	if left == nil || !v.longSince(since, v.timeToStop()) || v.pastItsMainTasks() || slices.ContainsFunc(v.Items, Item.Acts) || slices.ContainsFunc(others, explains) {
+	overdue := left != nil && v.longSince(since, v.timeToStop()) && !v.mayBeInPoststop()
+	if !overdue || slices.ContainsFunc(v.Items, Item.Acts) || slices.ContainsFunc(others, explains) {
 		return nil
 	}
 	evidence := fmt.Sprintf("%s, but after %s the client has not stopped it, and %s %s is still there", v.Witnesses.ServersSay(), v.ago(since), left.Kind, left.Name)
@@ -40,12 +41,12 @@ func (v *allocView) timeToStop() time.Duration {
 	return total
 }
 
-// pastItsMainTasks reports whether the turn of any poststop tasks has come. Those take as long as they like.
-func (v *allocView) pastItsMainTasks() bool {
+// mayBeInPoststop reports whether a poststop task may run, or be about to. One may take as long as it likes.
+func (v *allocView) mayBeInPoststop() bool {
 	tasks := v.Witnesses.Allocation.Tasks
-	allEnded := len(tasks) > 0
+	due := len(tasks) > 0
 	for _, task := range tasks {
-		allEnded = allEnded && (task.Poststop() || task.State == inventory.TaskDead)
+		due = due && (task.State == inventory.TaskDead || task.Poststop() && task.State != inventory.TaskRunning)
 	}
-	return allEnded || v.runsTaskThat(inventory.Task.Poststop)
+	return due || v.runsTaskThat(inventory.Task.Poststop) || v.snapshot.EngineSilent()
 }

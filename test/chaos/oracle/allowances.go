@@ -136,7 +136,7 @@ func (r remains) allowance(rules Rules) Allowance {
 		return OnlyCopy
 	case r.awaited && r.registered && r.has(aTask):
 		return RegisteredCopy
-	case r.retried || r.refused && r.has(aTask):
+	case r.retried && !r.only(aDirectory, aSecret) || r.refused && r.has(aTask):
 		return Unstopped
 	case bareDirectory && r.hasData:
 		return StickyDisk

@@ -27,6 +27,7 @@ func TestWhatMayRemain(t *testing.T) {
 		"replaced copy with a service":    {remains{sorts: of(aTask), known: true, awaited: true, replaced: true, registered: true}, shipped, RegisteredCopy},
 		"lost task with a service":        {remains{sorts: of(aTask), known: true, registered: true}, shipped, ""},
 		"a kill that is retried":          {remains{sorts: of(aTask, aDirectory), held: true, retried: true}, shipped, Unstopped},
+		"the saved disk of such a one":    {remains{sorts: of(aDirectory), retried: true, hasData: true}, shipped, StickyDisk},
 		"tasks that were not taken on":    {remains{sorts: of(aTask, aDirectory), held: true, refused: true}, shipped, Unstopped},
 		"a network that was not taken on": {remains{sorts: of(aNamespaceFile, aDirectory), held: true, refused: true}, shipped, ""},
 		"data":                            {remains{sorts: of(aDirectory), known: true, hasData: true}, tuned, StickyDisk},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -69,6 +70,8 @@ func (o *Oracle) needsPerson(ctx context.Context, f Finding, state *calm) (bool,
 		if wanted {
 			return o.serverHasStopped(ctx, id)
 		}
+		// What --keep names is no trouble, but the client has failed all the same.
+		return (told.refused || told.retriesKill(time.Now())) && state.has(id, aTask, aStoppedTask, aPause), nil
 	case "network-lost": // Of an allocation with no listener.
 		return o.splitNetwork(ctx, id)
 	case "replacement-waits":
