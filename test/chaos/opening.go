@@ -30,7 +30,7 @@ func (r *run) fillSlots(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return r.awaitJobs(ctx)
 }
 
 // slowStop is the plainest case in which only the client's word protects a task: the server has
