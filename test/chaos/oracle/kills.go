@@ -1,6 +1,7 @@
 package oracle
 
 import (
+	"context"
 	"slices"
 	"time"
 )
@@ -14,6 +15,23 @@ const longestKillPause = 2 * time.Minute
 // retriesKill reports whether the client is between two attempts. It may call the task dead already.
 func (l *life) retriesKill(now time.Time) bool {
 	return l.running && now.Sub(l.killFailed) < longestKillPause
+}
+
+func (o *Oracle) retried() ([]string, error) {
+	return o.ledger.matching(func(l *life) bool { return l.retriesKill(time.Now()) })
+}
+
+// dying lists the allocations whose kill is retried, and that the server has given up.
+func (o *Oracle) dying(ctx context.Context) (ids []string, err error) {
+	retried, err := o.retried()
+	for _, id := range retried {
+		if stopped, err := o.serverHasStopped(ctx, id); err != nil {
+			return nil, err
+		} else if stopped {
+			ids = append(ids, id)
+		}
+	}
+	return ids, err
 }
 
 // awaitsKill reports whether the patience with a silent port has yet to begin. Nobody needs an answer from an allocation

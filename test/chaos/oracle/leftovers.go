@@ -69,6 +69,9 @@ func (o *Oracle) leftovers(ctx context.Context, state *calm) error {
 	if state.wanted, err = o.Wanted(); err != nil {
 		return err
 	}
+	if state.dying, err = o.dying(ctx); err != nil {
+		return err
+	}
 	seconds, err := o.second.matching(func(*life) bool { return true })
 	if err != nil {
 		return err
@@ -77,7 +80,7 @@ func (o *Oracle) leftovers(ctx context.Context, state *calm) error {
 		switch {
 		case slices.Contains(seconds, t.allocID):
 			state.seconds[t.allocID] = true
-		case t.allocID != "" && !slices.Contains(state.wanted, t.allocID):
+		case t.allocID != "" && !slices.Contains(state.wanted, t.allocID), slices.Contains(state.dying, t.allocID):
 			state.left[t.allocID] = append(state.left[t.allocID], t)
 		}
 	}

@@ -36,6 +36,9 @@ func (o *Oracle) callListeners(ctx context.Context, state *calm) error {
 		return err
 	}
 	for id, port := range ports {
+		if slices.Contains(state.dying, id) {
+			continue
+		}
 		page, failure := o.host.Get(ctx, testhost.Neighbour, port)
 		if page == id {
 			if failure = o.callOverUDP(ctx, id, port); failure == nil {

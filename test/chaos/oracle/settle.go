@@ -44,6 +44,8 @@ func (t trouble) breach(findings []Finding) (Kind, string) {
 // calm is one look at a host that should have settled.
 type calm struct {
 	wanted []string
+	// dying are those that the server has given up, and the client fails to kill. Their things are leftovers, and nobody needs their answer.
+	dying []string
 	// left holds the things of each unwanted allocation.
 	left map[string][]thing
 	// seconds are the second client's allocations that have things.
@@ -134,7 +136,7 @@ func (o *Oracle) look(ctx context.Context, state *calm, person Person) (map[stri
 	if err := o.CheckData(); err != nil {
 		return nil, err
 	}
-	retried, err := o.ledger.matching(func(l *life) bool { return l.retriesKill(time.Now()) })
+	retried, err := o.retried()
 	if err != nil {
 		return nil, err
 	}
