@@ -91,7 +91,7 @@ func (v *allocView) namespaceInUse(it *Item) *keepCause {
 		}
 	}
 	releasesNamespace := firstOf(v, func(n *Item, _ Network) bool { return n.Acts() }) != nil
-	if isRules && v.traces.NamespaceFile == inventory.Yes && v.traces.BareNamespace.Wired != inventory.No && !releasesNamespace {
+	if isRules && v.traces.NamespaceFile == inventory.Yes && mayBeWired(v.traces.BareNamespace) && !releasesNamespace {
 		return &keepCause{why: "its namespace is still there", report: true}
 	}
 	return nil

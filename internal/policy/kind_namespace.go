@@ -10,10 +10,11 @@ import (
 // before its first CNI plugin, or after its last.
 type Namespace struct{ Path string }
 
-// namespaceSubjects leaves out a namespace that firewall rules may lead to. Those go first if it is unwired, and are otherwise a finding.
+// namespaceSubjects leaves out a namespace that firewall rules may lead to. Those are a finding.
 func (v *allocView) namespaceSubjects() []Subject {
 	allSeen := v.snapshot.Answered(inventory.SourceCNI) && !v.snapshot.Failed(inventory.SourceFirewall)
-	if v.traces.BareNamespace.Exists == inventory.Unknown || !v.mayBeDead() || !allSeen || len(v.networks)+len(v.traces.Rules) > 0 {
+	reachable := len(v.traces.Rules) > 0 && mayBeWired(v.traces.BareNamespace)
+	if v.traces.BareNamespace.Exists == inventory.Unknown || !v.mayBeDead() || !allSeen || len(v.networks) > 0 || reachable {
 		return nil
 	}
 	return []Subject{Namespace{v.ID.NamespaceFile()}}

@@ -31,6 +31,7 @@ func TestWhatNamesNoAgentGoesOnlyIfSomethingTiesItHere(t *testing.T) {
 		t.NamespaceFile, t.Rules = inventory.Yes, []inventory.RuleSet{{Network: "nomad", Count: 3, AgentsNetwork: true}}
 	})
 	unwired := traces(func(t *inventory.Traces) { t.BareNamespace.Wired = inventory.No })
+	unmounted := traces(func(t *inventory.Traces) { t.BareNamespace.Exists = inventory.No })
 	anothers := func(s *scene) { s.Agent.AllocDirs = []string{"/opt/first"} }
 	user := process(inventory.Process{PID: 9, MountNS: 9, InNamespace: true})
 	cases{
@@ -41,7 +42,8 @@ func TestWhatNamesNoAgentGoesOnlyIfSomethingTiesItHere(t *testing.T) {
 		"one that the client tracks":   {steps(nothingElse, bare, noted(sample.AllocDir), tracked(inventory.Yes)), "namespace:tracked stale-client-state"},
 		"one with a process":           {steps(nothingElse, bare, noted(sample.AllocDir), user), "namespace:in-use"},
 		"one that rules may lead to":   {steps(nothingElse, bare, noted(sample.AllocDir), ruled), "rules:in-use leftover-firewall"},
-		"one that they cannot lead to": {steps(nothingElse, bare, noted(sample.AllocDir), ruled, unwired), "rules:+forgotten"},
+		"one that they cannot lead to": {steps(nothingElse, bare, noted(sample.AllocDir), ruled, unwired), "rules:+forgotten namespace:+forgotten"},
+		"a mere file behind rules":     {steps(nothingElse, unmounted, noted(sample.AllocDir), ruled), "rules:+forgotten namespace:+forgotten"},
 		"one with a network":           {steps(bare), "web:+forgotten pause:+forgotten network:+forgotten"},
 		"with the firewall unread":     {steps(nothingElse, bare, noted(sample.AllocDir), fail(inventory.SourceFirewall)), ""},
 		"an empty cgroup":              {steps(nothingElse, cgroup), "process:maybe-foreign maybe-foreign"},

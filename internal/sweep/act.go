@@ -44,6 +44,8 @@ type allocWork struct {
 	// has stopped. stoppedAt is when the last of those ended.
 	done, stopped map[string]bool
 	stoppedAt     time.Time
+	// changedAt is when the last stop, or the last change to its network, ended. Either can leave something new in sight.
+	changedAt time.Time
 	// postponed reports that the rest of the work is for a later pass.
 	postponed bool
 	// deleting reports that the turn of its directory has come.
@@ -80,7 +82,7 @@ func (p Pass) act(ctx context.Context, result *Result, lock *hostLock) {
 		}
 		switch {
 		case !has(policy.StageSave+1, policy.StageDirectory-1) || deletes && planned.OnlyFiles():
-		case len(w.pending(planned, policy.KindRules, policy.KindSecrets, policy.KindDirectory)) == planned.Work() && has(policy.StageNetwork, policy.StageNetwork):
+		case len(w.pending(planned, policy.KindRules, policy.KindNamespace, policy.KindSecrets, policy.KindDirectory)) == planned.Work() && has(policy.StageNetwork, policy.StageNetwork):
 			staleRules = append(staleRules, w)
 		case slices.ContainsFunc(planned.Items, isCSIPlugin):
 			plugins = append(plugins, w)
@@ -197,6 +199,9 @@ func (w *allocWork) do(ctx context.Context, a policy.Allocation, it policy.Item)
 	if ctx.Err() != nil {
 		w.postponed = true
 		return false
+	}
+	if it.Kind.Info().Stage == policy.StageNetwork {
+		defer func() { w.changedAt = time.Now() }()
 	}
 	return w.append(w.attempt(Step{Action: it.Action, Allocation: a, Item: it, RemoveVolumes: w.RemoveVolumes}, func(*Step) error { return w.change(ctx, a, it) }))
 }

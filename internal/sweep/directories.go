@@ -77,12 +77,13 @@ func (w *allocWork) directory() (d policy.Directory) {
 	return d
 }
 
-// deleteDirectory goes ahead only if a look taken after the last stop shows nothing but files to remove.
+// deleteDirectory goes ahead only if a look taken after the last change shows nothing but files to remove.
+// Whatever a release has left behind would lose the proof of its owner along with the directory.
 func (w *allocWork) deleteDirectory(ctx context.Context) {
 	if ctx.Err() != nil || w.Paused(ctx, w.agent.NodeID, false) {
 		return
 	}
-	a := w.decide(ctx, w.stoppedAt).Allocation
+	a := w.decide(ctx, w.changedAt).Allocation
 	if len(w.pendingAt(a, policy.StageSave, policy.StageSecrets-1)) > 0 || !w.carryOut(ctx, a, policy.StageSecrets, policy.StageDirectory-1) {
 		return
 	}

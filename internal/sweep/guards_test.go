@@ -38,6 +38,11 @@ func TestWhatALookAfterTheStopShows(t *testing.T) {
 		"a process that escaped keeps the directory": {directoryOnly(afterwards(func(t *inventory.Traces) {
 			t.Helpers, t.Users = nil, []inventory.User{{PID: 101, Use: inventory.BearsID, Who: "process 101"}}
 		})), "lock, stop process, unlock | directory=skipped process=stopped | 0"},
+		"what a release leaves keeps the directory": {func(b *bench) {
+			b.takes["release rules"] = time.Second
+			b.retrace(func(t *inventory.Traces) { t.Tasks, t.Helpers, t.Contents.Secrets = nil, nil, nil })()
+			afterwards(func(t *inventory.Traces) { t.BareNamespace.Exists = inventory.No })(b)
+		}, "lock, release rules, unlock | directory=skipped rules=released | 0"},
 		"a namespace that stays keeps the directory": {func(b *bench) {
 			b.fail = "unmount"
 			b.retrace(func(t *inventory.Traces) { t.Rules, t.BareNamespace.Exists = nil, inventory.No })()

@@ -29,6 +29,7 @@ func (w *allocWork) stopTasks(ctx context.Context, a policy.Allocation) (policy.
 		return a, false
 	}
 	w.stopped, w.stoppedAt = StoppedTasks(steps), time.Now()
+	w.changedAt = w.stoppedAt
 	w.replanner.noteStopped(steps)
 
 	after := a
