@@ -118,10 +118,14 @@ func (v *allocView) provesOwner(*Item) *keepCause {
 	if !v.snapshot.Answered(inventory.SourceCNI) || v.snapshot.Failed(inventory.SourceFirewall) {
 		return &keepCause{why: "the CNI cache or the firewall could not be read, and may show a network of the allocation"}
 	}
-	// Rules of a network that is not this agent's never go, so they need no proof.
+	if v.traces.NamespaceFile == inventory.Unknown {
+		return &keepCause{why: "/run/netns could not be read, and may show a namespace of the allocation"}
+	}
+	// Rules of another network never go, so they need no proof. A namespace that they keep does.
 	wiring := v.first(func(it *Item) bool {
 		rules, isRules := it.Subject.(FirewallRules)
-		return !it.Acts() && (it.Kind == KindNetwork || it.Kind == KindNamespace || isRules && rules.AgentsNetwork)
+		needsProof := isRules && (!rules.ofAnotherNetwork() || v.traces.NamespaceFile == inventory.Yes && mayBeWired(v.traces.BareNamespace))
+		return !it.Acts() && (it.Kind == KindNetwork || it.Kind == KindNamespace || needsProof)
 	})
 	if wiring == nil {
 		return nil

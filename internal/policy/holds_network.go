@@ -124,7 +124,7 @@ func (v *allocView) maybeForeign(it *Item) *keepCause {
 	}
 	rules, isRules := it.Subject.(FirewallRules)
 	switch {
-	case isRules && !rules.AgentsNetwork && rules.Network != "": // The port rules of nftables name none at all.
+	case isRules && rules.ofAnotherNetwork():
 		return &keepCause{why: "they name no network of this agent's", onPurpose: true, report: true}
 	case isRules && !known && !v.Ours && !v.collides(rules):
 		unclaimed.report = true

@@ -33,6 +33,9 @@ func (r FirewallRules) item(id inventory.AllocID) Item {
 
 func (r FirewallRules) name() string { return cmp.Or(r.Network, "unnamed") }
 
+// ofAnotherNetwork is false for the port rules of nftables, which name no network at all.
+func (r FirewallRules) ofAnotherNetwork() bool { return !r.AgentsNetwork && r.Network != "" }
+
 func (FirewallRules) propose(v *allocView, _ *Item) Decision { return v.verdict }
 
 func (r FirewallRules) leftover(v *allocView, it Item) (Code, string, advice) {

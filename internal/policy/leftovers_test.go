@@ -207,6 +207,9 @@ func TestSecretsAndDirectories(t *testing.T) {
 		"a network stays": {
 			steps(without("web", "pause"), files, switchedOn, process(inventory.Process{InNamespace: true})), "network:in-use secrets:+forgotten directory:network-kept",
 		},
+		"the namespaces unread": {
+			steps(bare, switchedOn, traces(func(t *inventory.Traces) { t.NamespaceFile = inventory.Unknown })), "secrets:+forgotten directory:network-kept",
+		},
 		"the cache unread":    {steps(bare, switchedOn, fail(inventory.SourceCNI)), "secrets:+forgotten directory:network-kept"},
 		"the firewall unread": {steps(bare, switchedOn, fail(inventory.SourceFirewall)), "secrets:+forgotten directory:network-kept"},
 	}.check(t, (*scene).fates)
@@ -258,6 +261,22 @@ func TestStaleRules(t *testing.T) {
 		"they keep the directory": {
 			steps(staleRules, files, switchedOn, ruleSet(func(r *inventory.RuleSet) { r.MissingPlugins = []string{"portmap"} })),
 			"rules:unreleasable secrets:+forgotten directory:network-kept",
+		},
+		"those that name no network keep it too": {
+			steps(staleRules, files, switchedOn, ruleSet(func(r *inventory.RuleSet) {
+				r.MissingPlugins, r.Network, r.AgentsNetwork = []string{"portmap"}, "", false
+			})),
+			"rules:unreleasable secrets:+forgotten directory:network-kept",
+		},
+		"those of another network do not": {
+			steps(staleRules, files, switchedOn, ruleSet(func(r *inventory.RuleSet) { r.AgentsNetwork = false })),
+			"rules:maybe-foreign secrets:+forgotten directory:+forgotten",
+		},
+		"unless they keep its namespace": {
+			steps(staleRules, files, switchedOn, ruleSet(func(r *inventory.RuleSet) { r.AgentsNetwork = false }), traces(func(t *inventory.Traces) {
+				t.NamespaceFile, t.BareNamespace = inventory.Yes, inventory.Namespace{Exists: inventory.Yes, Inode: 77}
+			})),
+			"rules:in-use secrets:+forgotten directory:network-kept",
 		},
 		"of another network":     {steps(staleRules, ended, ruleSet(func(r *inventory.RuleSet) { r.AgentsNetwork = false })), "rules:maybe-foreign"},
 		"in native nftables":     {steps(staleRules, ended, ruleSet(func(r *inventory.RuleSet) { r.NativeTable, r.Network, r.AgentsNetwork = "cni_hostport", "", false })), "rules:+finished"},
