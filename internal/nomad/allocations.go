@@ -78,7 +78,23 @@ func (c *Client) Lookup(ctx context.Context, id inventory.AllocID) (inventory.An
 	case a.ID != id:
 		return inventory.NoAnswer, inventory.Allocation{}, errors.New("the reply is about another allocation")
 	}
-	return inventory.Found, a.plain(), nil
+	plain := a.plain()
+	if a.refused() && c.hasNoRunner(ctx, id) {
+		for name, task := range plain.Tasks {
+			if task.Started.IsZero() {
+				task.State = inventory.TaskDead
+				plain.Tasks[name] = task
+			}
+		}
+	}
+	return inventory.Found, plain, nil
+}
+
+// hasNoRunner reports whether the allocation's client says that it is not working on it. A client that has refused
+// one may take it on at a second attempt, and tells the servers nothing until its set-up has ended.
+func (c *Client) hasNoRunner(ctx context.Context, id inventory.AllocID) bool {
+	r, _ := c.get(ctx, "/v1/client/allocation/"+string(id)+"/stats", api.QueryOptions{}, func(io.Reader) error { return nil })
+	return r.status == http.StatusNotFound && strings.Contains(r.refusal, "Unknown allocation")
 }
 
 func into[T allocation | node | nodeMeta | agentSelf | job | []registration | []namespaceServices | api.HostVolume | []api.HostVolumeStub](target *T) func(io.Reader) error {
@@ -174,8 +190,8 @@ func inAllocDir(task, destination string) string {
 	return path.Join(task, strings.NewReplacer("${NOMAD_TASK_DIR}", "local", "${NOMAD_ALLOC_DIR}", "../alloc").Replace(destination))
 }
 
-// refused reports whether the client has failed to take the allocation on, as when a driver is down. It then
-// starts no task of it and cleans nothing up, but goes on tracking it and never calls the tasks dead.
+// refused reports whether the client has failed to take the allocation on, as when a driver is down. Unless it
+// tries again, it starts no task of it and cleans nothing up, but goes on tracking it and never calls the tasks dead.
 func (a allocation) refused() bool {
 	return a.ClientStatus == inventory.StatusFailed && strings.HasPrefix(a.ClientDescription, "Unable to add allocation")
 }
@@ -218,9 +234,6 @@ func (a allocation) plain() inventory.Allocation {
 	for name, state := range a.TaskStates {
 		task := plain.Tasks[name]
 		task.State, task.Started, task.Finished = state.State, state.StartedAt, state.FinishedAt
-		if a.refused() && task.Started.IsZero() {
-			task.State = inventory.TaskDead
-		}
 		task.Killing = slices.Contains(state.Events, taskEvent{api.TaskKilling})
 		for _, event := range state.Events {
 			task.Readopted = event.Type == api.TaskReceived && !task.Started.IsZero() || task.Readopted && event.Type != api.TaskStarted

@@ -172,19 +172,26 @@ func TestLookupKeepsNothingOfTheJobsSpecification(t *testing.T) {
 
 func TestOnlyTheUnstartedTasksOfARefusedAllocationCountAsDead(t *testing.T) {
 	const refusal, started = "Unable to add allocation due to error: driver not found", `"2000-01-01T00:00:00Z"`
+	unknown := reply{404, "", "", `Unknown allocation "x"`}
 	for name, test := range map[string]struct {
 		status, description, startedAt string
+		client                         reply
 		want                           inventory.TaskState
 	}{
-		"refused":                  {"failed", refusal, "null", inventory.TaskDead},
-		"refused, but it may run":  {"failed", refusal, started, inventory.TaskPending},
-		"failed, with more to run": {"failed", "Failed tasks", "null", inventory.TaskPending},
-		"taken on after all":       {"pending", refusal, "null", inventory.TaskPending},
+		"refused":                  {"failed", refusal, "null", unknown, inventory.TaskDead},
+		"refused, but it may run":  {"failed", refusal, started, unknown, inventory.TaskPending},
+		"failed, with more to run": {"failed", "Failed tasks", "null", unknown, inventory.TaskPending},
+		"taken on after all":       {"pending", refusal, "null", unknown, inventory.TaskPending},
+		"being set up after all":   {"failed", refusal, "null", reply{200, "", "", "{}"}, inventory.TaskPending},
+		"with the client away":     {"failed", refusal, "null", reply{404, "", "", "No path to node"}, inventory.TaskPending},
+		"hidden from the token":    {"failed", refusal, "null", reply{500, "", "", "Unknown allocation"}, inventory.TaskPending},
 	} {
-		id := sample.ID(1)
-		_, got, err := serve(t, reply{200, "true", "7", fmt.Sprintf(
+		id, agent := sample.ID(1), http.NewServeMux()
+		agent.Handle("/v1/client/allocation/"+string(id)+"/stats", test.client)
+		agent.Handle("/v1/allocation/"+string(id), reply{200, "true", "7", fmt.Sprintf(
 			`{"ID": %q, "ClientStatus": %q, "ClientDescription": %q, "TaskStates": {"web": {"State": "pending", "StartedAt": %s}}}`,
-			id, test.status, test.description, test.startedAt)}).Lookup(t.Context(), id)
+			id, test.status, test.description, test.startedAt)})
+		_, got, err := serve(t, agent).Lookup(t.Context(), id)
 		if state := got.Tasks["web"].State; state != test.want || err != nil {
 			t.Errorf("%s: the task is %q, want %q (%v)", name, state, test.want, err)
 		}
