@@ -121,11 +121,10 @@ func (v *allocView) provesOwner(*Item) *keepCause {
 	if v.traces.NamespaceFile == inventory.Unknown {
 		return &keepCause{why: "/run/netns could not be read, and may show a namespace of the allocation"}
 	}
-	// Rules of another network never go, so they need no proof. A namespace that they keep does.
+	// Rules of another network never go, so they need no proof.
 	wiring := v.first(func(it *Item) bool {
 		rules, isRules := it.Subject.(FirewallRules)
-		needsProof := isRules && (!rules.ofAnotherNetwork() || v.traces.NamespaceFile == inventory.Yes && mayBeWired(v.traces.BareNamespace))
-		return !it.Acts() && (it.Kind == KindNetwork || it.Kind == KindNamespace || needsProof)
+		return !it.Acts() && (it.hasNamespace() || isRules && !rules.ofAnotherNetwork())
 	})
 	if wiring == nil {
 		return nil

@@ -17,6 +17,9 @@ func (it *Item) isPause() bool {
 
 func (it *Item) isWiring() bool { return it.Kind != KindContainer || it.isPause() }
 
+// hasNamespace reports whether the namespace file goes with the item.
+func (it *Item) hasNamespace() bool { return it.Kind == KindNetwork || it.Kind == KindNamespace }
+
 func (v *allocView) taskNeedsNetwork(it *Item) *keepCause {
 	if task := v.stayingTask(); task != nil && it.isWiring() {
 		return follow(task)
@@ -90,7 +93,7 @@ func (v *allocView) namespaceInUse(it *Item) *keepCause {
 			return &keepCause{why: "task " + task.Name + " stays, and may be using its namespace"}
 		}
 	}
-	releasesNamespace := firstOf(v, func(n *Item, _ Network) bool { return n.Acts() }) != nil
+	releasesNamespace := v.first(func(n *Item) bool { return n.Acts() && n.hasNamespace() }) != nil
 	if isRules && v.traces.NamespaceFile == inventory.Yes && mayBeWired(v.traces.BareNamespace) && !releasesNamespace {
 		return &keepCause{why: "its namespace is still there", report: true}
 	}

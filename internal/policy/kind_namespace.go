@@ -7,14 +7,12 @@ import (
 )
 
 // Namespace is the file of a network namespace that has no network. An agent leaves one if it dies
-// before its first CNI plugin, or after its last.
+// before its first CNI plugin or after its last, or if it gives up a half-made network's lease alone.
 type Namespace struct{ Path string }
 
-// namespaceSubjects leaves out a namespace that firewall rules may lead to. Those are a finding.
 func (v *allocView) namespaceSubjects() []Subject {
 	allSeen := v.snapshot.Answered(inventory.SourceCNI) && !v.snapshot.Failed(inventory.SourceFirewall)
-	reachable := len(v.traces.Rules) > 0 && mayBeWired(v.traces.BareNamespace)
-	if v.traces.BareNamespace.Exists == inventory.Unknown || !v.mayBeDead() || !allSeen || len(v.networks) > 0 || reachable {
+	if v.traces.BareNamespace.Exists == inventory.Unknown || !v.mayBeDead() || !allSeen || len(v.networks) > 0 {
 		return nil
 	}
 	return []Subject{Namespace{v.ID.NamespaceFile()}}

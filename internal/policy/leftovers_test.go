@@ -272,11 +272,11 @@ func TestStaleRules(t *testing.T) {
 			steps(staleRules, files, switchedOn, ruleSet(func(r *inventory.RuleSet) { r.AgentsNetwork = false })),
 			"rules:maybe-foreign secrets:+forgotten directory:+forgotten",
 		},
-		"unless they keep its namespace": {
+		"nor do they keep its namespace": {
 			steps(staleRules, files, switchedOn, ruleSet(func(r *inventory.RuleSet) { r.AgentsNetwork = false }), traces(func(t *inventory.Traces) {
 				t.NamespaceFile, t.BareNamespace = inventory.Yes, inventory.Namespace{Exists: inventory.Yes, Inode: 77}
 			})),
-			"rules:in-use secrets:+forgotten directory:network-kept",
+			"rules:maybe-foreign namespace:+forgotten secrets:+forgotten directory:+forgotten",
 		},
 		"of another network":     {steps(staleRules, ended, ruleSet(func(r *inventory.RuleSet) { r.AgentsNetwork = false })), "rules:maybe-foreign"},
 		"in native nftables":     {steps(staleRules, ended, ruleSet(func(r *inventory.RuleSet) { r.NativeTable, r.Network, r.AgentsNetwork = "cni_hostport", "", false })), "rules:+finished"},

@@ -95,13 +95,13 @@ func TestRulesWithNoCacheEntry(t *testing.T) {
 // The directory is the only proof that the namespace is this agent's, so it must not go first.
 func TestANamespaceBehindRulesGoesBeforeTheDirectory(t *testing.T) {
 	h := boot(t, testhost.Options{Nomad: testhost.DefaultNomad})
-	dead := h.abandon(testhost.Web("mounted", podman, 8080), testhost.Web("unmounted", podman, 8081))
+	dead := h.abandon(testhost.Web("mounted", podman, 8080), testhost.Web("unmounted", podman, 8081), testhost.Web("wired", podman, 8082))
 	for _, alloc := range dead {
 		traces := h.traces(alloc)
 		h.run("podman", "rm", "--force", "--time=0", "web-"+alloc)
 		h.run("rm", traces.Cache[0], traces.Leases[0])
-		h.run("ip", "-netns", alloc, "link", "delete", "eth0")
 	}
+	h.run("ip", "-netns", dead[0], "link", "delete", "eth0")
 	h.run("umount", "/run/netns/"+dead[1])
 	h.must(h.Forget(h.ctx, dead...))
 
