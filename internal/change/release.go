@@ -44,8 +44,8 @@ func (w *Networks) Release(ctx context.Context, n inventory.Network, afterwards 
 	case len(leases) > 0:
 		return fmt.Errorf("the CNI plugins left its lease %s; check that root can write there", leases[0])
 	}
-	// The file of a half-made network is its lease, which may already be another allocation's.
-	if err := afterwards(); err != nil || n.HalfMade {
+	// A lease may already be another allocation's.
+	if err := afterwards(); err != nil || n.FileIsLease() {
 		return err
 	}
 	if err := w.dropNote(n.File); err != nil {

@@ -107,6 +107,16 @@ func TestAnEntryFromBeforeARebootHidesNoHalfMadeNetwork(t *testing.T) {
 	}
 }
 
+func TestAnEmptyEntryThatHasBeenWrittenSinceIsNotReleased(t *testing.T) {
+	f, id := cnitest.New(t), string(sample.ID(1))
+	f.Write("results/nomad-"+id+"-eth0", "")
+	empty := f.List()[0]
+	f.Attach(id, "172.26.64.2")
+	if err := networksOf(f).Release(t.Context(), empty, func() error { return nil }); err == nil || f.Calls() != "" || len(f.List()) != 1 {
+		t.Errorf("%v after the calls %q, leaving %v", err, f.Calls(), f.List())
+	}
+}
+
 func TestALeaseWithoutAnEntryIsAHalfMadeNetwork(t *testing.T) {
 	if !inOwnNamespaces(t) {
 		return

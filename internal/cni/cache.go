@@ -63,7 +63,7 @@ const uuid = `[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}`
 
 // entryName matches <network>-<UUID>-<interface>. Podman and containerd, which share the cache,
 // use IDs of another form.
-var entryName = regexp.MustCompile(`^.+-(` + uuid + `)-.+$`)
+var entryName = regexp.MustCompile(`^(.+)-(` + uuid + `)-(.+)$`)
 
 // List reads the attachments that belong to allocations. Their namespaces are left unknown.
 func (c *Cache) List() ([]inventory.Network, error) {
@@ -75,7 +75,7 @@ func (c *Cache) List() ([]inventory.Network, error) {
 	if err != nil {
 		return nil, err
 	}
-	var networks []inventory.Network
+	var networks, unwritten []inventory.Network
 	// Nearly every entry has the same configuration.
 	checked := map[string]inventory.Network{}
 	for _, f := range files {
@@ -89,10 +89,13 @@ func (c *Cache) List() ([]inventory.Network, error) {
 			continue
 		case errors.Is(err, fs.ErrPermission):
 			return nil, fmt.Errorf("%w; run reaper as root", err)
-		case err != nil:
-			networks = append(networks, inventory.Network{Alloc: inventory.AllocID(match[1]), File: file, Damage: err.Error()})
+		case err != nil && f.info.Size() == 0 && match[1] == BridgeNetwork:
+			unwritten = append(unwritten, c.unwritten(f, inventory.AllocID(match[2]), match[3]))
 			continue
-		case e.ContainerID != match[1]:
+		case err != nil:
+			networks = append(networks, inventory.Network{Alloc: inventory.AllocID(match[2]), File: file, Damage: err.Error()})
+			continue
+		case e.ContainerID != match[2]:
 			continue
 		}
 		n, seen := checked[string(e.Config)]
@@ -114,7 +117,7 @@ func (c *Cache) List() ([]inventory.Network, error) {
 		}
 		networks = append(networks, n)
 	}
-	return append(networks, c.halfMade(networks)...), nil
+	return slices.Concat(networks, c.halfMade(networks), unwritten), nil
 }
 
 // check finds what would keep a network of that configuration from being released.

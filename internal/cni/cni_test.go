@@ -17,7 +17,7 @@ func TestListTakesOnlyAllocationsAttachments(t *testing.T) {
 	f.Attach(string(sample.ID(1)), "172.26.64.2")
 	f.Attach(strings.Repeat("ab", 32), "10.88.0.2")
 	f.Attach("pod-"+string(sample.ID(3)), "10.88.0.3")
-	f.Write("results/nomad-"+string(sample.ID(2))+"-eth0", "")
+	f.Write("results/nomad-"+string(sample.ID(2))+"-eth0", "{")
 	if err := os.Remove(f.Dir + "/bin/host-local"); err != nil {
 		t.Fatal(err)
 	}
@@ -30,6 +30,17 @@ func TestListTakesOnlyAllocationsAttachments(t *testing.T) {
 	}, {Alloc: sample.ID(2), File: file(2), Damage: "it is not a whole cache entry"}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestOnlyTheBridgesEmptyEntryIsAHalfMadeNetwork(t *testing.T) {
+	f := cnitest.New(t)
+	f.Write("results/nomad-"+string(sample.ID(1))+"-eth0", "")
+	f.Write("old/nomad/172.26.64.2", string(sample.ID(1))+"\r\neth0")
+	f.Write("results/other-"+string(sample.ID(2))+"-eth0", "")
+	got := f.List()
+	if len(got) != 3 || got[0].Damage == "" || !got[1].FileIsLease() || !got[2].HalfMade || got[2].FileIsLease() || got[2].Damage != "" {
+		t.Errorf("%+v", got)
 	}
 }
 

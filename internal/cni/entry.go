@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 
@@ -78,7 +79,10 @@ func ParseEntry(text []byte) (Entry, error) {
 
 // Reread returns the network's entry as it is now, or fs.ErrNotExist.
 func Reread(n inventory.Network) (Entry, error) {
-	if !n.HalfMade {
+	if !n.FileIsLease() {
+		if info, err := os.Stat(n.File); n.HalfMade && err == nil && info.Size() == 0 {
+			return entryFor(n)
+		}
 		return ReadEntry(n.File)
 	}
 	switch holder, _, err := readLease(n.File); {

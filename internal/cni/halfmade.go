@@ -53,6 +53,15 @@ func (c *Cache) halfMade(cached []inventory.Network) []inventory.Network {
 	return networks
 }
 
+// unwritten describes an empty entry of the bridge network, which a kill of the agent or a power cut leaves. It says
+// no more than a missing one. The lease, if there is one, is a half-made network of its own.
+func (c *Cache) unwritten(f cachedFile, id inventory.AllocID, ifName string) inventory.Network {
+	return inventory.Network{
+		Alloc: id, File: f.path, HalfMade: true, Name: BridgeNetwork, Interface: ifName,
+		Created: f.info.ModTime().UTC(), MissingPlugins: c.Missing("portmap"), NamespacePath: id.NamespaceFile(),
+	}
+}
+
 // entryFor writes the cache entry that a half-made network would have had, as far as a DEL reads
 // it. The plugins find their rules and leases by the network's name and the allocation's ID.
 func entryFor(n inventory.Network) (Entry, error) {
@@ -69,15 +78,17 @@ func entryFor(n inventory.Network) (Entry, error) {
 		ranges = append(ranges, fmt.Sprintf(`[{"subnet": %q}]`, prefix.Masked()))
 		ips = append(ips, fmt.Sprintf(`{"version": %q, "address": %q}`, version, prefix))
 	}
-	// The bridge plugin adds its rules first. Without those, the firewall plugin has none either.
-	var firewall string
-	if n.MayHaveRules() {
-		firewall = `{"type": "firewall", "backend": "iptables", "iptablesAdminChainName": "NOMAD-ADMIN"},`
+	var byAddress string
+	if n.FileIsLease() {
+		byAddress = fmt.Sprintf(`{"type": "bridge", "bridge": %q, "ipMasq": true, "ipam": {"type": "host-local", "dataDir": %q, "ranges": [%s]}},`,
+			n.Name, filepath.Dir(filepath.Dir(n.File)), strings.Join(ranges, ","))
+		// The bridge plugin adds its rules first. Without those, the firewall plugin has none either.
+		if n.MayHaveRules() {
+			byAddress += `{"type": "firewall", "backend": "iptables", "iptablesAdminChainName": "NOMAD-ADMIN"},`
+		}
 	}
-	config, err := json.Marshal(fmt.Appendf(nil, `{"cniVersion": "0.4.0", "name": %[1]q, "plugins": [
-		{"type": "bridge", "bridge": %[1]q, "ipMasq": true, "ipam": {"type": "host-local", "dataDir": %q, "ranges": [%s]}},
-		%s {"type": "portmap", "capabilities": {"portMappings": true}}]}`,
-		n.Name, filepath.Dir(filepath.Dir(n.File)), strings.Join(ranges, ","), firewall))
+	config, err := json.Marshal(fmt.Appendf(nil, `{"cniVersion": "0.4.0", "name": %q, "plugins": [
+		%s {"type": "portmap", "capabilities": {"portMappings": true}}]}`, n.Name, byAddress))
 	if err != nil {
 		return Entry{}, err
 	}

@@ -58,7 +58,7 @@ func TestADamagedEntryIsDamagedInEveryListing(t *testing.T) {
 	f := cnitest.New(t)
 	f.Parsed = new(cni.Parsed)
 	name := "results/nomad-" + string(sample.ID(1)) + "-eth0"
-	f.Write(name, "")
+	f.Write(name, "{")
 	old := time.Now().Add(-time.Hour)
 	if err := os.Chtimes(f.Dir+"/"+name, old, old); err != nil {
 		t.Fatal(err)

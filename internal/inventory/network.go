@@ -27,7 +27,8 @@ type Network struct {
 
 	Created time.Time `json:"created,omitzero"`
 	Job     Job       `json:"job,omitzero"`
-	// HalfMade marks a network of Nomad's bridge that has no cache entry. File is then its lease.
+	// HalfMade marks a network of Nomad's bridge that has no cache entry, or an empty one.
+	// File is then its lease, or that empty entry.
 	HalfMade bool `json:"half_made,omitempty"`
 
 	NamespacePath string    `json:"namespace_path,omitempty"`
@@ -51,6 +52,9 @@ type Network struct {
 	// Damage says why the cache entry could not be read.
 	Damage string `json:"damage,omitempty"`
 }
+
+// FileIsLease reports whether the network is known by its lease alone.
+func (n Network) FileIsLease() bool { return n.HalfMade && len(n.Addresses) > 0 }
 
 // MayHaveRules reports whether the firewall has, or may have, NAT rules that name the allocation.
 func (n Network) MayHaveRules() bool { return n.HasRules || n.RulesUnread }

@@ -108,3 +108,21 @@ func TestANamespaceBehindRulesGoesBeforeTheDirectory(t *testing.T) {
 	h.sweepEverything(complete).expectIn(ruleEntries, released("forgotten"), dead...)
 	h.expectNothingLeft(dead...)
 }
+
+// libcni makes the file before it writes to it, and syncs neither.
+func TestAnEmptyCacheEntry(t *testing.T) {
+	h := boot(t, testhost.Options{Nomad: testhost.DefaultNomad})
+	dead := h.abandon(testhost.Web("paused", docker, 8080), testhost.Web("mounted", podman, 8081), testhost.Web("unleased", podman, 8082))
+	live := h.start(testhost.Web("live", docker, 8080), testhost.Web("damaged", podman, 8083))
+	h.run("rm", h.traces(dead[2]).Leases[0])
+	for _, alloc := range append(dead, live[1]) {
+		h.run("truncate", "--size=0", h.traces(alloc).Cache[0])
+	}
+
+	h.sweepEverything(complete)
+	h.expectNothingLeft(dead[:2]...)
+	h.sweepEverything(complete) // With no lease, its masquerade rules show only once the entry has gone.
+	h.expectNothingLeft(dead[2])
+	h.expectServing(8080, live[0])
+	h.expectServing(8083, live[1])
+}
