@@ -89,7 +89,7 @@ func (c *Cache) List() ([]inventory.Network, error) {
 			continue
 		case errors.Is(err, fs.ErrPermission):
 			return nil, fmt.Errorf("%w; run reaper as root", err)
-		case err != nil && f.info.Size() == 0 && match[1] == BridgeNetwork:
+		case f.isUnwritten():
 			unwritten = append(unwritten, c.unwritten(f, inventory.AllocID(match[2]), match[3]))
 			continue
 		case err != nil:

@@ -53,8 +53,17 @@ func (c *Cache) halfMade(cached []inventory.Network) []inventory.Network {
 	return networks
 }
 
-// unwritten describes an empty entry of the bridge network, which a kill of the agent or a power cut leaves. It says
-// no more than a missing one. The lease, if there is one, is a half-made network of its own.
+// isUnwritten reports whether the file is an empty entry of the bridge network, which a kill of the agent or a
+// power cut leaves. It says no more than a missing one.
+func (f cachedFile) isUnwritten() bool {
+	if f.err == nil || f.info.Size() > 0 {
+		return false
+	}
+	match := entryName.FindStringSubmatch(filepath.Base(f.path))
+	return match != nil && match[1] == BridgeNetwork
+}
+
+// unwritten describes such an entry. The lease, if there is one, is a half-made network of its own.
 func (c *Cache) unwritten(f cachedFile, id inventory.AllocID, ifName string) inventory.Network {
 	return inventory.Network{
 		Alloc: id, File: f.path, HalfMade: true, Name: BridgeNetwork, Interface: ifName,

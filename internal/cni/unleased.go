@@ -35,7 +35,7 @@ func (c *Cache) unleased(fw *firewall, stray []Flow, files []cachedFile, listed 
 		}
 	}
 	for _, f := range files {
-		if f.err != nil && entryName.MatchString(filepath.Base(f.path)) { // It may have any address.
+		if f.err != nil && !f.isUnwritten() && entryName.MatchString(filepath.Base(f.path)) { // It may have any address.
 			return nil
 		}
 		for _, address := range f.entry.Addresses() {

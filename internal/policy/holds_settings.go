@@ -106,7 +106,9 @@ func (v *allocView) young(it *Item) *keepCause {
 		if !n.HalfMade { // Only a half-made network may be in the making, by this agent or another.
 			return nil
 		}
-		verb = "leased"
+		if n.FileIsLease() {
+			verb = "leased"
+		}
 	}
 	grown := made.Add(v.Grace)
 	if !v.now.Before(grown) || v.pastMaking(it) && v.atRest() {

@@ -14,7 +14,7 @@ import (
 // FirewallRules is a set of firewall rules that no attachment accounts for.
 type FirewallRules struct{ inventory.RuleSet }
 
-// ruleSubjects leaves out the rules that the release of a network takes along.
+// ruleSubjects leaves out the rules of a network that is still there. What its release does not take along shows afterwards.
 func (v *allocView) ruleSubjects() (all []Subject) {
 	for _, rules := range v.traces.Rules {
 		accounted := slices.ContainsFunc(v.networks, func(n inventory.Network) bool {
