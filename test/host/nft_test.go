@@ -43,8 +43,10 @@ func TestAHostWithOnlyNft(t *testing.T) {
 	h.step("the advice for rules that stay needs no iptables", func(h *host) {
 		stranger := testhost.NewAllocID()
 		h.shell(`nft add rule ip cni_hostport hostports tcp dport 9000 dnat to 198.51.100.200:80 comment '"` + stranger + `"'`)
-		h.shell("ip netns add " + stranger + "; ip -n " + stranger + " link add eth0 up type bridge") // Rules stay while they may lead to an interface.
-		h.undo("ip netns del " + stranger + "; reaper sweep --force " + stranger)
+		h.run("ip", "netns", "add", stranger)
+		// Rules stay while they may lead to a process.
+		h.run("systemd-run", "--unit=stranger", "--service-type=exec", "--property=NetworkNamespacePath=/run/netns/"+stranger, "sleep", "infinity")
+		h.undo("systemctl stop stranger; reaper sweep --force " + stranger)
 		found := h.sweep(complete, "--force", stranger).Findings
 		if len(found) != 1 || found[0].Code != "leftover-firewall" {
 			h.t.Fatal(found)
