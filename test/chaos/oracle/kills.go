@@ -12,10 +12,9 @@ import (
 // longestKillPause is the longest time between two of those attempts.
 const longestKillPause = 2 * time.Minute
 
-// retriesKill reports whether the client is between two attempts. It may call the task dead already.
-func (l *life) retriesKill(now time.Time) bool {
-	return l.running && now.Sub(l.killFailed) < longestKillPause
-}
+// retriesKill reports whether the client is between two attempts. It may call the task dead already, and
+// may never have set the allocation up, if it has restored only a poststop task.
+func (l *life) retriesKill(now time.Time) bool { return now.Sub(l.killFailed) < longestKillPause }
 
 func (o *Oracle) retried() ([]string, error) {
 	return o.ledger.matching(func(l *life) bool { return l.retriesKill(time.Now()) })

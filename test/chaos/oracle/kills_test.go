@@ -1,6 +1,7 @@
 package oracle
 
 import (
+	"os"
 	"testing"
 	"time"
 )
@@ -25,8 +26,19 @@ func TestOnlyASilentPortWaitsForTheClientsKill(t *testing.T) {
 
 func TestTheWaitEndsWithTheClientsAttempts(t *testing.T) {
 	failed := time.Unix(1000, 0)
-	told := &life{running: true, killFailed: failed}
-	if !told.retriesKill(failed.Add(time.Minute)) || told.retriesKill(failed.Add(longestKillPause)) {
-		t.Error("the wait does not last from one attempt to the next")
+	for _, end := range []logLine{
+		{Module: "client.alloc_runner", Message: "running post-run hooks"},
+		{Module: "client", Message: "error restoring alloc"},
+		{Module: "client", Message: "found an alloc without any local state"},
+	} {
+		l := newLedger(os.DevNull)
+		l.apply(&logLine{Module: "client.alloc_runner.task_runner", Message: "failed to kill task", Time: failed})
+		told := l.lives[""]
+		if !told.retriesKill(failed.Add(time.Minute)) || told.retriesKill(failed.Add(longestKillPause)) {
+			t.Error("the wait does not last from one attempt to the next")
+		}
+		if l.apply(&end); told.retriesKill(failed.Add(time.Minute)) {
+			t.Errorf("the wait outlasts %q", end.Message)
+		}
 	}
 }

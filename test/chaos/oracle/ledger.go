@@ -52,7 +52,7 @@ type life struct {
 	readopted bool
 	// setUp is when the client first began to set it up.
 	setUp time.Time
-	// killFailed is when the client last failed to kill one of its tasks.
+	// killFailed is when the client last failed to kill one of its tasks, unless it has given the allocation up since.
 	killFailed time.Time
 	tasks      map[string]taskLife
 }
@@ -181,9 +181,9 @@ func (l *ledger) apply(line *logLine) {
 	case "client":
 		switch {
 		case strings.HasPrefix(line.Message, "found an alloc without any local state"):
-			alloc.running, alloc.held, alloc.refused = false, false, false
+			alloc.running, alloc.held, alloc.refused, alloc.killFailed = false, false, false, time.Time{}
 		case line.Message == "error restoring alloc", line.Message == "error adding alloc":
-			alloc.running, alloc.held, alloc.refused = false, true, true
+			alloc.running, alloc.held, alloc.refused, alloc.killFailed = false, true, true, time.Time{}
 		}
 	case "client.alloc_migrator":
 		alloc.waiting = alloc.waiting || line.Message == "waiting for remote previous alloc to terminate"
@@ -202,7 +202,8 @@ func (l *ledger) apply(line *logLine) {
 			alloc.held = false
 		case "running post-run hooks":
 			// A client that starts runs these for every finished allocation that it takes on.
-			alloc.running, alloc.held, alloc.refused, l.ended[line.AllocID] = false, true, false, true
+			alloc.running, alloc.held, alloc.refused, alloc.killFailed = false, true, false, time.Time{}
+			l.ended[line.AllocID] = true
 		}
 	case "client.alloc_runner.task_runner":
 		task := alloc.tasks[line.Task]
