@@ -46,6 +46,9 @@ func TestWhatNamesNoAgentGoesOnlyIfSomethingTiesItHere(t *testing.T) {
 		"the same with no note":        {steps(nothingElse, bare, ruled), "rules:maybe-foreign namespace:maybe-foreign leftover-firewall maybe-foreign"},
 		"one that they cannot lead to": {steps(nothingElse, bare, noted(sample.AllocDir), ruled, unwired), "rules:+forgotten namespace:+forgotten"},
 		"a mere file behind rules":     {steps(nothingElse, unmounted, noted(sample.AllocDir), ruled), "rules:+forgotten namespace:+forgotten"},
+		"an unwired one keeps no rules, even if it is no item": {
+			steps(nothingElse, bare, noted(sample.AllocDir), ruled, unwired, fail(inventory.SourceFirewall)), "rules:+forgotten",
+		},
 		"one with a network":           {steps(bare), "web:+forgotten pause:+forgotten network:+forgotten"},
 		"with the firewall unread":     {steps(nothingElse, bare, noted(sample.AllocDir), fail(inventory.SourceFirewall)), ""},
 		"an empty cgroup":              {steps(nothingElse, cgroup), "process:maybe-foreign maybe-foreign"},

@@ -76,6 +76,11 @@ func TestRepairing(t *testing.T) {
 			s.Networks[0].Path.Gaps = []inventory.Gap{{Part: part, What: "it is gone"}}
 		}
 	}
+	staleRules := func(b *bench) {
+		b.host.Witnesses[sample.ID(2)] = inventory.Witnesses{Servers: inventory.Gone, Tracked: inventory.No}
+		b.host.Traces[sample.ID(2)] = inventory.Traces{Scanned: true, NamespaceFile: inventory.No, Rules: []inventory.RuleSet{{Network: "nomad", AgentsNetwork: true}}}
+		b.in.Known, b.takes["release rules"] = map[inventory.AllocID]bool{sample.ID(2): true}, 2*time.Second
+	}
 	play(t, lost, map[string]scene{
 		"still wanted":   {func(*bench) {}, "lock, repair, finish, unlock | repair=repaired | 0"},
 		"a plugin fails": {func(b *bench) { b.fail = "repair" }, "lock, repair, unlock | repair=failed | 1"},
@@ -102,11 +107,16 @@ func TestRepairing(t *testing.T) {
 		}, "lock, repair, finish, unlock | repair=partial | 1"},
 		"a part that it was to put back is still missing": {func(b *bench) { b.later = lacking(inventory.PartInterface) }, "lock, repair, finish, unlock | repair=failed | 1"},
 		"another's rule is still in the way":              {func(b *bench) { b.later = lacking(inventory.PartFirst) }, "lock, repair, finish, unlock | repair=partial | 0"},
-		"stale rules go first, however long they take": {func(b *bench) {
-			b.host.Witnesses[sample.ID(2)] = inventory.Witnesses{Servers: inventory.Gone, Tracked: inventory.No}
-			b.host.Traces[sample.ID(2)] = inventory.Traces{Scanned: true, NamespaceFile: inventory.No, Rules: []inventory.RuleSet{{Network: "nomad", AgentsNetwork: true}}}
-			b.in.Known, b.takes["release rules"] = map[inventory.AllocID]bool{sample.ID(2): true}, 2*time.Second
-		}, "lock, release rules, repair, finish, unlock | repair=repaired rules=released | 0"},
+		"stale rules go first, however long they take": {staleRules,
+			"lock, release rules, repair, finish, unlock | repair=repaired rules=released | 0"},
+		"so do those with a namespace": {func(b *bench) {
+			staleRules(b)
+			traces := b.host.Traces[sample.ID(2)]
+			traces.BareNamespace.Exists = inventory.No
+			b.host.Traces[sample.ID(2)] = traces
+			b.notes.Allocations = map[inventory.AllocID]inventory.Note{sample.ID(2): {AllocDir: sample.AllocDir, Proved: true}}
+			b.in.Notes = b.notes
+		}, "lock, release rules, unmount, repair, finish, unlock | namespace=removed repair=repaired rules=released | 0"},
 		"no answer afterwards leaves the note": {func(b *bench) {
 			b.later = func(s *inventory.Snapshot) { clear(s.Witnesses) }
 		}, "lock, repair, unlock | repair=partial | 0"},
