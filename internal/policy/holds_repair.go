@@ -58,6 +58,8 @@ func (v *allocView) repairObstacle(r Repair) string {
 	return leaseObstacle(r, r.MissingPlugins)
 }
 
+// interfaceObstacle does not compare the entry's time with the pause container's start: an agent
+// that is slow may write the entry after the restart that took its interface.
 func (v *allocView) interfaceObstacle(r Repair) string {
 	booted := v.snapshot.Booted
 	switch {
@@ -67,8 +69,6 @@ func (v *allocView) interfaceObstacle(r Repair) string {
 		return "the network is from before the last boot"
 	case !r.RepairBegun && r.Namespace.Exists != inventory.No:
 		return "the network's own namespace may still exist"
-	case !r.RepairBegun && !r.Pause.Started.After(r.Created):
-		return "the pause container has not been restarted since the network was made"
 	}
 	return ""
 }

@@ -197,7 +197,7 @@ func TestRepair(t *testing.T) {
 		"the agent is stopped":      {steps(restarted, func(s *scene) { s.Agent.Running = no }), "young"},
 		"from before the boot":      {steps(restarted, func(s *scene) { s.Booted = sample.Ago(2 * time.Minute) }), never},
 		"its namespace is there":    {steps(restarted, network(func(n *inventory.Network) { n.Namespace = sample.Wired() })), never},
-		"newer than the pause":      {steps(restarted, network(func(n *inventory.Network) { n.Created = sample.Ago(time.Second) })), never},
+		"newer than the pause":      {steps(restarted, network(func(n *inventory.Network) { n.Created = sample.Ago(30 * time.Second) })), acts},
 		"the boot's time unknown":   {steps(restarted, func(s *scene) { s.Booted = time.Time{} }), never},
 		"a damaged entry":           {steps(restarted, network(func(n *inventory.Network) { n.Damage = "empty" })), never},
 		"the pause unseen":          {steps(restarted, without("web"), pause(func(c *inventory.Container) { c.Namespace.Inode = 0 })), never},

@@ -75,15 +75,21 @@ func daemonRepairs(h *host, allocs []portAlloc) {
 		h.must(h.RestartDocker(h.ctx, ids...))
 		expectRepairs(h, 2*count)
 	})
+	h.step("an entry that the agent wrote after the restart", func(h *host) {
+		h.shell("mkdir -p /etc/reaper; touch /etc/reaper/paused")
+		h.must(h.RestartDocker(h.ctx, ids...))
+		h.shell("touch /var/lib/cni/results/*; rm /etc/reaper/paused")
+		expectRepairs(h, 3*count)
+	})
 	h.step("a task restart", func(h *host) {
 		h.restartTasks(ids...)
-		expectRepairs(h, 2*count)
+		expectRepairs(h, 3*count)
 	})
 	h.step("an agent restart", func(h *host) {
 		namespace := h.pauseNamespace(ids[0])
 		h.restartAgentInOrder()
 		h.restartTasks(ids...)
-		expectRepairs(h, 2*count)
+		expectRepairs(h, 3*count)
 		if now := h.pauseNamespace(ids[0]); now != namespace {
 			h.t.Errorf("Nomad did not accept the repaired network in %s, and made %s", namespace, now)
 		}
