@@ -18,7 +18,8 @@ type Notes struct {
 	ScanDue bool `json:"scan_due,omitempty"`
 	// Lost is when notes were last found damaged. Whatever is older may have had one.
 	Lost time.Time `json:"lost,omitzero"`
-	// Unsaved reports that they were pieced together from files that are damaged, or of an older format.
+	// Unsaved reports that they are to be written even if nothing in them changes. They were read from
+	// files that are damaged or of an older format, or that a full disk has left in memory.
 	Unsaved bool `json:"-"`
 }
 

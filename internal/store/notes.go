@@ -55,7 +55,8 @@ func (s Store) readNotes() (notes inventory.Notes, damaged []string, err error) 
 		}
 		return file, true
 	}
-	file, exists := read(s.RunDir, notesName)
+	file, inMemory := read(s.RunDir, notesName)
+	exists := inMemory
 	if !exists {
 		file, exists = read(s.StateDir, notesName)
 	}
@@ -70,7 +71,7 @@ func (s Store) readNotes() (notes inventory.Notes, damaged []string, err error) 
 	jobs, hasJobs := read(s.StateDir, jobsName)
 	notes = file.Notes
 	notes.Adopt(idle.IdleSince, jobs.Jobs)
-	notes.Unsaved = err != nil || hasIdle || hasJobs
+	notes.Unsaved = err != nil || inMemory || hasIdle || hasJobs
 	return notes, damaged, err
 }
 

@@ -85,3 +85,17 @@ func TestAPauseOfTheFleetOutlastsABoot(t *testing.T) {
 		t.Error("it stays")
 	}
 }
+
+// A full disk leaves the notes in RunDir, where a reboot takes them. So they must not wait there for their next change.
+func TestNotesInMemoryGoBackToTheDisk(t *testing.T) {
+	s := newStore(t)
+	s.RunDir = t.TempDir()
+	must(t, os.WriteFile(filepath.Join(s.RunDir, "notes.json"), []byte(`{"version":1,"scan_due":true}`), 0o600))
+	if notes, err := s.Notes(); err != nil || !notes.Unsaved {
+		t.Errorf("in memory: %+v, %v", notes, err)
+	}
+	must(t, s.UpdateNotes(unchanged))
+	if notes, err := s.Notes(); err != nil || notes.Unsaved || !notes.ScanDue || filesIn(t, s.RunDir) != "" {
+		t.Errorf("on the disk: %+v, %v", notes, err)
+	}
+}

@@ -205,6 +205,11 @@ func TestWaitsPausesAndNeighbours(t *testing.T) {
 		expect(kept("retained"))
 		time.Sleep(wait)
 		expect(removed("forgotten"))
+
+		h.sweepEverything(complete)
+		h.shell("test -e /run/reaper/notes.json; umount /var/lib/reaper; mount -t tmpfs roomy /var/lib/reaper")
+		h.sweepEverything(complete) // It has nothing new to note.
+		h.shell("test -e /var/lib/reaper/notes.json && test ! -e /run/reaper/notes.json")
 	})
 	h.step("a pause ends a deletion, and the rest goes after it", func(h *host) {
 		alloc := h.plantDirectory()
