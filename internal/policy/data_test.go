@@ -116,6 +116,16 @@ func after(calendar, kernel time.Duration) step {
 	return func(s *scene) { s.remember(calendar, kernel) }
 }
 
+func TestNotesWithNothingNewAreWrittenOnlyIfUnsaved(t *testing.T) {
+	s := newScene(bare, after(0, 0), after(0, 0))
+	for _, unsaved := range []bool{false, true} {
+		s.inputs.Notes.Unsaved = unsaved
+		if _, changed := policy.Remember(s.inputs.Notes, s.Snapshot, s.inputs, s.decide()); changed != unsaved {
+			t.Errorf("unsaved is %t, and changed is %t", unsaved, changed)
+		}
+	}
+}
+
 func TestTheWait(t *testing.T) {
 	const day, goes, waits = 24 * time.Hour, "directory:+forgotten", "directory:retained"
 	used, unused := user(inventory.User{Container: "stranger", Use: inventory.UsesFiles}), traces(func(t *inventory.Traces) { t.Users = nil })
