@@ -71,6 +71,7 @@ const dataPrefix = "written-by-"
 
 // withStickyDisk has each task write a file of data, once, before it does anything else.
 // One that cannot goes no further: Nomad runs the poststop task of an allocation that it never set up, without alloc/data.
+// It must not fail, or Nomad would restart it for ever, as the job asks.
 func withStickyDisk(job *api.Job, migrate bool) *api.Job {
 	write := `data=$NOMAD_ALLOC_DIR/data/` + dataPrefix + `$NOMAD_TASK_NAME-$NOMAD_ALLOC_ID; [ -s $data ] || echo $data $RANDOM `
 	if migrate {
@@ -78,7 +79,7 @@ func withStickyDisk(job *api.Job, migrate bool) *api.Job {
 	}
 	for _, task := range job.TaskGroups[0].Tasks {
 		if args, ok := task.Config["args"].([]string); ok {
-			args[len(args)-1] = write + " >$data || exit; " + args[len(args)-1]
+			args[len(args)-1] = write + " >$data || exit 0; " + args[len(args)-1]
 		}
 	}
 	disk := job.TaskGroups[0].EphemeralDisk
