@@ -94,11 +94,12 @@ func TestRulesWithNoCacheEntry(t *testing.T) {
 
 // The directory is the only proof that the namespace is this agent's, so it must not go first.
 func TestANamespaceBehindRulesGoesBeforeTheDirectory(t *testing.T) {
-	h := boot(t, testhost.Options{Nomad: testhost.DefaultNomad})
+	h := bootForPodmanJobs(t, testhost.Options{Nomad: testhost.DefaultNomad})
 	dead := h.abandon(testhost.Web("mounted", podman, 8080), testhost.Web("unmounted", podman, 8081), testhost.Web("wired", podman, 8082))
 	for _, alloc := range dead {
 		traces := h.traces(alloc)
-		h.run("podman", "rm", "--force", "--time=0", "web-"+alloc)
+		h.run("podman", "stop", "--time=0", "web-"+alloc) // The rm of Podman 3 has no --time.
+		h.run("podman", "rm", "web-"+alloc)
 		h.run("rm", traces.Cache[0], traces.Leases[0])
 	}
 	h.run("ip", "-netns", dead[0], "link", "delete", "eth0")
@@ -111,7 +112,7 @@ func TestANamespaceBehindRulesGoesBeforeTheDirectory(t *testing.T) {
 
 // libcni makes the file before it writes to it, and syncs neither.
 func TestAnEmptyCacheEntry(t *testing.T) {
-	h := boot(t, testhost.Options{Nomad: testhost.DefaultNomad})
+	h := bootForPodmanJobs(t, testhost.Options{Nomad: testhost.DefaultNomad})
 	dead := h.abandon(testhost.Web("paused", docker, 8080), testhost.Web("mounted", podman, 8081), testhost.Web("unleased", podman, 8082))
 	live := h.start(testhost.Web("live", docker, 8080), testhost.Web("damaged", podman, 8083))
 	h.run("rm", h.traces(dead[2]).Leases[0])
