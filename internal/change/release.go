@@ -71,9 +71,16 @@ func (w *Networks) detach(ctx context.Context, e cni.Entry, n inventory.Network)
 		}
 	}
 	if n.Namespace.Exists == inventory.Yes {
-		// After a flush, an older plugin deletes the interface and then fails on its masquerade rules.
 		err := w.delOwn(ctx, e, list, n.File, n.NamespacePath)
-		if err == nil || !cni.Masquerades(list) || (host.Host{}).Wired(n.NamespacePath) != inventory.No {
+		if err == nil {
+			return nil
+		}
+		// Docker takes the namespace away when the pause container stops, and a plugin fails on the file that is left.
+		if n.Namespace = (host.Host{}).Namespace(n.NamespacePath); n.Namespace.Exists == inventory.No {
+			return w.detach(ctx, e, n)
+		}
+		// After a flush, an older plugin deletes the interface and then fails on its masquerade rules.
+		if !cni.Masquerades(list) || (host.Host{}).Wired(n.NamespacePath) != inventory.No {
 			return err
 		}
 	}

@@ -43,6 +43,28 @@ func TestReleaseUsesTheNamespaceOnlyIfItExists(t *testing.T) {
 	}
 }
 
+func TestAFailedReleaseGoesOnOnlyIfTheNamespaceHasGone(t *testing.T) {
+	if !inOwnNamespaces(t) {
+		return
+	}
+	for meanwhile, gone := range map[string]bool{"rm ns; touch ns": true, "rm ns": true, "true": false} {
+		f, id := cnitest.New(t), string(sample.ID(1))
+		path, entry := f.Dir+"/ns", "results/nomad-"+id+"-eth0"
+		if err := os.Symlink("/proc/1/ns/net", path); err != nil {
+			t.Fatal(err)
+		}
+		f.Attach(id, "172.26.64.2")
+		f.Write(entry, strings.Replace(f.Read(entry), "/ns", path, 1))
+		f.Write("on-DEL-bridge", fmt.Sprintf(`if [ "$CNI_NETNS" = %s ]; then %s; exit 1; fi`, path, meanwhile))
+		n := f.List()[0]
+		n.Namespace = inventory.Namespace{Exists: inventory.Yes, Wired: inventory.Yes}
+		err := networksOf(f).Release(t.Context(), n, noAfterwards)
+		if calls := f.Calls(); (err == nil) != gone || (len(f.List()) == 0) != gone || strings.Contains(calls, "bridge []") != gone {
+			t.Errorf("after %q: %v, leaving %v\n%s", meanwhile, err, f.List(), calls)
+		}
+	}
+}
+
 func TestTheFirewallRunsOnlyWhileTheAddressIsItsOwn(t *testing.T) {
 	if !inOwnNamespaces(t) {
 		return
