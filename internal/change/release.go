@@ -23,14 +23,9 @@ func (w *Networks) Release(ctx context.Context, n inventory.Network, afterwards 
 	ctx, cancel := context.WithTimeout(ctx, networkTimeout)
 	defer cancel()
 
-	e, err := cni.Reread(n)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return inventory.ErrGone
-	case err != nil:
+	e, err := sameEntry(n)
+	if err != nil {
 		return err
-	case !e.Describes(n):
-		return errAttachedAfresh
 	}
 	if err := w.detach(ctx, e, n); err != nil {
 		return err
@@ -52,6 +47,18 @@ func (w *Networks) Release(ctx context.Context, n inventory.Network, afterwards 
 		return err
 	}
 	return unlinkOnHost(n.File)
+}
+
+// sameEntry reads the attachment's entry again. A DEL goes by the allocation's ID, and would take a newer attachment as well.
+func sameEntry(n inventory.Network) (cni.Entry, error) {
+	e, err := cni.Reread(n)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return e, inventory.ErrGone
+	case err == nil && !e.Describes(n):
+		return e, errAttachedAfresh
+	}
+	return e, err
 }
 
 // detach picks the namespace for the DEL: the real one while it exists, else none.
@@ -77,6 +84,9 @@ func (w *Networks) detach(ctx context.Context, e cni.Entry, n inventory.Network)
 		}
 		// Docker takes the namespace away when the pause container stops, and a plugin fails on the file that is left.
 		if n.Namespace = (host.Host{}).Namespace(n.NamespacePath); n.Namespace.Exists == inventory.No {
+			if e, err = sameEntry(n); err != nil {
+				return err
+			}
 			return w.detach(ctx, e, n)
 		}
 		// After a flush, an older plugin deletes the interface and then fails on its masquerade rules.

@@ -1,16 +1,20 @@
 package change
 
 import (
+	"bytes"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"os"
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
 
+	"reaper/internal/cni"
 	"reaper/internal/cni/cnitest"
 	"reaper/internal/inventory"
 	"reaper/internal/inventory/sample"
@@ -47,20 +51,39 @@ func TestAFailedReleaseGoesOnOnlyIfTheNamespaceHasGone(t *testing.T) {
 	if !inOwnNamespaces(t) {
 		return
 	}
-	for meanwhile, gone := range map[string]bool{"rm ns; touch ns": true, "rm ns": true, "true": false} {
+	for name, test := range map[string]struct {
+		masquerades bool
+		meanwhile   string
+		// later has the namespaces of the bridge plugin's later runs.
+		later    string
+		released bool
+	}{
+		"a file is left":      {true, "rm ns; touch ns", "stand-in", true},
+		"nothing is left":     {false, "rm ns", "none", true},
+		"it stays":            {false, "true", "", false},
+		"the plugin is bad":   {true, "rm ns; touch fail-bridge", "stand-in none", false},
+		"it is attached anew": {true, "rm ns; sed -i s/64.2/64.9/ results/*", "", false},
+	} {
 		f, id := cnitest.New(t), string(sample.ID(1))
 		path, entry := f.Dir+"/ns", "results/nomad-"+id+"-eth0"
 		if err := os.Symlink("/proc/1/ns/net", path); err != nil {
 			t.Fatal(err)
 		}
 		f.Attach(id, "172.26.64.2")
-		f.Write(entry, strings.Replace(f.Read(entry), "/ns", path, 1))
-		f.Write("on-DEL-bridge", fmt.Sprintf(`if [ "$CNI_NETNS" = %s ]; then %s; exit 1; fi`, path, meanwhile))
+		e, err := cni.Reread(f.List()[0])
+		if err != nil {
+			t.Fatal(err)
+		}
+		config := bytes.Replace(e.Config, []byte(`"ipam"`), fmt.Appendf(nil, `"ipMasq": %v, "ipam"`, test.masquerades), 1)
+		encode := base64.StdEncoding.EncodeToString
+		f.Write(entry, strings.NewReplacer(`"/ns"`, strconv.Quote(path), encode(e.Config), encode(config)).Replace(f.Read(entry)))
+		f.Write("on-DEL-bridge", fmt.Sprintf(`case $CNI_NETNS in %s) %s; exit 1;; /proc/*) echo stand-in;; *) echo none;; esac >>later`, path, test.meanwhile))
 		n := f.List()[0]
-		n.Namespace = inventory.Namespace{Exists: inventory.Yes, Wired: inventory.Yes}
-		err := networksOf(f).Release(t.Context(), n, noAfterwards)
-		if calls := f.Calls(); (err == nil) != gone || (len(f.List()) == 0) != gone || strings.Contains(calls, "bridge []") != gone {
-			t.Errorf("after %q: %v, leaving %v\n%s", meanwhile, err, f.List(), calls)
+		n.Namespace, n.HasRules = inventory.Namespace{Exists: inventory.Yes, Wired: inventory.Yes}, true
+		err = networksOf(f).Release(t.Context(), n, noAfterwards)
+		later := strings.Join(strings.Fields(f.Read("later")), " ")
+		if (err == nil) != test.released || (f.Read(entry) == "") != test.released || later != test.later {
+			t.Errorf("%s: %v\n%s", name, err, f.Calls())
 		}
 	}
 }
