@@ -27,7 +27,7 @@ func exitCode() int {
 	flag.Uint64Var(&opts.seed, "seed", 1, "seed of the faults and the jobs")
 	flag.IntVar(&opts.faults, "faults", 500, "number of faults")
 	hosts := flag.Int("hosts", 1, "number of hosts that share the faults, each with the next seed")
-	flag.BoolVar(&opts.withoutReaper, "without-reaper", false, "leave the host to Nomad, and see only when its ports answer and whether sticky data survives")
+	flag.BoolVar(&opts.withoutReaper, "without-reaper", false, "leave the host to Nomad, and see only when its ports answer")
 	flag.IntVar(&opts.skipped, "skip", 0, "leave out this `number` of each host's first faults, so that two runs can share a seed")
 	flag.DurationVar(&opts.limit, "for", 0, "begin no further round after this `time`, even if faults are left")
 	flag.BoolVar(&opts.plain, "plain", false, "as in CI: no ACLs, TLS, native services or UDP, and only the common faults")

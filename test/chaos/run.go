@@ -31,7 +31,7 @@ type options struct {
 	limit   time.Duration // 0 for none
 	// plain leaves out ACLs, TLS, native services, UDP and the faults that are not in plainKinds.
 	plain bool
-	// withoutReaper leaves the host to Nomad. Only the ports' return is measured, and the sticky data checked.
+	// withoutReaper leaves the host to Nomad. The ports' return is measured. No disk that migrates is followed, since that needs reaper's metrics.
 	withoutReaper bool
 	mutants       []string
 	logDir        string
