@@ -95,6 +95,17 @@ func TestRunNeedsEveryReason(t *testing.T) {
 	}
 }
 
+func TestNoHostSkipsMoreFaultsThanItHas(t *testing.T) {
+	for _, test := range []struct {
+		faults, skipped, hosts int
+		want                   bool
+	}{{0, 0, 1, true}, {30, 10, 3, true}, {29, 10, 3, false}, {30, -1, 3, false}, {-1, 0, 1, false}, {30, 0, 0, false}} {
+		if got := (options{faults: test.faults, skipped: test.skipped}).suit(test.hosts); got != test.want {
+			t.Errorf("%+v: %v", test, got)
+		}
+	}
+}
+
 func TestSharesNoCodeWithReaper(t *testing.T) {
 	listed, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "./...").Output()
 	if err != nil {

@@ -40,7 +40,7 @@ func exitCode() int {
 	})
 	flag.StringVar(&opts.logDir, "logs", "", "`directory` in which to save Nomad's logs and the journal")
 	flag.Parse()
-	if flag.NArg() > 0 || *hosts < 1 || opts.skipped < 0 || opts.faults < *hosts*opts.skipped {
+	if flag.NArg() > 0 || !opts.suit(*hosts) {
 		flag.Usage()
 		return 2
 	}
@@ -57,6 +57,11 @@ func exitCode() int {
 		return 1
 	}
 	return 0
+}
+
+// suit reports whether there is a host, and each has at least the faults that it is to skip.
+func (o options) suit(hosts int) bool {
+	return hosts > 0 && o.skipped >= 0 && o.faults >= hosts*o.skipped
 }
 
 // hostGap is the time between the boots of two hosts, so that their openings do not all need the processors at once.
