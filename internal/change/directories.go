@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -191,13 +192,24 @@ func (d allocDir) unmount(ctx context.Context, mount host.Mount) error {
 	}
 	if err == nil {
 		// umount takes no descriptor. This path leads through the one that was opened without links.
-		err = unix.Unmount("/proc/self/fd/"+strconv.Itoa(parent)+"/"+name, unix.UMOUNT_NOFOLLOW)
+		err = unmountOnceFree(ctx, "/proc/self/fd/"+strconv.Itoa(parent)+"/"+name)
 	}
 	// EINVAL: it is no mount any more, as when it went with one that it propagates to.
 	if err != nil && !errors.Is(err, unix.EINVAL) {
 		return fmt.Errorf("unmount %s: %w", path.Join(d.path, mount.Path), err)
 	}
 	return nil
+}
+
+// unmountOnceFree waits up to a second for a mount that is in use. A plugin that reaper is starting
+// for another allocation has copies of reaper's descriptors until its exec, and so holds the mount briefly.
+func unmountOnceFree(ctx context.Context, point string) error {
+	for deadline := time.Now().Add(time.Second); ; time.Sleep(5 * time.Millisecond) {
+		err := unix.Unmount(point, unix.UMOUNT_NOFOLLOW)
+		if !errors.Is(err, unix.EBUSY) || ctx.Err() != nil || time.Now().After(deadline) {
+			return err
+		}
+	}
 }
 
 // emptyMount empties the file system at name, if it is the one that was checked.

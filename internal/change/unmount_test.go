@@ -1,7 +1,11 @@
 package change
 
 import (
+	"context"
+	"errors"
 	"os"
+	"os/exec"
+	"sync"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -54,4 +58,53 @@ func TestAnUnmountReachesOnlyTheMountThatWasSeen(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A child has copies of reaper's descriptors until its exec, and so holds a mount that was open at its fork.
+func TestAnUnmountOutlastsAPluginThatIsStarting(t *testing.T) {
+	sandbox.Run(t, func(b *sandbox.Box) {
+		ctx, stop := context.WithCancel(t.Context())
+		var plugins sync.WaitGroup
+		defer plugins.Wait()
+		defer stop()
+		for range 4 {
+			plugins.Go(func() {
+				for ctx.Err() == nil {
+					_ = exec.CommandContext(ctx, "/bin/true").Run() // Only its start matters.
+				}
+			})
+		}
+		dir := b.Alloc(sandbox.Dead)
+		b.Must(withAllocDir(ctx, dir, func(d allocDir) error {
+			for range 300 {
+				b.Must(d.unmount(ctx, mountSecrets(b, dir)))
+			}
+			return nil
+		}))
+	})
+}
+
+func TestAMountThatStaysInUseStaysInSight(t *testing.T) {
+	sandbox.Run(t, func(b *sandbox.Box) {
+		dir := b.Alloc(sandbox.Dead)
+		err := withAllocDir(t.Context(), dir, func(d allocDir) error {
+			mount := mountSecrets(b, dir)
+			user, err := os.Open(dir + "/" + mount.Path)
+			b.Must(err)
+			defer func() { b.Must(user.Close()) }()
+			return d.unmount(t.Context(), mount)
+		})
+		if !errors.Is(err, unix.EBUSY) {
+			t.Error(err)
+		}
+	})
+}
+
+func mountSecrets(b *sandbox.Box, dir string) host.Mount {
+	const name = "task/secrets"
+	b.Tmpfs(dir + "/" + name)
+	b.Write(dir + "/" + name + "/token")
+	var stat unix.Stat_t
+	b.Must(unix.Stat(dir+"/"+name, &stat))
+	return host.Mount{Path: name, Secrets: true, Device: stat.Dev}
 }
