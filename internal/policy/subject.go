@@ -89,6 +89,8 @@ func Plural(count int, noun string) string {
 	}
 	if stem, ok := strings.CutSuffix(noun, "y"); ok {
 		noun = stem + "ie"
+	} else if strings.HasSuffix(noun, "s") {
+		noun += "e"
 	}
 	return strconv.Itoa(count) + " " + noun + "s"
 }
