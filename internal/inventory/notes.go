@@ -63,6 +63,8 @@ type Note struct {
 	Asked bool `json:"asked,omitempty"`
 	// Forgotten is when they were first found not to know it, while the client still tracked it.
 	Forgotten time.Time `json:"forgotten,omitzero"`
+	// Tied reports that it has had a directory in that alloc_dir, however empty, or that the client has tracked it.
+	Tied bool `json:"tied,omitempty"`
 	// Proved reports that its directory has been shown to be an allocation's, and no volume.
 	Proved bool `json:"proved,omitempty"`
 	// Used reports that something outside the allocation has been seen to use its directory.

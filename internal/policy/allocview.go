@@ -34,6 +34,7 @@ func (v *allocView) describe() {
 	v.Ours = v.tied() || v.listed.ID != "" || v.Known[v.ID] || len(v.traces.Registrations) > 0
 	runsHere := v.hasContainer(func(c Container) bool { return c.isTask() && c.Inspected }) || v.tiedByProcesses()
 	v.Note.Proved = v.Note.Proved || runsHere || v.traces.Contents.LikeAllocation && !v.snapshot.Agent.VolumesInAllocDir
+	v.Note.Tied = v.Note.Tied || v.Directory != "" || v.Witnesses.Tracked == inventory.Yes
 	v.Note.Asked = v.Note.Asked || v.Witnesses.Servers == inventory.Gone
 	v.Note.Used = v.Note.Used || v.usedByStranger()
 	if v.Witnesses.Servers == inventory.Gone && v.Witnesses.Tracked == inventory.Yes && v.Note.Forgotten.IsZero() {
@@ -142,10 +143,10 @@ func (v *allocView) tiedByProcesses() bool {
 	return len(v.traces.Helpers) > 0 || slices.ContainsFunc(v.traces.Tasks, func(task inventory.ProcessTask) bool { return !task.Untied })
 }
 
-// noted reports whether an earlier pass has seen the allocation in this agent's alloc_dir.
+// noted reports whether an earlier pass has found the allocation to be this agent's.
 func (v *allocView) noted() bool {
 	note := v.Notes.Allocations[v.ID]
-	return note.Proved && slices.Contains(v.snapshot.Agent.AllocDirs, note.AllocDir)
+	return (note.Tied || note.Proved) && slices.Contains(v.snapshot.Agent.AllocDirs, note.AllocDir)
 }
 
 // holdsLivePort reports whether it was given, or uses, a port that a live allocation here was given.

@@ -22,11 +22,11 @@ func momentOf(notes inventory.Notes, s *inventory.Snapshot, now time.Time) inven
 	return inventory.Moment{Date: now.UTC().Round(0), Steady: new(notes.Clock.At(s.Uptime).Total)}
 }
 
-// noteOf returns an allocation's note. A wait that began in another alloc_dir counts for nothing here.
+// noteOf returns an allocation's note. A wait that began in another alloc_dir counts for nothing here, nor does a tie to that one.
 func noteOf(notes inventory.Notes, agent inventory.Agent, id inventory.AllocID) inventory.Note {
 	note := notes.Allocations[id]
 	if !isFor(note, agent) {
-		note.Idle = inventory.Moment{}
+		note.Idle, note.Tied = inventory.Moment{}, false
 	}
 	return note
 }
@@ -122,7 +122,7 @@ func notesOfWhatIsHere(old inventory.Notes, s *inventory.Snapshot, plan Plan, no
 			note.Job = a.Job
 		}
 		note.Asked, note.Proved, note.Used = note.Asked || a.Note.Asked, note.Proved || a.Note.Proved, note.Used || a.Note.Used
-		note.Forgotten = a.Note.Forgotten
+		note.Tied, note.Forgotten = a.Note.Tied, a.Note.Forgotten
 		switch {
 		case a.Idle == inventory.No || s.Listed[a.ID].Live():
 			note.Idle = inventory.Moment{}

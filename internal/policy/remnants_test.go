@@ -59,6 +59,39 @@ func TestWhatNamesNoAgentGoesOnlyIfSomethingTiesItHere(t *testing.T) {
 	}.check(t, fatesAndCodes)
 }
 
+// Nomad can be stopped while it sets an allocation up, and later delete the directory but not the namespace.
+func TestWhatTiedAnAllocationHereIsRemembered(t *testing.T) {
+	halfMade := traces(func(t *inventory.Traces) { t.Directory, t.Contents.Real = "/d", inventory.Yes })
+	remembered := after(0, 0)
+	onlyNamespace := func(s *scene) {
+		without("network")(s)
+		tracked(inventory.No)(s)
+		traces(func(t *inventory.Traces) {
+			*t = inventory.Traces{Scanned: true, BareNamespace: inventory.Namespace{Exists: inventory.Yes, Inode: 77}}
+		})(s)
+	}
+	deadNetwork := func(s *scene) {
+		without("web", "pause")(s)
+		network(func(n *inventory.Network) { n.Namespace = inventory.Namespace{Exists: inventory.No} })(s)
+	}
+	beforeStart := func(s *scene) { s.inputs.Prestart, s.Agent.Running = true, inventory.No }
+	started := func(s *scene) { s.inputs.Prestart, s.Agent.Running = false, inventory.Yes }
+	anothers := func(s *scene) {
+		s.Agent.AllocDirs = []string{"/opt/second"}
+		traces(func(t *inventory.Traces) { t.Directory = "" })(s)
+	}
+	cases{
+		"a half-made directory": {steps(deadNetwork, halfMade, remembered, onlyNamespace), "namespace:+forgotten"},
+		"the client's state":    {steps(deadNetwork, tracked(inventory.Yes), beforeStart, remembered, started, onlyNamespace), "namespace:+forgotten"},
+		"not a mere network":    {steps(deadNetwork, remembered, onlyNamespace), "namespace:maybe-foreign maybe-foreign"},
+		"not for another agent": {steps(deadNetwork, halfMade, remembered, anothers, remembered, onlyNamespace), "namespace:maybe-foreign maybe-foreign"},
+	}.check(t, fatesAndCodes)
+
+	if s := newScene(deadNetwork, halfMade, remembered); s.inputs.Notes.Allocations[s.id].Proved {
+		t.Error("a half-made directory counts as proved to be an allocation's, and could be deleted")
+	}
+}
+
 func TestBesideAnotherClientOnlyWhatIsProvedToBeThisAgentsGoes(t *testing.T) {
 	beside := func(s *scene) {
 		without("web", "pause")(s)
