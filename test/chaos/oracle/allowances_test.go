@@ -7,6 +7,25 @@ import (
 	"github.com/hashicorp/nomad/api"
 )
 
+// To stop a kept task's helper is harm, so it cannot be a leftover as well.
+func TestWhatIsPartOfAKeptTask(t *testing.T) {
+	helper := "helper /proc/7/fd/5 /opt/nomad/data/alloc/" + testID
+	for thing, want := range map[thing]bool{
+		{testID, aHelper, helper + "/kept1/executor.out (deleted)"}: true,
+		{testID, aHelper, helper + "/alloc/logs/kept1.stdout.0"}:    true,
+		{testID, aHelper, helper + "/kept15/executor.out"}:          false,
+		{testID, aCgroup, "cgroup /nomad/" + testID + ".kept1"}:     true,
+		{testID, aCgroup, "cgroup /nomad/" + testID + ".web"}:       false,
+		{testID, aTask, "task docker container kept1-" + testID}:    true,
+		{testID, aTask, "task docker container web-" + testID}:      false,
+		{testID, aNamespaceFile, "namespace /run/netns/" + testID}:  false,
+	} {
+		if got := thing.isOf("kept1"); got != want || thing.isOf("") {
+			t.Errorf("%s: %t, and %t with no --keep", thing.what, got, thing.isOf(""))
+		}
+	}
+}
+
 func TestWhatMayRemain(t *testing.T) {
 	shipped, tuned := Rules{}, Rules{RemovesDirectories: true, Keep: "kept"}
 	of := func(sorts ...sort) []sort { return sorts }

@@ -17,6 +17,22 @@ type thing struct {
 	what    string
 }
 
+// isOf reports whether the thing is the container, the cgroup or a helper of that task.
+func (t thing) isOf(task string) bool {
+	switch {
+	case task == "":
+		return false
+	case t.sort == aCgroup:
+		return strings.Contains(t.what, t.allocID+"."+task)
+	case t.sort == aHelper:
+		return slices.ContainsFunc(strings.Fields(t.what), func(file string) bool {
+			match := helperFile.FindStringSubmatch(file)
+			return match != nil && match[2] == task
+		})
+	}
+	return strings.Contains(t.what, testhost.TaskName(task, t.allocID))
+}
+
 // sort is what an allowance needs to know of a thing.
 type sort string
 
@@ -118,9 +134,7 @@ func (o *Oracle) remainsOf(ctx context.Context, id string, state *calm) (remains
 		if inOldPlace := (t.sort == aDirectory || t.sort == aSecret) && !strings.Contains(t.what, savedDir); !inOldPlace || !told.held || !saved {
 			r.sorts = append(r.sorts, t.sort)
 		}
-		if task := o.keptTask(); task != "" {
-			r.kept = r.kept || strings.Contains(t.what, testhost.TaskName(task, id)) || t.sort == aCgroup && strings.Contains(t.what, id+"."+task)
-		}
+		r.kept = r.kept || t.isOf(o.keptTask())
 	}
 	// The release of a network does not count for a cgroup, which it does not tie.
 	r.begun = o.saw(id, stepRemoveCgroup, stepDelete) || o.saw(id, stepRelease) && (!r.only(aCgroup) || o.saw(id, stepSignal))
