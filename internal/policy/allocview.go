@@ -34,7 +34,6 @@ func (v *allocView) describe() {
 	v.Ours = v.tied() || v.listed.ID != "" || v.Known[v.ID] || len(v.traces.Registrations) > 0
 	runsHere := v.hasContainer(func(c Container) bool { return c.isTask() && c.Inspected }) || v.tiedByProcesses()
 	v.Note.Proved = v.Note.Proved || runsHere || v.traces.Contents.LikeAllocation && !v.snapshot.Agent.VolumesInAllocDir
-	v.Note.Tied = v.Note.Tied || v.Directory != "" || v.Witnesses.Tracked == inventory.Yes
 	v.Note.Asked = v.Note.Asked || v.Witnesses.Servers == inventory.Gone
 	v.Note.Used = v.Note.Used || v.usedByStranger()
 	if v.Witnesses.Servers == inventory.Gone && v.Witnesses.Tracked == inventory.Yes && v.Note.Forgotten.IsZero() {

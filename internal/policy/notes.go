@@ -22,7 +22,7 @@ func momentOf(notes inventory.Notes, s *inventory.Snapshot, now time.Time) inven
 	return inventory.Moment{Date: now.UTC().Round(0), Steady: new(notes.Clock.At(s.Uptime).Total)}
 }
 
-// noteOf returns an allocation's note. A wait that began in another alloc_dir counts for nothing here, nor does a tie to that one.
+// noteOf returns an allocation's note. If it is from another alloc_dir, Idle and Tied count for nothing here.
 func noteOf(notes inventory.Notes, agent inventory.Agent, id inventory.AllocID) inventory.Note {
 	note := notes.Allocations[id]
 	if !isFor(note, agent) {
@@ -122,7 +122,7 @@ func notesOfWhatIsHere(old inventory.Notes, s *inventory.Snapshot, plan Plan, no
 			note.Job = a.Job
 		}
 		note.Asked, note.Proved, note.Used = note.Asked || a.Note.Asked, note.Proved || a.Note.Proved, note.Used || a.Note.Used
-		note.Tied, note.Forgotten = a.Note.Tied, a.Note.Forgotten
+		note.Forgotten = a.Note.Forgotten
 		switch {
 		case a.Idle == inventory.No || s.Listed[a.ID].Live():
 			note.Idle = inventory.Moment{}
@@ -132,10 +132,11 @@ func notesOfWhatIsHere(old inventory.Notes, s *inventory.Snapshot, plan Plan, no
 		seen[a.ID] = note
 	}
 	for id, note := range seen {
+		note.Tied = note.Tied || s.Traces[id].Directory != "" || s.Witnesses[id].Tracked == inventory.Yes
 		if !note.Idle.IsZero() && note.Idle.Steady == nil { // From here on, the date alone cannot end its wait.
 			note.Idle.Steady = new(*now.Steady - now.Since(note.Idle))
-			seen[id] = note
 		}
+		seen[id] = note
 	}
 	return seen
 }

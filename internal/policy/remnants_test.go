@@ -76,15 +76,19 @@ func TestWhatTiedAnAllocationHereIsRemembered(t *testing.T) {
 	}
 	beforeStart := func(s *scene) { s.inputs.Prestart, s.Agent.Running = true, inventory.No }
 	started := func(s *scene) { s.inputs.Prestart, s.Agent.Running = false, inventory.Yes }
-	anothers := func(s *scene) {
-		s.Agent.AllocDirs = []string{"/opt/second"}
-		traces(func(t *inventory.Traces) { t.Directory = "" })(s)
-	}
+	anothers := func(s *scene) { s.Agent.AllocDirs = []string{"/opt/second"} }
+	collected := traces(func(t *inventory.Traces) { t.Directory = "" })
+	unlisted := func(s *scene) { s.Listed = nil }
+	relisted := func(s *scene) { s.Listed = map[inventory.AllocID]inventory.Allocation{} }
 	cases{
 		"a half-made directory": {steps(deadNetwork, halfMade, remembered, onlyNamespace), "namespace:+forgotten"},
 		"the client's state":    {steps(deadNetwork, tracked(inventory.Yes), beforeStart, remembered, started, onlyNamespace), "namespace:+forgotten"},
+		"in a pass that judges nothing of it": {
+			steps(without("web", "pause", "network"), halfMade, unlisted, remembered, relisted, onlyNamespace), "namespace:+forgotten",
+		},
+		"through a later pass":  {steps(deadNetwork, halfMade, remembered, collected, remembered, onlyNamespace), "namespace:+forgotten"},
 		"not a mere network":    {steps(deadNetwork, remembered, onlyNamespace), "namespace:maybe-foreign maybe-foreign"},
-		"not for another agent": {steps(deadNetwork, halfMade, remembered, anothers, remembered, onlyNamespace), "namespace:maybe-foreign maybe-foreign"},
+		"not for another agent": {steps(deadNetwork, halfMade, remembered, collected, anothers, remembered, onlyNamespace), "namespace:maybe-foreign maybe-foreign"},
 	}.check(t, fatesAndCodes)
 
 	if s := newScene(deadNetwork, halfMade, remembered); s.inputs.Notes.Allocations[s.id].Proved {
