@@ -96,6 +96,7 @@ func (o *Oracle) leftovers(ctx context.Context, state *calm) error {
 		switch {
 		case slices.Contains(seconds, t.allocID):
 			state.seconds[t.allocID] = true
+		case t.sort == aHelper && t.isOf(o.keptTask()): // It may stay, but excuses nothing else.
 		case t.allocID != "" && !slices.Contains(state.wanted, t.allocID), slices.Contains(state.dying, t.allocID):
 			state.left[t.allocID] = append(state.left[t.allocID], t)
 		}
