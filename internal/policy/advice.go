@@ -68,6 +68,14 @@ func (v *allocView) readLogs(task string) advice {
 	return v.lookInNomad()
 }
 
+// askWhyNotStopped advises on an allocation that the client should have stopped. It needs nothing of the servers.
+func (v *allocView) askWhyNotStopped() advice {
+	return advice{
+		next:   command("journalctl -u nomad --grep", string(v.ID)),
+		caveat: "the client retries a failed kill for about six minutes; if it stays after that, restart the agent",
+	}
+}
+
 // purge advises how to make the servers give up an old node ID of this host, and with it every allocation there.
 func purge(nodeID string) advice {
 	return advice{

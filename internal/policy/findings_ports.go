@@ -40,6 +40,8 @@ func (v *allocView) heldPort() []Finding {
 	switch {
 	case v.verdict.Wanted:
 		advised = v.giveUpCopy()
+	case tracked && v.Witnesses.Servers == inventory.Gone:
+		advised = v.askWhyNotStopped()
 	case tracked:
 		advised = advice{
 			next: v.nomad("alloc stop -detach -no-shutdown-delay", string(v.ID)), needs: "alloc-lifecycle",

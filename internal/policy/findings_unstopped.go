@@ -26,10 +26,7 @@ func (v *allocView) unstopped(others []Finding) []Finding {
 		return nil
 	}
 	evidence := fmt.Sprintf("%s, but after %s the client has not stopped it, and %s %s is still there", v.Witnesses.ServersSay(), v.ago(since), left.Kind, left.Name)
-	return []Finding{v.finding(NotStopped, evidence, advice{
-		next:   command("journalctl -u nomad --grep", string(v.ID)),
-		caveat: "the client retries a failed kill for about six minutes; if it stays after that, restart the agent",
-	})}
+	return []Finding{v.finding(NotStopped, evidence, v.askWhyNotStopped())}
 }
 
 // timeToStop is the longest that a client needs, even if it stops one task after another.

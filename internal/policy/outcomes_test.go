@@ -68,11 +68,15 @@ func TestWhateverHoldsALivePortIsNamedWithWhatLiftsIt(t *testing.T) {
 		traces(func(t *inventory.Traces) { t.Helpers = nil })(s)
 	}
 	cases{
-		"the brake":               {steps(inTheWay, inputs(func(in *policy.Inputs) { in.MaxStops = 0 })), "reaper sweep --max-stops 1 ID"},
-		"--keep":                  {steps(inTheWay, keeping("shop")), "reaper sweep --ignore-keep ID"},
-		"the label":               {steps(inTheWay, web(func(c *inventory.Container) { c.KeepLabel = true })), "reaper sweep --ignore-keep ID"},
-		"maybe foreign":           {steps(inTheWay, without("web")), "reaper sweep --force ID; reaper sweep --force ID"},
-		"a switch":                {steps(inTheWay, process), "reaper sweep --stop-processes ID; reaper sweep --stop-processes ID"},
+		"the brake":     {steps(inTheWay, inputs(func(in *policy.Inputs) { in.MaxStops = 0 })), "reaper sweep --max-stops 1 ID"},
+		"--keep":        {steps(inTheWay, keeping("shop")), "reaper sweep --ignore-keep ID"},
+		"the label":     {steps(inTheWay, web(func(c *inventory.Container) { c.KeepLabel = true })), "reaper sweep --ignore-keep ID"},
+		"maybe foreign": {steps(inTheWay, without("web")), "reaper sweep --force ID; reaper sweep --force ID"},
+		"a switch":      {steps(inTheWay, process), "reaper sweep --stop-processes ID; reaper sweep --stop-processes ID"},
+		"tracked": {
+			steps(inTheWay, tracked(yes), here, servers("stop", "running", "running")), "nomad alloc stop -detach -no-shutdown-delay ID / alloc-lifecycle",
+		},
+		"tracked and forgotten":   {steps(inTheWay, tracked(yes), here), "journalctl -u nomad --grep ID"},
 		"nothing but the dry run": {steps(inTheWay), "reaper sweep ID"},
 		"not for long yet":        {steps(inTheWay, keeping("shop"), fresh), ""},
 		"each new one soon fails": {steps(inTheWay, keeping("shop"), fresh, failedBefore), "reaper sweep --ignore-keep ID"},
