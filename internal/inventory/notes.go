@@ -10,9 +10,11 @@ import (
 type Notes struct {
 	Allocations map[AllocID]Note `json:"allocations,omitempty"`
 	// NodeIDs lists, by alloc_dir, the node IDs that were read from that agent's client-id.
-	NodeIDs  map[string][]string `json:"node_ids,omitempty"`
-	Clock    Clock               `json:"clock,omitzero"`
-	Firewall FirewallNotes       `json:"firewall,omitzero"`
+	NodeIDs map[string][]string `json:"node_ids,omitempty"`
+	// Namesakes lists, by alloc_dir, what Snapshot.Namesakes has had.
+	Namesakes map[string][]string `json:"namesakes,omitempty"`
+	Clock     Clock               `json:"clock,omitzero"`
+	Firewall  FirewallNotes       `json:"firewall,omitzero"`
 	// ScanDue reports that an allocation may have ended before its services' names were noted, so that
 	// only a reading of the whole catalogue can find its rows.
 	ScanDue bool `json:"scan_due,omitempty"`
@@ -34,9 +36,14 @@ type FirewallNotes struct {
 }
 
 // NodeIDsOf lists the node IDs that the agent has had.
-func (n Notes) NodeIDsOf(agent Agent) (ids []string) {
+func (n Notes) NodeIDsOf(agent Agent) []string { return idsOf(agent, n.NodeIDs) }
+
+// NamesakesOf lists the node IDs that the agent seems to have had between two passes.
+func (n Notes) NamesakesOf(agent Agent) []string { return idsOf(agent, n.Namesakes) }
+
+func idsOf(agent Agent, byAllocDir map[string][]string) (ids []string) {
 	for _, dir := range agent.AllocDirs {
-		ids = append(ids, n.NodeIDs[dir]...)
+		ids = append(ids, byAllocDir[dir]...)
 	}
 	return ids
 }

@@ -27,6 +27,9 @@ type Snapshot struct {
 
 	// ServicesScanned reports that Traces has every registration of this host's node IDs.
 	ServicesScanned bool `json:"services_scanned,omitempty"`
+	// Namesakes are the nodes with this node's name, datacenter and HTTP address whose IDs no pass has read here.
+	// They are read along with the catalogue.
+	Namesakes []string `json:"namesakes,omitempty"`
 	// AllocDirRead reports that alloc_dir was there, so that Traces has every directory in it.
 	AllocDirRead bool `json:"alloc_dir_read,omitempty"`
 	// StateMissing reports that the client has no state.db. Only prestart looks.

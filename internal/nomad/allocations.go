@@ -97,7 +97,7 @@ func (c *Client) hasNoRunner(ctx context.Context, id inventory.AllocID) bool {
 	return r.status == http.StatusNotFound && strings.Contains(r.refusal, "Unknown allocation")
 }
 
-func into[T allocation | node | nodeMeta | agentSelf | job | []registration | []namespaceServices | api.HostVolume | []api.HostVolumeStub](target *T) func(io.Reader) error {
+func into[T allocation | node | []nodeStub | nodeMeta | agentSelf | job | []registration | []namespaceServices | api.HostVolume | []api.HostVolumeStub](target *T) func(io.Reader) error {
 	return func(body io.Reader) error { return json.NewDecoder(body).Decode(target) }
 }
 

@@ -18,7 +18,7 @@ import (
 const oldestVersion = "1.5"
 
 type node struct {
-	ID, Status            string
+	ID, Status, HTTPAddr  string
 	SchedulingEligibility string
 	Drain                 bool
 	HostVolumes           map[string]struct{ Path string }
@@ -47,16 +47,21 @@ func (c *Client) ConfirmNode(ctx context.Context, nodeID string) (string, error)
 
 // NodeReady reports whether another node's client is in touch with the servers.
 func (c *Client) NodeReady(ctx context.Context, nodeID string) (bool, error) {
-	var n node
+	n, found, err := c.findNode(ctx, nodeID)
+	return found && n.Status != api.NodeStatusDown && n.Status != api.NodeStatusDisconnected, err
+}
+
+// findNode reads the record of a node that the servers may have forgotten.
+func (c *Client) findNode(ctx context.Context, nodeID string) (n node, found bool, err error) {
 	r, err := c.get(ctx, "/v1/node/"+url.PathEscape(nodeID), api.QueryOptions{}, into(&n))
 	notFound := r.status == http.StatusNotFound && r.refusal == "node not found"
 	switch {
 	case err != nil && !notFound:
-		return false, fmt.Errorf("read node %s: %w", inventory.Short(nodeID), err)
+		return node{}, false, fmt.Errorf("read node %s: %w", inventory.Short(nodeID), err)
 	case !r.leader:
-		return false, errNoLeader
+		return node{}, false, errNoLeader
 	}
-	return !notFound && n.Status != api.NodeStatusDown && n.Status != api.NodeStatusDisconnected, nil
+	return n, !notFound, nil
 }
 
 // Node reads the record of this node.
@@ -71,6 +76,35 @@ func (c *Client) Node(ctx context.Context, nodeID string) (inventory.Node, error
 	}
 	slices.Sort(described.VolumePaths)
 	return described, nil
+}
+
+// nodeStub is an entry in the list of nodes. Its Address lacks the port, which tells two clients of one host apart.
+type nodeStub struct{ ID, Name, Datacenter, Address string }
+
+// Namesakes lists the other nodes that have this node's name, datacenter and HTTP address.
+func (c *Client) Namesakes(ctx context.Context, nodeID string) (ids []string, err error) {
+	var stubs []nodeStub
+	r, err := c.get(ctx, "/v1/nodes", api.QueryOptions{}, into(&stubs))
+	own := slices.IndexFunc(stubs, func(stub nodeStub) bool { return stub.ID == nodeID })
+	if err != nil || !r.leader || own < 0 {
+		return nil, fmt.Errorf("list the nodes: %w", cmp.Or(err, errNoLeader))
+	}
+	byAddress, ownAddress := map[string][]string{}, ""
+	for _, stub := range stubs {
+		if stub != (nodeStub{stub.ID, stubs[own].Name, stubs[own].Datacenter, stubs[own].Address}) {
+			continue
+		}
+		n, _, err := c.findNode(ctx, stub.ID)
+		switch {
+		case err != nil:
+			return nil, err
+		case stub.ID == nodeID:
+			ownAddress = n.HTTPAddr
+		case n.HTTPAddr != "":
+			byAddress[n.HTTPAddr] = append(byAddress[n.HTTPAddr], stub.ID)
+		}
+	}
+	return byAddress[ownAddress], nil
 }
 
 type nodeMeta struct{ Meta map[string]string }

@@ -3,6 +3,7 @@ package observe
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"reaper/internal/inventory"
@@ -52,9 +53,15 @@ func (ob *observation) answerQuestions(ctx context.Context) {
 }
 
 func (ob *observation) scanRegistrations(ctx context.Context) error {
-	agent := ob.snapshot.Agent
-	rows, err := ob.Servers.HostRegistrations(ctx, append(ob.Inputs.Notes.NodeIDsOf(agent), agent.NodeID), policy.Unnamed(ob.snapshot, ob.Inputs))
-	ob.snapshot.ServicesScanned = err == nil
+	s, notes := ob.snapshot, ob.Inputs.Notes
+	namesakes, err := ob.Servers.Namesakes(ctx, s.Agent.NodeID)
+	if err != nil {
+		return err
+	}
+	s.Namesakes = slices.DeleteFunc(namesakes, func(id string) bool { return notes.OwnNode(s.Agent, id) })
+	nodes := slices.Concat(notes.NodeIDsOf(s.Agent), []string{s.Agent.NodeID}, notes.NamesakesOf(s.Agent), s.Namesakes)
+	rows, err := ob.Servers.HostRegistrations(ctx, nodes, policy.Unnamed(s, ob.Inputs))
+	s.ServicesScanned = err == nil
 	byAlloc := map[inventory.AllocID][]inventory.Registration{}
 	for _, row := range rows {
 		byAlloc[row.Alloc] = append(byAlloc[row.Alloc], row)

@@ -74,6 +74,8 @@ type Catalogue interface {
 	Job(ctx context.Context, job inventory.Job) (inventory.JobState, error)
 	// Registrations asks by the allocation's ID if there are no names.
 	Registrations(ctx context.Context, id inventory.AllocID, namespace string, names []string) ([]inventory.Registration, error)
+	// Namesakes lists the other nodes that have this node's name, datacenter and HTTP address.
+	Namesakes(ctx context.Context, nodeID string) ([]string, error)
 	// HostRegistrations returns the rows of the nodes, and those of the allocations.
 	HostRegistrations(ctx context.Context, nodeIDs []string, allocs []inventory.AllocID) ([]inventory.Registration, error)
 }

@@ -142,7 +142,7 @@ func (v *allocView) leftovers() (found []Finding) {
 func (v *allocView) unclaimed() []Finding {
 	var things []string
 	for _, it := range v.Items {
-		if it.Reason == MaybeForeign && it.Kind != KindRules && !v.Prestart {
+		if it.Reason == MaybeForeign && it.Kind != KindRules && it.Kind != KindRegistration && !v.Prestart {
 			things = append(things, string(it.Kind)+" "+it.Name)
 		}
 	}

@@ -58,7 +58,7 @@ func (v *allocView) waitingSuccessor() (inventory.Allocation, bool) {
 func (v *allocView) waitingReplacements() []Finding {
 	old := v.Witnesses.Allocation
 	next, waits := v.waitingSuccessor()
-	if !waits || !old.Active() || !v.tied() && !v.Notes.OwnNode(v.snapshot.Agent, old.NodeID) {
+	if !waits || !old.Active() || !v.tied() && !v.Notes.OwnNode(v.snapshot.Agent, old.NodeID) && !v.onlyNamesake(old.NodeID) {
 		return nil
 	}
 	return []Finding{Allocation{ID: next.ID, Job: next.Job}.finding(ReplacementWaits,

@@ -137,6 +137,7 @@ func holds() []hold {
 		{Hold{TasksKept, []Kind{KindProcess, KindHelper}, "A running task of the allocation stays. Of the process tasks, this keeps only those that are an empty cgroup.", "Helpers are decided after the tasks, because a task that stays needs them."}, actingOrUnasked, (*allocView).taskNeedsHelper},
 		{Hold{TasksKept, registrations, "A running task of the allocation stays, or could not be seen.", "A registration is stale only once nothing answers for it."}, actingItems, (*allocView).taskNeedsRegistration},
 		{Hold{SwitchedOff, registrations, "`--deregister-services` is off.", likeAbove}, actingItems, (*allocView).switchedOff},
+		{Hold{MaybeForeign, registrations, "Only the name and address of its node say that the allocation ran here.", "This matters only for a registration that would otherwise be deleted."}, actingItems, (*allocView).rowOfNamesake},
 		{Hold{Unverified, helpers, "The processes, or an engine's containers, could not all be read.", "The next row needs that evidence."}, actingItems, (*allocView).usersUnread},
 		{Hold{InUse, helpers, "A process that stays has one of the allocation's output FIFOs open.", "A process that is about to be stopped does not count as a user, so the tasks are decided first."}, actingItems, (*allocView).usedByOthers},
 

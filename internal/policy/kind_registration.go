@@ -83,10 +83,18 @@ func (v *allocView) taskNeedsRegistration(*Item) *keepCause {
 	return nil
 }
 
+func (v *allocView) rowOfNamesake(it *Item) *keepCause {
+	if r, ok := it.Subject.(Registration); ok && v.onlyNamesake(r.NodeID) && !v.Note.Tied && !v.forced() {
+		return &keepCause{why: "only the name and address of its node " + inventory.Short(r.NodeID) + " say that it ran here", onPurpose: true, lift: "--force"}
+	}
+	return nil
+}
+
 // staleRegistrations finds the rows that lead nowhere, and those that keep a superseded copy running.
 func (v *allocView) staleRegistrations() (found []Finding) {
 	awaited := v.first(func(it *Item) bool { return it.cause.awaitsDeregistration }) != nil
-	endedUnseen := v.wantedOnOldNode() && v.traces.TasksRead // No agent will tell the servers.
+	onNamesake := v.missed() && v.onlyNamesake(v.Witnesses.Allocation.NodeID)
+	endedUnseen := (v.wantedOnOldNode() || onNamesake) && v.traces.TasksRead // No agent will tell the servers.
 	if !v.verdict.Acts() && !endedUnseen || v.Prestart || !awaited && v.answeringTask() != nil {
 		return nil
 	}
@@ -102,6 +110,9 @@ func (v *allocView) staleRegistrations() (found []Finding) {
 		advised := advice{next: nomadCommand(r.Namespace, "service delete", r.Service, r.ID), needs: "submit-job or delete-service-registration"}
 		if advised.next == "" && v.verdict.Acts() {
 			advised = advice{next: v.sweep("--deregister-services")}
+			if v.onlyNamesake(r.NodeID) {
+				advised.next = v.sweep("--deregister-services --force")
+			}
 		}
 		f := v.finding(code, evidence, advised)
 		f.EndsWith = []string{it.Key}

@@ -42,7 +42,7 @@ func Remember(old inventory.Notes, s *inventory.Snapshot, in Inputs, plan Plan) 
 	}
 	allocDir, now := s.Agent.AllocDirs[0], momentOf(old, s, s.Taken)
 	seen := notesOfWhatIsHere(old, s, plan, now)
-	notes = inventory.Notes{Allocations: map[inventory.AllocID]inventory.Note{}, NodeIDs: old.NodeIDs, Lost: old.Lost, Clock: old.Clock.At(s.Uptime)}
+	notes = inventory.Notes{Allocations: map[inventory.AllocID]inventory.Note{}, NodeIDs: old.NodeIDs, Namesakes: old.Namesakes, Lost: old.Lost, Clock: old.Clock.At(s.Uptime)}
 	sawEverything := s.AllocDirRead && s.Listed != nil && !s.EngineSilent() && len(in.Only) == 0
 	for id, note := range old.Allocations {
 		if _, here := seen[id]; !here && sawEverything && isFor(note, s.Agent) {
@@ -63,15 +63,26 @@ func Remember(old inventory.Notes, s *inventory.Snapshot, in Inputs, plan Plan) 
 	forgetOldestMissing(notes.Allocations)
 
 	if id := s.Agent.NodeID; id != "" && !slices.Contains(old.NodeIDsOf(s.Agent), id) {
-		notes.NodeIDs = map[string][]string{}
-		maps.Copy(notes.NodeIDs, old.NodeIDs)
-		notes.NodeIDs[allocDir], changed = append(slices.Clone(old.NodeIDs[allocDir]), id), true
+		notes.NodeIDs, changed = withID(notes.NodeIDs, allocDir, id), true
+	}
+	for _, id := range s.Namesakes {
+		if !slices.Contains(old.NamesakesOf(s.Agent), id) {
+			notes.Namesakes, changed = withID(notes.Namesakes, allocDir, id), true
+		}
 	}
 	notes.Firewall, notes.ScanDue = firewallNotes(old.Firewall, s), old.ScanDue && !s.ServicesScanned || mayHaveMissedServices(old, notes, s, in)
 	changed = changed || notes.ScanDue != old.ScanDue || !reflect.DeepEqual(notes.Firewall, old.Firewall)
 	clockIsDue := waits && notes.Clock.Total-old.Clock.Total >= clockSaves
 	same := maps.EqualFunc(old.Allocations, notes.Allocations, func(a, b inventory.Note) bool { return reflect.DeepEqual(a, b) })
 	return notes, changed || clockIsDue || old.Unsaved || !same
+}
+
+// withID returns a copy of the lists, with one more node ID for that alloc_dir.
+func withID(old map[string][]string, allocDir, id string) map[string][]string {
+	lists := map[string][]string{}
+	maps.Copy(lists, old)
+	lists[allocDir] = append(slices.Clone(old[allocDir]), id)
+	return lists
 }
 
 // mayHaveMissedServices reports whether this pass has learnt of a loss of state, which can take allocations that no

@@ -11,10 +11,20 @@ import (
 
 // disconnectedCopy reports whether the servers wait for the allocation to reconnect. That is what a
 // disconnect block makes of a loss of state.
-func (v *allocView) disconnectedCopy() bool {
+func (v *allocView) disconnectedCopy() bool { return v.missed() && v.wantedOnOldNode() }
+
+// missed reports whether the servers have lost touch with the allocation's node, and have not given the allocation up.
+func (v *allocView) missed() bool {
 	w := v.Witnesses
-	missed := w.Allocation.Status == inventory.StatusUnknown || pendingSystemJob(w.Allocation) && w.NodeReady == inventory.No
-	return missed && v.wantedOnOldNode()
+	return w.Allocation.Status == inventory.StatusUnknown || pendingSystemJob(w.Allocation) && w.NodeReady == inventory.No
+}
+
+// onlyNamesake reports whether nothing but its node's name and address says that the allocation ran here.
+// That is enough for a finding, and never for a removal: another host may have the same of both.
+func (v *allocView) onlyNamesake(nodeID string) bool {
+	agent := v.snapshot.Agent
+	namesake := slices.Contains(v.snapshot.Namesakes, nodeID) || slices.Contains(v.Notes.NamesakesOf(agent), nodeID)
+	return namesake && !v.tied() && !v.Notes.OwnNode(agent, nodeID)
 }
 
 // pendingSystemJob reports whether it is one that the servers never call unknown, even once they miss its node.

@@ -356,6 +356,24 @@ func TestOutcomesUnderACLs(t *testing.T) {
 		_, _, err = h.Server().Nodes().Purge(old, nil)
 		h.must(err)
 	})
+	h.step("and nothing of its allocation is left", func(h *host) {
+		job := published("wiped")
+		job.TaskGroups[0].Disconnect = &api.DisconnectStrategy{LostAfter: new(time.Hour)}
+		h.sweep(complete)
+		h.must(h.LoseState(h.ctx))
+		alloc := h.start(job)[0]
+		h.expectPublished("wiped", alloc)
+		old, err := h.NodeID(h.ctx)
+		h.must(err)
+		h.must(h.RebootWiped(h.ctx))
+		h.shell("docker ps -aq | xargs -r docker rm -f")
+		h.must(h.StartAgent(h.ctx))
+		h.shell("export NOMAD_TOKEN=" + h.Token() + "; " + h.awaitFinding("stale-registration", alloc).Next)
+		h.expectPublished("wiped", h.running("wiped"))
+		_, _, err = h.Server().Nodes().Purge(old, nil)
+		h.must(err)
+		h.must(h.StopJob(h.ctx, "wiped"))
+	})
 	h.step("a host volume is stranded", func(h *host) {
 		created, _, err := h.Server().HostVolumes().Create(&api.HostVolumeCreateRequest{Volume: &api.HostVolume{
 			Name: "data", Namespace: "default", PluginID: "mkdir",
