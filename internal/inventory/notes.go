@@ -11,7 +11,7 @@ type Notes struct {
 	Allocations map[AllocID]Note `json:"allocations,omitempty"`
 	// NodeIDs lists, by alloc_dir, the node IDs that were read from that agent's client-id.
 	NodeIDs map[string][]string `json:"node_ids,omitempty"`
-	// Namesakes lists, by alloc_dir, what Snapshot.Namesakes has had.
+	// Namesakes lists, by alloc_dir, the other nodes that were found to have the name, datacenter and HTTP address of that agent's.
 	Namesakes map[string][]string `json:"namesakes,omitempty"`
 	Clock     Clock               `json:"clock,omitzero"`
 	Firewall  FirewallNotes       `json:"firewall,omitzero"`
@@ -38,7 +38,7 @@ type FirewallNotes struct {
 // NodeIDsOf lists the node IDs that the agent has had.
 func (n Notes) NodeIDsOf(agent Agent) []string { return idsOf(agent, n.NodeIDs) }
 
-// NamesakesOf lists the node IDs that the agent seems to have had between two passes.
+// NamesakesOf lists the agent's namesakes. Each is an ID that it had between two passes, or else another host's.
 func (n Notes) NamesakesOf(agent Agent) []string { return idsOf(agent, n.Namesakes) }
 
 func idsOf(agent Agent, byAllocDir map[string][]string) (ids []string) {

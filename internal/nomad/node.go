@@ -85,9 +85,12 @@ type nodeStub struct{ ID, Name, Datacenter, Address string }
 func (c *Client) Namesakes(ctx context.Context, nodeID string) (ids []string, err error) {
 	var stubs []nodeStub
 	r, err := c.get(ctx, "/v1/nodes", api.QueryOptions{}, into(&stubs))
-	own := slices.IndexFunc(stubs, func(stub nodeStub) bool { return stub.ID == nodeID })
-	if err != nil || !r.leader || own < 0 {
+	if err != nil || !r.leader {
 		return nil, fmt.Errorf("list the nodes: %w", cmp.Or(err, errNoLeader))
+	}
+	own := slices.IndexFunc(stubs, func(stub nodeStub) bool { return stub.ID == nodeID })
+	if own < 0 {
+		return nil, fmt.Errorf("the servers do not list node %s; wait until the agent has registered", inventory.Short(nodeID))
 	}
 	byAddress, ownAddress := map[string][]string{}, ""
 	for _, stub := range stubs {

@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -54,13 +55,11 @@ func (ob *observation) answerQuestions(ctx context.Context) {
 
 func (ob *observation) scanRegistrations(ctx context.Context) error {
 	s, notes := ob.snapshot, ob.Inputs.Notes
-	namesakes, err := ob.Servers.Namesakes(ctx, s.Agent.NodeID)
-	if err != nil {
-		return err
-	}
+	namesakes, namesakesErr := ob.Servers.Namesakes(ctx, s.Agent.NodeID)
 	s.Namesakes = slices.DeleteFunc(namesakes, func(id string) bool { return notes.OwnNode(s.Agent, id) })
 	nodes := slices.Concat(notes.NodeIDsOf(s.Agent), []string{s.Agent.NodeID}, notes.NamesakesOf(s.Agent), s.Namesakes)
 	rows, err := ob.Servers.HostRegistrations(ctx, nodes, policy.Unnamed(s, ob.Inputs))
+	err = cmp.Or(err, namesakesErr)
 	s.ServicesScanned = err == nil
 	byAlloc := map[inventory.AllocID][]inventory.Registration{}
 	for _, row := range rows {

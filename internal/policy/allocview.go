@@ -31,7 +31,8 @@ func (v *allocView) describe() {
 	}
 	v.Note = noteOf(v.Notes, v.snapshot.Agent, v.ID).With(v.Record)
 	v.checkTaskNames()
-	v.Ours = v.tied() || v.listed.ID != "" || v.Known[v.ID] || len(v.traces.Registrations) > 0
+	registered := slices.ContainsFunc(v.traces.Registrations, func(r inventory.Registration) bool { return !v.isNamesake(r.NodeID) })
+	v.Ours = v.tied() || v.listed.ID != "" || v.Known[v.ID] || registered
 	runsHere := v.hasContainer(func(c Container) bool { return c.isTask() && c.Inspected }) || v.tiedByProcesses()
 	v.Note.Proved = v.Note.Proved || runsHere || v.traces.Contents.LikeAllocation && !v.snapshot.Agent.VolumesInAllocDir
 	v.Note.Asked = v.Note.Asked || v.Witnesses.Servers == inventory.Gone

@@ -14,7 +14,7 @@ func (v *allocView) remains(others []Finding) []Finding {
 	for thing, there := range map[string]bool{
 		"tasks": v.listed.Live() || v.hasContainer(Container.candidate) || v.anythingRuns(),
 		"a directory with its logs and any secrets": v.Directory != "",
-		"service registrations":                     len(v.traces.Registrations) > 0,
+		"service registrations":                     len(v.traces.Registrations) > 0 && (v.Ours || v.verdict.Acts() || v.missed()),
 	} {
 		if there {
 			things = append(things, thing)

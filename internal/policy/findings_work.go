@@ -58,12 +58,13 @@ func (v *allocView) waitingSuccessor() (inventory.Allocation, bool) {
 func (v *allocView) waitingReplacements() []Finding {
 	old := v.Witnesses.Allocation
 	next, waits := v.waitingSuccessor()
-	if !waits || !old.Active() || !v.tied() && !v.Notes.OwnNode(v.snapshot.Agent, old.NodeID) && !v.onlyNamesake(old.NodeID) {
+	onNamesake := v.isNamesake(old.NodeID) && (v.missed() || v.Witnesses.NodeReady == inventory.No)
+	if !waits || !old.Active() || !v.tied() && !v.Notes.OwnNode(v.snapshot.Agent, old.NodeID) && !onNamesake {
 		return nil
 	}
 	return []Finding{Allocation{ID: next.ID, Job: next.Job}.finding(ReplacementWaits,
 		fmt.Sprintf("it has been pending for %s behind allocation %s, which is %s under this host's old node ID %s, where no agent will report its end",
-			v.ago(next.Created), inventory.Short(old.ID), old, inventory.Short(old.NodeID)), purge(old.NodeID))}
+			v.ago(next.Created), inventory.Short(old.ID), old, inventory.Short(old.NodeID)), v.doubtingNamesake(old.NodeID, purge(old.NodeID)))}
 }
 
 // settledTasks lists the tasks of a live allocation that have long been running.

@@ -84,7 +84,7 @@ func (v *allocView) taskNeedsRegistration(*Item) *keepCause {
 }
 
 func (v *allocView) rowOfNamesake(it *Item) *keepCause {
-	if r, ok := it.Subject.(Registration); ok && v.onlyNamesake(r.NodeID) && !v.Note.Tied && !v.forced() {
+	if r, ok := it.Subject.(Registration); ok && v.onlyNamesake(r.NodeID) && !v.forced() {
 		return &keepCause{why: "only the name and address of its node " + inventory.Short(r.NodeID) + " say that it ran here", onPurpose: true, lift: "--force"}
 	}
 	return nil
@@ -93,7 +93,7 @@ func (v *allocView) rowOfNamesake(it *Item) *keepCause {
 // staleRegistrations finds the rows that lead nowhere, and those that keep a superseded copy running.
 func (v *allocView) staleRegistrations() (found []Finding) {
 	awaited := v.first(func(it *Item) bool { return it.cause.awaitsDeregistration }) != nil
-	onNamesake := v.missed() && v.onlyNamesake(v.Witnesses.Allocation.NodeID)
+	onNamesake := v.missed() && v.isNamesake(v.Witnesses.Allocation.NodeID)
 	endedUnseen := (v.wantedOnOldNode() || onNamesake) && v.traces.TasksRead // No agent will tell the servers.
 	if !v.verdict.Acts() && !endedUnseen || v.Prestart || !awaited && v.answeringTask() != nil {
 		return nil
@@ -114,7 +114,7 @@ func (v *allocView) staleRegistrations() (found []Finding) {
 				advised.next = v.sweep("--deregister-services --force")
 			}
 		}
-		f := v.finding(code, evidence, advised)
+		f := v.finding(code, evidence, v.doubtingNamesake(r.NodeID, advised))
 		f.EndsWith = []string{it.Key}
 		found = append(found, f)
 	}

@@ -125,7 +125,8 @@ func notesOfWhatIsHere(old inventory.Notes, s *inventory.Snapshot, plan Plan, no
 	}
 	for _, a := range plan.Allocations {
 		// A mere network is noted as it goes, since nothing else would lead to its allocation's rows in the catalogue.
-		if a.ID == "" || !a.Ours && a.Work() == 0 {
+		unclaimed := !a.Ours && a.Work() == 0
+		if a.ID == "" || unclaimed && len(s.Traces[a.ID].Registrations) == 0 {
 			continue
 		}
 		note := noteOf(old, s.Agent, a.ID).With(a.Record)
@@ -134,6 +135,9 @@ func notesOfWhatIsHere(old inventory.Notes, s *inventory.Snapshot, plan Plan, no
 		}
 		note.Asked, note.Proved, note.Used = note.Asked || a.Note.Asked, note.Proved || a.Note.Proved, note.Used || a.Note.Used
 		note.Forgotten = a.Note.Forgotten
+		if unclaimed { // It is noted for the rows of a namesake, which prove nothing.
+			note.Proved = old.Allocations[a.ID].Proved
+		}
 		switch {
 		case a.Idle == inventory.No || s.Listed[a.ID].Live():
 			note.Idle = inventory.Moment{}

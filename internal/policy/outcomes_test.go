@@ -17,6 +17,14 @@ func registered(s *scene) {
 	})(s)
 }
 
+// namesake makes the old node ID one that no pass has seen.
+func namesake(ready inventory.Fact) step {
+	return func(s *scene) {
+		s.inputs.Notes.NodeIDs, s.inputs.Notes.Namesakes = nil, s.inputs.Notes.NodeIDs
+		witnesses(func(w *inventory.Witnesses) { w.NodeReady = ready })(s)
+	}
+}
+
 func nothing(s *scene) { without("web", "pause", "network")(s) }
 
 func TestRegistrations(t *testing.T) {
@@ -48,12 +56,14 @@ func TestRegistrations(t *testing.T) {
 		"of a namesake, noted earlier": {steps(nothing, registered, deregistering, ofNamesake, after(0, 0), func(s *scene) { s.Namesakes = nil }),
 			"registration:maybe-foreign stale-registration"},
 		"of a namesake, with a task here": {steps(taskOnly, running, registered, deregistering, ofNamesake), "web:+forgotten registration:+forgotten"},
-		"of a namesake, once seen here": {steps(nothing, registered, deregistering, ofNamesake, note(func(n *inventory.Note) { n.Tied = true })),
+		"of a namesake, once seen here": {steps(nothing, registered, deregistering, ofNamesake, note(func(n *inventory.Note) { n.Proved, n.AllocDir = true, sample.AllocDir })),
 			"registration:+forgotten stale-registration"},
 		"of a namesake, forced": {steps(nothing, registered, deregistering, ofNamesake, func(s *scene) {
 			s.inputs.Force, s.inputs.Only = true, []inventory.AllocID{s.id}
 		}), "registration:+forgotten stale-registration"},
 		"of a namesake that is missed": {steps(oldCopy, registered, nothing, deregistering, ofNamesake), "registration:live stale-registration"},
+		"of a namesake that the servers have described": {steps(nothing, registered, deregistering, ofNamesake, servers("stop", "lost", "running"),
+			note(func(n *inventory.Note) { n.Proved = false }), after(0, 0)), "registration:maybe-foreign stale-registration"},
 		"of a namesake that is not": {steps(oldCopy, registered, nothing, ofNamesake, record(func(a *inventory.Allocation) { a.Status = "running" })),
 			"registration:live"},
 		"of another node that is missed": {steps(oldCopy, registered, nothing), "registration:live"},
@@ -151,31 +161,32 @@ func TestWorkThatIsDownOrUnmanaged(t *testing.T) {
 	const logmon, logger, executor = inventory.Logmon, inventory.DockerLogger, inventory.Executor
 	justStarted := func(s *scene) { s.Agent.Started = sample.Now() }
 	cases{
-		"a system job has failed":     {steps(failedSystem), "system-job-down"},
-		"and has been collected":      {steps(failedSystem, collected, after(30*24*time.Hour, 30*24*time.Hour), after(0, 0)), "system-job-down"},
-		"another has followed":        {steps(failedSystem, follower), ""},
-		"both have been collected":    {steps(failedSystem, follower, collected), ""},
-		"its job is stopped":          {steps(failedSystem, job(inventory.JobState{Wanted: no})), ""},
-		"its job has changed":         {steps(failedSystem, job(inventory.JobState{Wanted: yes, Version: inventory.JobVersion{Version: 4}})), ""},
-		"its job was purged and run":  {steps(failedSystem, job(inventory.JobState{Wanted: yes, Version: inventory.JobVersion{CreateIndex: 9, Version: 3}})), ""},
-		"the node took no work":       {steps(failedSystem, func(s *scene) { s.Node.TakesWork = no; s.remember(0, 0); s.Node.TakesWork = yes }), ""},
-		"the node takes no work":      {steps(failedSystem, func(s *scene) { s.Node.TakesWork = no }), ""},
-		"the agent has just started":  {steps(failedSystem, justStarted), ""},
-		"a replacement waits":         {steps(waiting), "replacement-waits"},
-		"behind another host's":       {steps(waiting, inputs(func(in *policy.Inputs) { in.Notes.NodeIDs = nil })), ""},
-		"behind a namesake's":         {steps(waiting, inputs(func(in *policy.Inputs) { in.Notes.NodeIDs, in.Notes.Namesakes = nil, in.Notes.NodeIDs })), "replacement-waits"},
-		"behind one that has ended":   {steps(waiting, record(func(a *inventory.Allocation) { a.Status = "lost" })), ""},
-		"not for long":                {steps(waiting, justStarted), ""},
-		"every helper":                {steps(helped(logmon, logger)), ""},
-		"logs are disabled":           {steps(helped()), ""},
-		"no logmon":                   {steps(helped(logger)), "logs-lost"},
-		"no docker_logger":            {steps(helped(logmon)), "logs-lost"},
-		"another driver needs none":   {steps(helped(logmon, executor), task(func(t *inventory.Task) { t.Driver = "exec" })), ""},
-		"the helpers were not read":   {steps(helped(logmon), func(s *scene) { s.LiveHelpersRead = false }), ""},
-		"the task has just restarted": {steps(helped(logmon), task(func(t *inventory.Task) { t.Started = sample.Now() })), ""},
-		"received again":              {steps(helped(), task(func(t *inventory.Task) { t.Readopted = true })), "unmanaged-task"},
-		"its disk is saved":           {steps(helped(), saved), "unmanaged-task"},
-		"two executors":               {steps(helped(logmon, logger, executor, executor)), "unmanaged-task"},
+		"a system job has failed":         {steps(failedSystem), "system-job-down"},
+		"and has been collected":          {steps(failedSystem, collected, after(30*24*time.Hour, 30*24*time.Hour), after(0, 0)), "system-job-down"},
+		"another has followed":            {steps(failedSystem, follower), ""},
+		"both have been collected":        {steps(failedSystem, follower, collected), ""},
+		"its job is stopped":              {steps(failedSystem, job(inventory.JobState{Wanted: no})), ""},
+		"its job has changed":             {steps(failedSystem, job(inventory.JobState{Wanted: yes, Version: inventory.JobVersion{Version: 4}})), ""},
+		"its job was purged and run":      {steps(failedSystem, job(inventory.JobState{Wanted: yes, Version: inventory.JobVersion{CreateIndex: 9, Version: 3}})), ""},
+		"the node took no work":           {steps(failedSystem, func(s *scene) { s.Node.TakesWork = no; s.remember(0, 0); s.Node.TakesWork = yes }), ""},
+		"the node takes no work":          {steps(failedSystem, func(s *scene) { s.Node.TakesWork = no }), ""},
+		"the agent has just started":      {steps(failedSystem, justStarted), ""},
+		"a replacement waits":             {steps(waiting), "replacement-waits"},
+		"behind another host's":           {steps(waiting, inputs(func(in *policy.Inputs) { in.Notes.NodeIDs = nil })), ""},
+		"behind a namesake that is ready": {steps(waiting, namesake(yes), record(func(a *inventory.Allocation) { a.Status = "running" })), ""},
+		"behind a namesake's":             {steps(waiting, namesake(no)), "replacement-waits"},
+		"behind one that has ended":       {steps(waiting, record(func(a *inventory.Allocation) { a.Status = "lost" })), ""},
+		"not for long":                    {steps(waiting, justStarted), ""},
+		"every helper":                    {steps(helped(logmon, logger)), ""},
+		"logs are disabled":               {steps(helped()), ""},
+		"no logmon":                       {steps(helped(logger)), "logs-lost"},
+		"no docker_logger":                {steps(helped(logmon)), "logs-lost"},
+		"another driver needs none":       {steps(helped(logmon, executor), task(func(t *inventory.Task) { t.Driver = "exec" })), ""},
+		"the helpers were not read":       {steps(helped(logmon), func(s *scene) { s.LiveHelpersRead = false }), ""},
+		"the task has just restarted":     {steps(helped(logmon), task(func(t *inventory.Task) { t.Started = sample.Now() })), ""},
+		"received again":                  {steps(helped(), task(func(t *inventory.Task) { t.Readopted = true })), "unmanaged-task"},
+		"its disk is saved":               {steps(helped(), saved), "unmanaged-task"},
+		"two executors":                   {steps(helped(logmon, logger, executor, executor)), "unmanaged-task"},
 	}.check(t, (*scene).codes)
 }
 

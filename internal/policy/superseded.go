@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"reaper/internal/inventory"
@@ -19,12 +20,26 @@ func (v *allocView) missed() bool {
 	return w.Allocation.Status == inventory.StatusUnknown || pendingSystemJob(w.Allocation) && w.NodeReady == inventory.No
 }
 
-// onlyNamesake reports whether nothing but its node's name and address says that the allocation ran here.
-// That is enough for a finding, and never for a removal: another host may have the same of both.
-func (v *allocView) onlyNamesake(nodeID string) bool {
+// isNamesake reports whether only its name, datacenter and address say that the node was this agent's.
+// That is enough for a finding. It is never enough for a removal, since another host may share all three.
+func (v *allocView) isNamesake(nodeID string) bool {
 	agent := v.snapshot.Agent
 	namesake := slices.Contains(v.snapshot.Namesakes, nodeID) || slices.Contains(v.Notes.NamesakesOf(agent), nodeID)
-	return namesake && !v.tied() && !v.Notes.OwnNode(agent, nodeID)
+	return namesake && !v.Notes.OwnNode(agent, nodeID)
+}
+
+// onlyNamesake reports whether the allocation's node is a namesake, and nothing has ever shown the allocation here.
+func (v *allocView) onlyNamesake(nodeID string) bool {
+	return v.isNamesake(nodeID) && !v.tied() && !v.noted()
+}
+
+// doubtingNamesake adds a warning to advice that would do harm if the node were another host's.
+func (v *allocView) doubtingNamesake(nodeID string, advised advice) advice {
+	if v.onlyNamesake(nodeID) {
+		warning := "first check that node " + inventory.Short(nodeID) + " was this host, since only its name and address say so"
+		advised.caveat = strings.TrimPrefix(advised.caveat+"; "+warning, "; ")
+	}
+	return advised
 }
 
 // pendingSystemJob reports whether it is one that the servers never call unknown, even once they miss its node.

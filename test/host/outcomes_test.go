@@ -303,6 +303,21 @@ func (h *host) tapAgent() (flag string, methods func() string) {
 	}
 }
 
+func TestARowIsFoundThoughNoPassSawItsNodeOrItsAllocation(t *testing.T) {
+	h := boot(t, testhost.Options{Nomad: testhost.DefaultNomad})
+	h.sweep(complete)
+	h.must(h.LoseState(h.ctx))
+	job := published("wiped")
+	job.TaskGroups[0].Disconnect = &api.DisconnectStrategy{LostAfter: new(time.Hour)}
+	alloc := h.start(job)[0]
+	h.expectPublished("wiped", alloc)
+	h.must(h.RebootWiped(h.ctx))
+	h.shell("docker ps -aq | xargs -r docker rm -f")
+	h.must(h.StartAgent(h.ctx))
+	h.follow("stale-registration", alloc)
+	h.expectPublished("wiped", h.running("wiped"))
+}
+
 func TestOutcomesUnderACLs(t *testing.T) {
 	h := boot(t, testhost.Options{Nomad: testhost.DefaultNomad, ACL: true})
 	reading, deleting := h.contribFile("nomad/reaper.policy.hcl"), h.contribFile("nomad/reaper-deregister.policy.hcl")
@@ -355,24 +370,6 @@ func TestOutcomesUnderACLs(t *testing.T) {
 		h.expectPublished("unseen", "")
 		_, _, err = h.Server().Nodes().Purge(old, nil)
 		h.must(err)
-	})
-	h.step("and nothing of its allocation is left", func(h *host) {
-		job := published("wiped")
-		job.TaskGroups[0].Disconnect = &api.DisconnectStrategy{LostAfter: new(time.Hour)}
-		h.sweep(complete)
-		h.must(h.LoseState(h.ctx))
-		alloc := h.start(job)[0]
-		h.expectPublished("wiped", alloc)
-		old, err := h.NodeID(h.ctx)
-		h.must(err)
-		h.must(h.RebootWiped(h.ctx))
-		h.shell("docker ps -aq | xargs -r docker rm -f")
-		h.must(h.StartAgent(h.ctx))
-		h.shell("export NOMAD_TOKEN=" + h.Token() + "; " + h.awaitFinding("stale-registration", alloc).Next)
-		h.expectPublished("wiped", h.running("wiped"))
-		_, _, err = h.Server().Nodes().Purge(old, nil)
-		h.must(err)
-		h.must(h.StopJob(h.ctx, "wiped"))
 	})
 	h.step("a host volume is stranded", func(h *host) {
 		created, _, err := h.Server().HostVolumes().Create(&api.HostVolumeCreateRequest{Volume: &api.HostVolume{
