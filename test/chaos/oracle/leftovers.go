@@ -57,7 +57,7 @@ as() { sed "s|^|$1 |"; }
 exec 2>/dev/null
 ls -d /var/lib/cni/results/* | as record
 ls -d /run/netns/* | as namespace
-iptables-save -t nat | grep -E '^-A (CNI-HOSTPORT-DNAT|POSTROUTING) ' | as rule
+iptables-save -t nat | grep -E '^-A .* id: ' | as rule
 for dir in ` + testhost.AllocDir + ` ` + savedDir + `; do
 	ls -d $dir/* | as directory
 	ls -d $dir/*/*/secrets/* $dir/*/*/private/* | as secret
