@@ -72,6 +72,15 @@ func TestADueScanFailsNoSourceAndEndsOnceItHasWorked(t *testing.T) {
 	})
 }
 
+func TestAScanWithoutTheListOfNodesKeepsItsRowsAndStaysDue(t *testing.T) {
+	w, in := newWorld(), inputs()
+	w.containers, w.rows, in.KeepsNotes, in.Notes.ScanDue = nil, []inventory.Registration{sample.Registration(sample.ID(1))}, true, true
+	w.setFault("namesakes", errDown)
+	s := look(t, &observe.Observer{Backoff: time.Minute}, w, observe.Request{Inputs: in})
+	expect(t, "rows", len(s.Traces[sample.ID(1)].Registrations), 1)
+	expect(t, "due", policy.ScanIsDue(s, in), true)
+}
+
 func TestAFailedSystemJobIsAskedAboutUntilItIsStopped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w, a := newWorld(), sample.Allocation(sample.ID(1), "run", "failed", "dead")

@@ -206,7 +206,9 @@ func (w *world) Registrations(_ context.Context, _ inventory.AllocID, _ string, 
 	return w.rows, w.call(strings.Join(append([]string{"rows"}, names...), ":"))
 }
 
-func (w *world) Namesakes(context.Context, string) ([]string, error) { return nil, nil }
+func (w *world) Namesakes(context.Context, string) ([]string, error) {
+	return nil, w.call("namesakes")
+}
 
 func (w *world) HostRegistrations(_ context.Context, _ []string, _ []inventory.AllocID) ([]inventory.Registration, error) {
 	return w.rows, w.call("scan")

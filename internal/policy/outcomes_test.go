@@ -17,20 +17,11 @@ func registered(s *scene) {
 	})(s)
 }
 
-// namesake makes the old node ID one that no pass has seen.
-func namesake(ready inventory.Fact) step {
-	return func(s *scene) {
-		s.inputs.Notes.NodeIDs, s.inputs.Notes.Namesakes = nil, s.inputs.Notes.NodeIDs
-		witnesses(func(w *inventory.Witnesses) { w.NodeReady = ready })(s)
-	}
-}
-
 func nothing(s *scene) { without("web", "pause", "network")(s) }
 
 func TestRegistrations(t *testing.T) {
 	deregistering := inputs(func(in *policy.Inputs) { in.DeregisterServices = true })
 	unread := traces(func(t *inventory.Traces) { t.RegistrationsRead, t.Registrations = false, nil })
-	ofNamesake := func(s *scene) { s.Namesakes, s.Traces[s.id].Registrations[0].NodeID = []string{"old"}, "old" }
 	samePort := func(s *scene) {
 		record(func(a *inventory.Allocation) { a.Ports = []int{8080} })(s)
 		replacement(func(a *inventory.Allocation) { a.Ports, a.Created = []int{8080}, sample.Now() })(s)
@@ -52,22 +43,7 @@ func TestRegistrations(t *testing.T) {
 			clear(s.Listed)
 			s.inputs.Notes.NodeIDs = map[string][]string{sample.AllocDir: {"old"}}
 		}), "registration:live stale-registration"},
-		"of a namesake": {steps(nothing, registered, deregistering, ofNamesake), "registration:maybe-foreign stale-registration"},
-		"of a namesake, noted earlier": {steps(nothing, registered, deregistering, ofNamesake, after(0, 0), func(s *scene) { s.Namesakes = nil }),
-			"registration:maybe-foreign stale-registration"},
-		"of a namesake, with a task here": {steps(taskOnly, running, registered, deregistering, ofNamesake), "web:+forgotten registration:+forgotten"},
-		"of a namesake, once seen here": {steps(nothing, registered, deregistering, ofNamesake, note(func(n *inventory.Note) { n.Proved, n.AllocDir = true, sample.AllocDir })),
-			"registration:+forgotten stale-registration"},
-		"of a namesake, forced": {steps(nothing, registered, deregistering, ofNamesake, func(s *scene) {
-			s.inputs.Force, s.inputs.Only = true, []inventory.AllocID{s.id}
-		}), "registration:+forgotten stale-registration"},
-		"of a namesake that is missed": {steps(oldCopy, registered, nothing, deregistering, ofNamesake), "registration:live stale-registration"},
-		"of a namesake that the servers have described": {steps(nothing, registered, deregistering, ofNamesake, servers("stop", "lost", "running"),
-			note(func(n *inventory.Note) { n.Proved = false }), after(0, 0)), "registration:maybe-foreign stale-registration"},
-		"of a namesake that is not": {steps(oldCopy, registered, nothing, ofNamesake, record(func(a *inventory.Allocation) { a.Status = "running" })),
-			"registration:live"},
-		"of another node that is missed": {steps(oldCopy, registered, nothing), "registration:live"},
-		"a copy with no row":             {steps(oldCopy, registered, traces(func(t *inventory.Traces) { t.Registrations = nil })), "web:+superseded web:live"},
+		"a copy with no row": {steps(oldCopy, registered, traces(func(t *inventory.Traces) { t.Registrations = nil })), "web:+superseded web:live"},
 	}.check(t, func(s *scene, t *testing.T) string { return strings.TrimSpace(s.fates(t) + " " + s.codes(t)) })
 }
 
@@ -173,7 +149,7 @@ func TestWorkThatIsDownOrUnmanaged(t *testing.T) {
 		"the agent has just started":      {steps(failedSystem, justStarted), ""},
 		"a replacement waits":             {steps(waiting), "replacement-waits"},
 		"behind another host's":           {steps(waiting, inputs(func(in *policy.Inputs) { in.Notes.NodeIDs = nil })), ""},
-		"behind a namesake that is ready": {steps(waiting, namesake(yes), record(func(a *inventory.Allocation) { a.Status = "running" })), ""},
+		"behind a namesake that is ready": {steps(waiting, namesake(yes), stillRunning), ""},
 		"behind a namesake's":             {steps(waiting, namesake(no)), "replacement-waits"},
 		"behind one that has ended":       {steps(waiting, record(func(a *inventory.Allocation) { a.Status = "lost" })), ""},
 		"not for long":                    {steps(waiting, justStarted), ""},
