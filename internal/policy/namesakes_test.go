@@ -69,3 +69,17 @@ func TestAdviceSaysWhenOnlyANamesakeIsBehindIt(t *testing.T) {
 		return fmt.Sprint(doubts)
 	})
 }
+
+func TestANamesakeThatTheAgentIsSeenToHaveIsItsOwn(t *testing.T) {
+	s := newScene(nothing, rowOfNamesake, inputs(func(in *policy.Inputs) { in.Notes.NodeIDs = map[string][]string{sample.AllocDir: {"old"}} }))
+	if got := s.fates(t); got != "registration:+forgotten" {
+		t.Error(got)
+	}
+}
+
+func TestASweepThatIsAdvisedForANamesakesRowCanDeleteIt(t *testing.T) {
+	s := newScene(nothing, rowOfNamesake, traces(func(t *inventory.Traces) { t.Registrations[0].Service = "no\ncommand" }))
+	if got := s.advice(t); got != "reaper sweep --deregister-services --force ID" {
+		t.Error(got)
+	}
+}

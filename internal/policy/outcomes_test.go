@@ -164,6 +164,11 @@ func TestWorkThatIsDownOrUnmanaged(t *testing.T) {
 		"its disk is saved":               {steps(helped(), saved), "unmanaged-task"},
 		"two executors":                   {steps(helped(logmon, logger, executor, executor)), "unmanaged-task"},
 	}.check(t, (*scene).codes)
+
+	found := newScene(waiting, namesake(no)).decide().Findings
+	if len(found) != 1 || !strings.Contains(found[0].Caveat, "first check that node old was this host") {
+		t.Errorf("the advice to purge a namesake has no warning: %+v", found)
+	}
 }
 
 func filledTo(percent int64) step {
